@@ -1,0 +1,1 @@
+"""Threadkeep: a self-hosted server for threaded LangGraph agents."""

@@ -1,0 +1,1 @@
+"""PostgreSQL: pools, notifications, migrations and the private cluster."""

@@ -1,0 +1,145 @@
+"""The connection pool, and how callers wait out a database that is down."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import orjson
+import psycopg
+import structlog
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import DictRow, dict_row
+from psycopg.types.json import set_json_dumps, set_json_loads
+from psycopg_pool import AsyncConnectionPool
+
+from threadkeep import wire
+from threadkeep.errors import StartupError
+
+log = structlog.get_logger(__name__)
+
+T = TypeVar("T")
+Connection = psycopg.AsyncConnection[DictRow]
+Params = Mapping[str, Any] | Sequence[Any] | None
+
+# Without keepalives, a peer that vanished leaves a query waiting for hours.
+_DEFAULT_OPTIONS = {
+    "application_name": "threadkeep",
+    "connect_timeout": 5,
+    "keepalives_idle": 20,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
+_CHECKOUT_SECONDS = 5
+
+
+def connect_options(url: str) -> dict[str, Any]:
+    """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # libpq's own message would quote the URL, password and all.
+        raise StartupError(
+            "DATABASE_URL is not a PostgreSQL URL. Write it as postgresql://user:password@host:5432/name, "
+            "with any special characters of the password percent-encoded."
+        ) from None
+    return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same statement may succeed later."""
+    if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout | psycopg.errors.ReadOnlySqlTransaction):
+        return True
+    # Class 54 is a limit of the program: the statement itself is too large.
+    return isinstance(error, psycopg.OperationalError) and not (error.sqlstate or "").startswith("54")
+
+
+async def until_available(work: Callable[[], Awaitable[T]]) -> T:
+    """Run `work`, and again for as long as the database is away."""
+    delay = 0.02
+    while True:
+        try:
+            return await work()
+        except psycopg.Error as error:
+            if not is_transient(error):
+                raise
+            log.debug("waiting for the database", error=str(error))
+        await asyncio.sleep(delay)
+        delay = min(delay * 2, 1)
+
+
+async def fetch_all(conn: Connection, query: str, params: Params = None) -> list[DictRow]:
+    return await (await conn.execute(query, params, binary=True)).fetchall()
+
+
+async def fetch_one(conn: Connection, query: str, params: Params = None) -> DictRow | None:
+    return await (await conn.execute(query, params, binary=True)).fetchone()
+
+
+class Database:
+    def __init__(self, url: str, size: int, *, stall_seconds: float = 5) -> None:
+        self._stall_ms = int(stall_seconds * 1000)
+        self.pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
+            connection_class=psycopg.AsyncConnection[DictRow],
+            kwargs={**connect_options(url), "row_factory": dict_row},
+            configure=self._configure,
+            min_size=1,
+            max_size=size,
+            timeout=_CHECKOUT_SECONDS,
+            # The pool's own retries back off without a cap. Giving up early lets the next caller start afresh.
+            reconnect_timeout=1,
+            open=False,
+        )
+
+    async def __aenter__(self) -> "Database":
+        await self.pool.open(wait=True)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.pool.close()
+
+    async def _configure(self, conn: Connection) -> None:
+        set_json_dumps(wire.dumps, conn)
+        set_json_loads(orjson.loads, conn)
+        # A process that is frozen inside a transaction must not keep its locks from the others.
+        await conn.execute(f"SET idle_in_transaction_session_timeout = {self._stall_ms}; SET jit = off")
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        """A connection on which each statement commits by itself."""
+        while _was_dropped(conn := await self.pool.getconn()):
+            await conn.close()
+            await self.pool.putconn(conn)
+        try:
+            yield conn
+        finally:
+            await self.pool.putconn(conn)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with self.connection() as conn, conn.transaction():
+            yield conn
+
+    async def fetch_all(self, query: str, params: Params = None) -> list[DictRow]:
+        async with self.connection() as conn:
+            return await fetch_all(conn, query, params)
+
+    async def fetch_one(self, query: str, params: Params = None) -> DictRow | None:
+        async with self.connection() as conn:
+            return await fetch_one(conn, query, params)
+
+    async def execute(self, query: str, params: Params = None) -> int:
+        """Returns the number of rows changed."""
+        async with self.connection() as conn:
+            return (await conn.execute(query, params)).rowcount
+
+
+def _was_dropped(conn: Connection) -> bool:
+    """Notice a connection that the server closed while it was idle, without a round trip."""
+    try:
+        # The first read takes the server's farewell, the second sees the end of the stream.
+        conn.pgconn.consume_input()
+        conn.pgconn.consume_input()
+    except psycopg.OperationalError:
+        return True
+    return False

@@ -1,0 +1,35 @@
+"""What code running inside a graph may ask of the server that hosts it."""
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar
+from uuid import UUID
+
+from threadkeep.db.pool import Connection
+
+T = TypeVar("T")
+
+
+class RunScope(Protocol):
+    @property
+    def thread_id(self) -> UUID: ...
+
+    @property
+    def run_id(self) -> UUID: ...
+
+    async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """Run `work` in one transaction, provided that this worker still holds the run.
+
+        Raises Superseded if it doesn't. While the database is down this waits and runs `work` again,
+        even after a commit whose reply was lost, so `work` must be safe to repeat.
+        """
+
+    async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:
+        """Put a question in the approvals inbox and wait for its answer, while the run stays running.
+
+        For work that can't be unwound and replayed as `interrupt()` needs. Raises TimeoutError.
+        """
+
+
+current_scope: ContextVar[RunScope | None] = ContextVar("threadkeep_scope", default=None)
+"""None outside a server, as in a notebook."""

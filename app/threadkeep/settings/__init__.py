@@ -1,0 +1,1 @@
+"""What the operator tells us: the environment and the project file."""
