@@ -1,0 +1,73 @@
+"""Sections of the project file that say who may do what."""
+
+from typing import Self
+
+from pydantic import Field, HttpUrl, SecretStr, model_validator
+
+from threadkeep.settings.base import Duration, Section
+
+
+class ApiKey(Section):
+    key: SecretStr = Field(min_length=1)
+    user: str = Field(min_length=1)
+    roles: list[str] = []
+    """`approver`, `admin`, and any role that an approval policy names."""
+
+
+class JwtConfig(Section):
+    secret: SecretStr | None = Field(None, min_length=32)
+    """For tokens signed with HMAC."""
+    jwks_url: HttpUrl | None = None
+    """For tokens signed with a public-key algorithm."""
+    issuer: str | None = None
+    audience: str | None = None
+    user_claim: str = "sub"
+    roles_claim: str = "roles"
+    """A claim's name, or a dotted path such as `realm_access.roles`."""
+
+    @model_validator(mode="after")
+    def _one_source_of_keys(self) -> Self:
+        if (self.secret is None) == (self.jwks_url is None):
+            raise ValueError("give either secret or jwks_url")
+        return self
+
+
+class UserLimits(Section):
+    requests_per_minute: int | None = Field(None, ge=1)
+    """Counted by each process for itself."""
+    active_runs: int | None = Field(None, ge=1)
+    """Waiting and running, across all replicas."""
+
+
+class AuthConfig(Section):
+    api_keys: list[ApiKey] = []
+    jwt: JwtConfig | None = None
+    path: str | None = None
+    """A `langgraph_sdk.Auth` object, as `./auth.py:auth`."""
+    limits: UserLimits = UserLimits()
+
+    @model_validator(mode="after")
+    def _someone_can_sign_in(self) -> Self:
+        if not (self.api_keys or self.jwt or self.path):
+            raise ValueError("give api_keys, jwt or path, or leave auth out")
+        if len({entry.key.get_secret_value() for entry in self.api_keys}) < len(self.api_keys):
+            raise ValueError("two entries of api_keys have the same key")
+        return self
+
+
+class ApprovalConfig(Section):
+    expires_after: Duration | None = None
+    """For interrupts whose policy sets no time. Unset, they wait for ever."""
+    require_interrupt_id: bool = False
+    """Refuse answers that don't name their interrupt."""
+
+
+class WebhookConfig(Section):
+    secret: SecretStr = Field(min_length=16)
+    """Signs every delivery."""
+    approvals: list[HttpUrl] = []
+    """Told of every approval that is requested, decided, expired or superseded."""
+    runs: list[HttpUrl] = []
+    """Told of every finished run."""
+    allow: list[HttpUrl] = []
+    """A run's own `webhook` must be one of these URLs, or lie below one."""
