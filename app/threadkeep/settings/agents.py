@@ -1,0 +1,106 @@
+"""The `agents` section of the project file."""
+
+from typing import Annotated, Any, Literal, Self
+
+import jsonschema
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+
+from threadkeep.settings.base import Duration, Section
+from threadkeep.settings.policies import Policy
+
+
+class ModelConfig(Section):
+    name: str | None = Field(None, min_length=1)
+    object: str | None = None
+    """A LangChain chat model of your own, as `./models.py:model` or `package.module:model`."""
+    provider: str | None = None
+    """A provider that `init_chat_model` knows. Unset, the model is OpenAI-compatible."""
+    base_url: str | None = Field(None, pattern=r"^https?://\S+$")
+    api_key: SecretStr | None = None
+    headers: dict[str, SecretStr] = {}
+    temperature: float | None = Field(None, ge=0)
+    max_tokens: int | None = Field(None, ge=1)
+    """The longest reply."""
+    timeout: Duration = 120
+    """How long the provider may stay silent."""
+    send_reasoning: Literal["never", "turn", "always"] = "never"
+    """Whether earlier reasoning goes back to the provider: none, that of the current turn, or all."""
+    options: dict[str, Any] = {}
+    """More keyword arguments for the model's class."""
+
+    @model_validator(mode="after")
+    def _named_or_imported(self) -> Self:
+        if self.object is None and self.name is None:
+            raise ValueError("give the model's name, or an object to import")
+        if self.object is not None and (others := sorted(self.model_fields_set - {"object"})):
+            raise ValueError(f"{others[0]} has no effect beside object. Set it on the object itself")
+        return self
+
+
+def _name_as_mapping(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+Model = Annotated[ModelConfig, BeforeValidator(_name_as_mapping, json_schema_input_type=str | ModelConfig)]
+
+
+class DynamicPrompt(Section):
+    function: str | None = None
+    """Returns the text, as `./prompt.py:schema`."""
+    tool: str | None = None
+    """A tool whose output is the text. It runs without approval."""
+    args: dict[str, Any] = {}
+    """The tool's arguments."""
+    timeout: Duration = 10
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.function is None) == (self.tool is None):
+            raise ValueError("give either function or tool")
+        if self.function is not None and self.args:
+            raise ValueError("args is for a tool, not a function")
+        return self
+
+
+class Limits(Section):
+    """What bounds one turn: everything that the agent does in answer to one message."""
+
+    max_steps: int = Field(15, ge=1, le=4000)
+    """Replies that may call tools."""
+    token_budget: int | None = Field(None, ge=1)
+    """Input and output tokens."""
+    time_budget: Duration | None = None
+    """Waiting for an approval doesn't count."""
+    max_repeats: int = Field(3, ge=2)
+    """How often the same call may give the same result."""
+    context_tokens: int = Field(30_000, ge=256)
+    """The size of one request, tool schemas included."""
+    model_retries: int = Field(3, ge=0)
+    retry_delay: Duration = 1
+    """Before the first retry. It doubles each time."""
+    fallback_answer: str = Field("I could not produce an answer. Please try again.", min_length=1)
+
+
+class AgentConfig(Limits):
+    description: str | None = None
+    version: str | None = Field(None, coerce_numbers_to_str=True)
+    model: Model
+    fallback_model: Model | None = None
+    prompt: str | None = None
+    dynamic_prompt: DynamicPrompt | None = None
+    tools: list[str] = []
+    """MCP servers, `server__tool` names or globs, and Python objects as `./tools.py:refund`."""
+    policies: dict[str, Policy] = {}
+    """Keyed by the name that the model sees, or a glob."""
+    output_schema: dict[str, Any] | None = None
+    """A JSON schema for the final answer."""
+
+    @field_validator("output_schema")
+    @classmethod
+    def _is_a_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        if schema is not None:
+            try:
+                jsonschema.validators.validator_for(schema).check_schema(schema)
+            except jsonschema.SchemaError as error:
+                raise ValueError(f"not a JSON schema: {error.message}") from None
+        return schema
