@@ -1,0 +1,136 @@
+"""Joins the private cluster, starting it if need be, and leaves it again."""
+
+import fcntl
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import psycopg
+from psycopg import pq
+
+from threadkeep.db.cluster import account, initdb, keeper, postmaster, programs
+from threadkeep.db.cluster.folder import PORT, SOCKET_NAME, Folder, prepare, try_lock
+from threadkeep.errors import StartupError
+
+DATABASE = "threadkeep"
+# macOS's limit; Linux allows 107.
+_SOCKET_PATH_BYTES = 103
+_SILENCE_SECONDS = 60
+
+
+@contextmanager
+def private_cluster(data_dir: Path) -> Iterator[str]:
+    """Yield the URL of a database that is kept in `data_dir`, for a superuser.
+
+    Processes that name the same folder share one PostgreSQL, which stops when the last of them leaves or
+    dies. Raises StartupError.
+    """
+    with ExitStack() as stack:
+        try:
+            folder = prepare(data_dir)
+            host = stack.enter_context(_socket_folder(folder))
+            users = stack.enter_context(folder.users_lock())
+            stack.callback(_leave, folder, users)
+            _join(folder, users, host)
+        except OSError as error:
+            raise StartupError(
+                f"Can't keep a database in {data_dir}: {error}. "
+                "Set THREADKEEP_DATA_DIR to a folder that you can write to, or set DATABASE_URL."
+            ) from None
+        yield _url(host, DATABASE)
+
+
+def _join(folder: Folder, users: BinaryIO, host: Path) -> None:
+    with folder.door_lock() as door:
+        fcntl.flock(door, fcntl.LOCK_EX)
+        # Waits for a keeper that has already begun to stop PostgreSQL.
+        fcntl.flock(users, fcntl.LOCK_SH)
+        with folder.keeper_lock() as keeper_lock:
+            if try_lock(keeper_lock):
+                _start(folder, door, keeper_lock)
+        _wait_until_ready(folder, host)
+        _create_database_if_missing(folder, host)
+
+
+def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO) -> None:
+    major = folder.major_version()
+    found = programs.find_or_install(major)
+    if major is None:
+        initdb.create(folder, found, door)
+    postmaster.stop_leftovers(folder)
+    account.hand_over(folder.data)
+    keeper.spawn(folder, found, keeper_lock)
+
+
+def _leave(folder: Folder, users: BinaryIO) -> None:
+    """If nobody else uses PostgreSQL, return only once it has stopped."""
+    # Also when we never got in: the door may then be shut for as long as another process's download takes.
+    if not folder.data.exists():
+        return
+    with folder.door_lock() as door, folder.keeper_lock() as keeper_lock:
+        fcntl.flock(door, fcntl.LOCK_EX)
+        fcntl.flock(users, fcntl.LOCK_UN)
+        if try_lock(users):
+            fcntl.flock(users, fcntl.LOCK_UN)
+            fcntl.flock(keeper_lock, fcntl.LOCK_EX)
+            postmaster.stop_leftovers(folder)
+        else:
+            # Other users have it, and this returns at once; or the keeper has, and this waits for the stop.
+            fcntl.flock(users, fcntl.LOCK_SH)
+            fcntl.flock(users, fcntl.LOCK_UN)
+
+
+def _wait_until_ready(folder: Folder, host: Path) -> None:
+    conninfo = f"{_url(host, 'postgres')}&connect_timeout=5".encode()
+    last_heard = time.monotonic()
+    while (answer := pq.PGconn.ping(conninfo)) != pq.Ping.OK:
+        # It is replaying its log after a crash, which takes as long as it takes.
+        if answer == pq.Ping.REJECT:
+            last_heard = time.monotonic()
+        with folder.keeper_lock() as keeper_lock:
+            keeper_gave_up = try_lock(keeper_lock)
+        if keeper_gave_up or time.monotonic() - last_heard > _SILENCE_SECONDS:
+            ending = "\n".join(folder.log.read_text(errors="replace").splitlines()[-6:])
+            raise StartupError(
+                f"PostgreSQL didn't start. Its log, {folder.log}, ends:\n{ending}\n"
+                "Fix that and start again, or set DATABASE_URL."
+            )
+        time.sleep(0.01)
+
+
+def _create_database_if_missing(folder: Folder, host: Path) -> None:
+    try:
+        with psycopg.connect(_url(host, "postgres"), autocommit=True) as conn:
+            if not conn.execute("SELECT 1 FROM pg_database WHERE datname = %s", [DATABASE]).fetchall():
+                conn.execute(f"CREATE DATABASE {DATABASE}")
+    except psycopg.Error as error:
+        raise StartupError(
+            f"The private database started, but can't be used: {error}\nIts log is {folder.log}."
+        ) from None
+
+
+@contextmanager
+def _socket_folder(folder: Folder) -> Iterator[Path]:
+    """A name for the socket's folder that libpq takes: short, and with no comma, which separates hosts."""
+    socket = os.fsencode(folder.data / SOCKET_NAME)
+    if len(socket) <= _SOCKET_PATH_BYTES and b"," not in socket and socket.isascii():
+        yield folder.data
+        return
+    # Not TMPDIR, which may be long itself.
+    with tempfile.TemporaryDirectory(prefix="threadkeep-", dir="/tmp") as short, ExitStack() as stack:
+        descriptor = os.open(short, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        # systemd clears old files out of /tmp, but spares a locked folder.
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        link = Path(short, "data")
+        link.symlink_to(folder.data)
+        yield link
+
+
+def _url(host: Path, database: str) -> str:
+    return f"postgresql://{initdb.ROLE}@/{database}?host={quote(str(host))}&port={PORT}"
