@@ -1,0 +1,65 @@
+"""Keys of langgraph.json that Threadkeep has no use for."""
+
+from typing import Any
+
+from threadkeep.settings.document import Location, Source
+from threadkeep.settings.mistakes import dotted, nearest
+from threadkeep.settings.shape import Shape
+
+_BUILD_ONLY = (
+    "$schema",
+    "_INTERNAL_docker_tag",
+    "api_version",
+    "base_image",
+    "dockerfile_lines",
+    "image_distro",
+    "keep_pkg_tools",
+    "node_version",
+    "pip_config_file",
+    "pip_installer",
+    "python_version",
+    "source",
+)
+
+_SWITCHES = ("a2a", "assistants", "mcp", "meta", "runs", "store", "threads", "ui", "webhooks")
+_UNSUPPORTED: dict[Location, tuple[str, ...]] = {
+    (): ("encryption", "priority", "ui", "ui_config"),
+    ("auth",): ("cache", "disable_studio_auth", "openapi"),
+    ("checkpointer",): ("backend", "path"),
+    ("checkpointer", "serde"): ("pickle_fallback",),
+    ("http",): (
+        "configurable_headers",
+        "enable_custom_route_auth",
+        "logging_headers",
+        "middleware_order",
+        *(f"disable_{name}" for name in _SWITCHES),
+    ),
+    ("store",): ("path",),
+    ("store", "ttl"): ("omit_expired",),
+    ("webhooks",): ("env_prefix", "headers", "url"),
+}
+
+
+def drop_foreign_keys(data: dict[str, Any], source: Source, shape: Shape) -> list[str]:
+    """Remove them from `data`. Returns a warning for each one that would change how a server behaves."""
+    for key in _BUILD_ONLY:
+        data.pop(key, None)
+    dropped = sorted(_drop(data, (), shape, lenient=source.path.name == "langgraph.json"), key=source.line)
+    return [source.at(place, f"{dotted(place)} is not supported, and has no effect") for place in dropped]
+
+
+def _drop(section: dict[str, Any], location: Location, shape: Shape, *, lenient: bool) -> list[Location]:
+    dropped: list[Location] = []
+    for key, value in list(section.items()):
+        place = (*location, key)
+        # That format keeps growing, so there a key that is like none of ours is no typing mistake.
+        # Under auth it always counts as one: a guard that is silently missing is worse than no start.
+        is_newer = lenient and location != ("auth",) and not nearest(key, shape.fields)
+        if key in _UNSUPPORTED[location] or is_newer:
+            dropped.append(place)
+            del section[key]
+        elif place in _UNSUPPORTED and isinstance(value, dict) and value:
+            dropped += _drop(value, place, shape.child(key), lenient=lenient)
+            if not value:
+                del section[key]
+    return dropped

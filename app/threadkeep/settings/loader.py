@@ -1,0 +1,95 @@
+"""Finding and reading the project file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from threadkeep.errors import ConfigError
+from threadkeep.settings.compatibility import drop_foreign_keys
+from threadkeep.settings.document import Source, read_document
+from threadkeep.settings.mistakes import explain
+from threadkeep.settings.project import Project
+from threadkeep.settings.shape import Shape
+from threadkeep.settings.variables import VARIABLE_NAME, Expander, load_dotenv_file
+
+PROJECT_FILES = ("threadkeep.yaml", "threadkeep.yml", "langgraph.json")
+_SHAPE = Shape.of(Project)
+
+
+def find_project(config: Path | None) -> Path | None:
+    """The file that `--config` names, else the working folder's, else None."""
+    if config is not None and not config.is_dir():
+        if not config.exists():
+            raise ConfigError(f"{config}: no such file. `threadkeep init` writes a project to start from.")
+        return config
+    folder = config or Path()
+    found = next((folder / name for name in PROJECT_FILES if (folder / name).exists()), None)
+    if found is None and config is not None:
+        raise ConfigError(f"{config}: this folder has no threadkeep.yaml or langgraph.json")
+    return found
+
+
+def load_project(path: Path, variables: Mapping[str, str] | None = None) -> Project:
+    """Read and validate the file, and load its environment into os.environ.
+
+    For ${NAME}, `variables` win over the environment.
+    """
+    data, source = _read(path)
+    warnings = drop_foreign_keys(data, source, _SHAPE)
+    expander = Expander(source, variables or {})
+    warnings += _load_environment(data.get("env"), source, expander)
+    data = expander.expand(data, ())
+    try:
+        project = Project.model_validate(data).read_from(source, warnings)
+    except ValidationError as error:
+        mistakes = sorted(explain(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
+        lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
+        raise ConfigError("\n".join(lines)) from None
+    _check_names(project)
+    return project
+
+
+def load_project_environment(path: Path | None) -> None:
+    """Load the variables that `load_project` would, without needing the rest of the file to be valid."""
+    load_dotenv_file(Path(".env"))
+    if path is not None:
+        data, source = _read(path)
+        _load_environment(data.get("env"), source, Expander(source, {}))
+
+
+def _read(path: Path) -> tuple[dict[str, Any], Source]:
+    # Not resolve(): paths are relative to the file as it was named, even if that is a link.
+    data, source = read_document(Path(os.path.abspath(path)), _SHAPE)
+    if not isinstance(data, dict):
+        raise ConfigError(source.at((), "the file must be a mapping, with a key such as graphs or agents"))
+    return data, source
+
+
+def _load_environment(env: Any, source: Source, expander: Expander) -> list[str]:
+    """Returns warnings. An `env` of the wrong type is left for validation to report."""
+    load_dotenv_file(Path(".env"))
+    load_dotenv_file(source.path.parent / ".env")
+    if isinstance(env, str):
+        file = source.path.parent / expander.expand(env, ("env",))
+        # Not an error: a container gets its variables from outside, and has no such file.
+        if not file.exists():
+            return [source.at(("env",), f"the env file {env} doesn't exist")]
+        load_dotenv_file(file)
+    elif isinstance(env, dict):
+        for name, value in env.items():
+            if not VARIABLE_NAME.fullmatch(name) or "\0" in str(value):
+                raise ConfigError(source.at(("env", name), "write each variable of env as NAME: value"))
+            if isinstance(value, str):
+                os.environ.setdefault(name, expander.expand(value, ("env", name)))
+    return []
+
+
+def _check_names(project: Project) -> None:
+    if not (project.graphs or project.agents):
+        raise project.error((), "there is nothing to serve. Add an entry under graphs or agents.")
+    for name in project.agents:
+        if name in project.graphs:
+            raise project.error(("agents", name), f'"{name}" is both a graph and an agent. Rename one.')

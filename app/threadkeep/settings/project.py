@@ -1,0 +1,140 @@
+"""The project file's schema: a superset of langgraph.json."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+
+from threadkeep.errors import ConfigError
+from threadkeep.settings.access import ApprovalConfig, AuthConfig, WebhookConfig
+from threadkeep.settings.agents import AgentConfig
+from threadkeep.settings.base import Section
+from threadkeep.settings.document import Location, Source
+from threadkeep.settings.mcp import McpServerConfig
+
+Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class GraphConfig(Section):
+    path: str
+    """A compiled graph, a builder or a factory, as `./file.py:name` or `package.module:name`."""
+    description: str | None = None
+    version: str | None = Field(None, min_length=1)
+    """Unset, it is a hash of the file that `path` names."""
+
+
+def _from_path(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+GraphEntry = Annotated[GraphConfig, BeforeValidator(_from_path, json_schema_input_type=str | GraphConfig)]
+
+
+class StoreIndex(Section):
+    embed: str
+    """`provider:model`, or an embedding function or object as `./file.py:name`."""
+    dims: int = Field(ge=1)
+    fields: list[str] | None = None
+    """The parts of an item to embed. Unset, all of it."""
+
+
+class StoreTtl(Section):
+    default_ttl: Minutes | None = None
+    """In minutes."""
+    refresh_on_read: bool = True
+    sweep_interval_minutes: Minutes | None = None
+
+
+class StoreConfig(Section):
+    index: StoreIndex | None = None
+    ttl: StoreTtl | None = None
+
+
+class ThreadTtl(Section):
+    strategy: Literal["delete", "keep_latest"] = "delete"
+    default_ttl: Minutes | None = None
+    """In minutes."""
+    sweep_interval_minutes: Minutes | None = None
+    sweep_limit: int = Field(1000, ge=1)
+    """Threads per sweep."""
+
+
+class SerdeConfig(Section):
+    """Each entry is a module and a class name. `true` allows every class."""
+
+    allowed_msgpack_modules: list[list[str]] | bool | None = None
+    allowed_json_modules: list[list[str]] | bool | None = None
+
+
+class CheckpointerConfig(Section):
+    ttl: ThreadTtl | None = None
+    serde: SerdeConfig = SerdeConfig()
+
+
+class CorsConfig(Section):
+    """The arguments of Starlette's CORSMiddleware."""
+
+    allow_origins: list[str] = Field([])
+    allow_origin_regex: str | None = None
+    allow_methods: list[str] = Field(["*"])
+    allow_headers: list[str] = Field(["*"])
+    allow_credentials: bool = False
+    expose_headers: list[str] = Field([])
+    max_age: int = Field(600, ge=0)
+
+
+def _as_prefix(value: str) -> str:
+    return f"/{value.strip('/')}".rstrip("/")
+
+
+class HttpConfig(Section):
+    app: str | None = None
+    """A Starlette or FastAPI app to serve beside the API, as `./file.py:name`."""
+    cors: CorsConfig | None = None
+    mount_prefix: Annotated[str, AfterValidator(_as_prefix)] = ""
+    """A path that every route lies below, such as `/agents`."""
+
+
+class Project(Section):
+    """A Threadkeep project file."""
+
+    graphs: dict[str, GraphEntry] = Field({})
+    """Graphs written in Python, by name."""
+    agents: dict[str, AgentConfig] = Field({})
+    """Agents declared here, by name."""
+    mcp_servers: dict[str, McpServerConfig] = Field({}, alias="mcpServers")
+    """MCP servers whose tools the agents may use, by name."""
+    auth: AuthConfig | None = None
+    """Who may call the API. Unset, anyone who can reach it."""
+    approvals: ApprovalConfig = ApprovalConfig()
+    webhooks: WebhookConfig | None = None
+    dependencies: list[str] = Field([])
+    """Folders to import from, beside the project's own. Package names are ignored."""
+    env: str | dict[str, str] | None = None
+    """A .env file, or variables. Neither overrides a variable that is set."""
+    store: StoreConfig = StoreConfig()
+    checkpointer: CheckpointerConfig = CheckpointerConfig()
+    http: HttpConfig = HttpConfig()
+
+    _source: Source = PrivateAttr(default_factory=lambda: Source(Path("threadkeep.yaml").absolute()))
+    _warnings: list[str] = PrivateAttr(default_factory=list)
+
+    def read_from(self, source: Source, warnings: list[str]) -> Self:
+        self._source, self._warnings = source, warnings
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._source.path
+
+    @property
+    def root(self) -> Path:
+        return self._source.path.parent
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._warnings
+
+    def error(self, location: Location, message: str) -> ConfigError:
+        """`location` is the keys and indexes down to a value, spelled as in the file."""
+        return ConfigError(self._source.at(location, message))

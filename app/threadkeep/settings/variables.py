@@ -1,0 +1,91 @@
+"""Environment variables: .env files, and ${NAME} in the project file."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dotenv import load_dotenv
+from dotenv.parser import parse_stream
+
+from threadkeep.errors import ConfigError
+from threadkeep.settings.document import Location, Source, read_text, shown
+
+VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
+_REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII)
+
+
+def load_dotenv_file(path: Path) -> None:
+    """Set the file's variables, except those that are set already. A missing file is no mistake."""
+    # A folder named .env is someone's virtual environment.
+    if not path.exists() or path.is_dir():
+        return
+    text = read_text(path)
+    for key, value, (typed, line), is_broken in parse_stream(io.StringIO(text)):
+        # python-dotenv would skip such a line, and the setting would silently keep its default.
+        if (
+            is_broken
+            or "\0" in typed
+            or (key is not None and (value is None or not VARIABLE_NAME.fullmatch(key)))
+        ):
+            line += typed[: len(typed) - len(typed.lstrip())].count("\n")
+            raise ConfigError(
+                f"{shown(path.absolute())}:{line}: write this line as NAME=value, with any quotes closed, "
+                "or start it with #."
+            )
+    load_dotenv(stream=io.StringIO(text), override=False)
+
+
+class Expander:
+    """Replaces ${NAME} and ${NAME:-default}, and remembers what it put where."""
+
+    def __init__(self, source: Source, variables: Mapping[str, str]) -> None:
+        self._source = source
+        self._variables = variables
+        self._used: list[tuple[Location, str, str]] = []
+        self._problems: list[str] = []
+
+    def expand(self, value: Any, location: Location) -> Any:
+        """Raises one ConfigError that names every variable that isn't set."""
+        expanded = self._walk(value, location)
+        if self._problems:
+            raise ConfigError("\n".join(dict.fromkeys(self._problems)))
+        return expanded
+
+    def conceal(self, message: str, location: Location) -> str:
+        """A message about the value at `location`, less whatever came from the environment."""
+        for place, name, value in self._used:
+            if value and place[: len(location)] == location:
+                for spelling in (value, repr(value)[1:-1]):
+                    message = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", f"${{{name}}}", message)
+        return message
+
+    def _walk(self, value: Any, location: Location) -> Any:
+        if isinstance(value, dict):
+            return {key: self._walk(item, (*location, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._walk(item, (*location, index)) for index, item in enumerate(value)]
+        if isinstance(value, str):
+            return _REFERENCE.sub(lambda match: self._look_up(match, location), value)
+        return value
+
+    def _look_up(self, match: re.Match[str], location: Location) -> str:
+        if match[0] == "$${":
+            return "${"
+        name, default = match["name"], match["default"]
+        if name is None:
+            problem = "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${."
+        elif (value := self._variables.get(name, os.environ.get(name))) or (value == "" and default is None):
+            self._used.append((location, name, value))
+            return value
+        elif default is not None:
+            return default
+        else:
+            problem = (
+                f"the variable {name} is not set. Export it, add it to .env, "
+                f"or give a default as ${{{name}:-value}}."
+            )
+        self._problems.append(self._source.at(location, problem))
+        return ""
