@@ -1,0 +1,1 @@
+"""Graphs written in Python: importing them, and opening one for a run."""

@@ -1,0 +1,114 @@
+"""A graph that the server hosts, whichever way the project provides it."""
+
+import copy
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import structlog
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._serde import build_serde_allowlist
+from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+from langgraph_sdk.runtime import AccessContext
+
+from threadkeep.graphs.factories import Factory
+from threadkeep.graphs.importing import describe_failure, import_module_of, import_object, prepare_imports
+from threadkeep.settings.project import Project
+
+log = structlog.get_logger(__name__)
+
+Graph = Pregel[Any, Any, Any, Any]
+
+
+def version_of(source: str | bytes) -> str:
+    """A short hash that is the same whichever line endings the source was checked out with."""
+    data = source.encode() if isinstance(source, str) else source
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:12]
+
+
+class HostedGraph:
+    def __init__(self, name: str, source: Any, *, version: str, description: str | None = None) -> None:
+        """`source` is a compiled graph, a builder or a factory; anything else raises TypeError."""
+        self.name = name
+        self.version = version
+        self.description = description
+        self._has_told_of_replacing = False
+        self._source: Graph | Factory
+        if callable(source) and not isinstance(source, Pregel | StateGraph):
+            self._source = Factory(source)
+        else:
+            self._source = self._adopt(source)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        config: RunnableConfig,
+        *,
+        store: BaseStore,
+        user: Any = None,
+        context: Any = None,
+        access: AccessContext = "threads.create_run",
+    ) -> AsyncIterator[Graph]:
+        """The graph, with `store` and no checkpointer. Other runs may share it, so don't change it."""
+        if not isinstance(self._source, Factory):
+            if self._source.store is not store:
+                self._source = copy.copy(self._source)
+                self._source.store = store
+            yield self._source
+            return
+        async with AsyncExitStack() as stack:
+            graph = self._adopt(await self._source.call(stack, config, store, user, context, access))
+            graph.store = store
+            yield graph
+
+    def _adopt(self, made: Any) -> Graph:
+        if isinstance(made, StateGraph):
+            made = made.compile()
+        if not isinstance(made, Pregel):
+            raise TypeError(
+                f'graph "{self.name}" is of type {type(made).__name__}. '
+                "Give a compiled graph, a StateGraph, or a function that returns one."
+            )
+        if (made.checkpointer or made.store is not None) and not self._has_told_of_replacing:
+            self._has_told_of_replacing = True
+            log.info("the graph's own checkpointer or store is replaced by the server's", graph=self.name)
+        # Not Pregel.copy(): it validates the graph again, and forgets which classes its state may hold.
+        graph = copy.copy(made)
+        graph.checkpointer = graph.store = None
+        _restore_state_classes(graph)
+        return graph
+
+
+def _restore_state_classes(graph: Graph) -> None:
+    """Strict msgpack revives only the classes that `compile()` found in the state's schema.
+
+    `with_config()` loses that list, and then the project's models come back from a checkpoint as dicts.
+    """
+    if graph._serde_allowlist is None:
+        parts = [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]
+        builders = [part.builder for part in parts if isinstance(part, CompiledStateGraph)]
+        schemas = [schema for builder in builders for schema in builder.schemas]
+        graph._serde_allowlist = build_serde_allowlist(schemas=schemas, channels=graph.channels)
+
+
+def load_graphs(project: Project) -> dict[str, HostedGraph]:
+    prepare_imports(project)
+    return {name: load_graph(name, project) for name in project.graphs}
+
+
+def load_graph(name: str, project: Project) -> HostedGraph:
+    entry, location = project.graphs[name], ("graphs", name, "path")
+    source = import_object(entry.path, project, location)
+    file = getattr(import_module_of(entry.path, project, location), "__file__", None)
+    version = entry.version or version_of(Path(file).read_bytes() if file else entry.path)
+    try:
+        return HostedGraph(name, source, version=version, description=entry.description)
+    # Compiling a builder runs the project's code, which may raise anything.
+    except Exception as error:
+        raise project.error(
+            location, f"can't host {entry.path}: {describe_failure(error, project)}"
+        ) from error
