@@ -1,0 +1,57 @@
+"""The commands and their flags. A command's module is imported only to run it, which keeps --help quick."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from threadkeep.errors import StartupError
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="threadkeep", description="A self-hosted server for threaded LangGraph agents."
+    )
+    parser.add_argument("--version", action="version", version=f"threadkeep {version('threadkeep')}")
+    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+
+    def command(name: str, summary: str, *, reads_project: bool = False) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if reads_project:
+            added.add_argument(
+                "--config",
+                type=Path,
+                metavar="FILE",
+                help="the project file (default: threadkeep.yaml, else langgraph.json)",
+            )
+        return added
+
+    serve = command("serve", "serve a project, or the demo if there is none", reads_project=True)
+    serve.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", type=int, help="the port to listen on (default: 2024)")
+    serve.add_argument(
+        "--role",
+        choices=["all", "api", "worker"],
+        help="answer requests, execute runs, or both (default: all)",
+    )
+
+    command("migrate", "bring the database's tables up to date", reads_project=True)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    parser = build_parser()
+    args = parser.parse_args(argv)
+    if args.command is None:
+        parser.print_help()
+        sys.exit(0)
+    try:
+        sys.exit(importlib.import_module(f"threadkeep.cli.{args.command}").run(args))
+    except StartupError as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,17 @@
+"""`threadkeep migrate`."""
+
+from argparse import Namespace
+
+from threadkeep.db.locate import database_url
+from threadkeep.db.migrate import migrate
+from threadkeep.settings.env import read_settings
+from threadkeep.settings.loader import find_project, load_project_environment
+
+
+def run(args: Namespace) -> int:
+    # Only the environment: a migration job has the database's password, but no model keys.
+    load_project_environment(find_project(args.config))
+    with database_url(read_settings()) as url:
+        migrate(url)
+    print("The database is up to date.")
+    return 0

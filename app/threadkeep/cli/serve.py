@@ -1,0 +1,22 @@
+"""`threadkeep serve`."""
+
+from argparse import Namespace
+
+from threadkeep.cli.startup import read_project
+from threadkeep.demo.project import load_demo
+from threadkeep.settings.env import read_settings
+
+
+def run(args: Namespace) -> int:
+    project = read_project(args.config)
+    settings = read_settings(host=args.host, port=args.port, role=args.role)
+    if project is None:
+        project, notes = load_demo(settings)
+    else:
+        notes = [f"Warning: {warning}" for warning in project.warnings]
+
+    # Only now: the environment is complete, and a mistake in the file has been reported without this wait.
+    from threadkeep.main import serve
+
+    serve(settings, project, notes)
+    return 0

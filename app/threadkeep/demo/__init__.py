@@ -1,0 +1,1 @@
+"""What `threadkeep serve` hosts when there is no project file."""
