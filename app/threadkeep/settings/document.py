@@ -102,6 +102,8 @@ class _Reader:
         line = self._text.split("\n")[mark.line :][:1] or [""]
         if "\t" in line[0]:
             advice = "Use spaces, not tabs."
+        elif "\xa0" in self._text:
+            advice = "The file has no-break spaces, as text copied from a web page does. Use plain ones."
         elif "${" in line[0]:
             advice = 'Inside [ ] or { }, write "${NAME}" with the quotes.'
         elif "another document" in problem:

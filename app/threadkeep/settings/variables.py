@@ -35,7 +35,12 @@ def load_dotenv_file(path: Path) -> None:
                 f"{shown(path.absolute())}:{line}: write this line as NAME=value, with any quotes closed, "
                 "or start it with #."
             )
-    load_dotenv(stream=io.StringIO(text), override=False)
+    try:
+        load_dotenv(stream=io.StringIO(text), override=False)
+    except UnicodeEncodeError:
+        raise ConfigError(
+            f"{shown(path.absolute())}: a value has characters that this locale lacks. Set PYTHONUTF8=1."
+        ) from None
 
 
 class Expander:

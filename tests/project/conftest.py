@@ -1,0 +1,29 @@
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from textwrap import dedent
+from unittest import mock
+
+import pytest
+
+
+@pytest.fixture
+def write(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Callable[[str, str | bytes], Path]]:
+    """Writes files into a fresh working folder, and undoes what loading them does to this process."""
+
+    def write(name: str, content: str | bytes) -> Path:
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(dedent(content).lstrip("\n").encode() if isinstance(content, str) else content)
+        return path
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    before = set(sys.modules)
+    with mock.patch.dict(os.environ):
+        yield write
+    for name in set(sys.modules) - before:
+        names = vars(sys.modules[name])
+        if str(tmp_path) in f"{names.get('__file__')} {names.get('__path__')}":
+            del sys.modules[name]
