@@ -4,9 +4,10 @@ import asyncio
 import fcntl
 import os
 import shutil
+import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import BinaryIO
 
 from threadkeep.errors import StartupError
 
@@ -28,49 +29,75 @@ def install_once(major: int) -> Path:
         with (prefix.parent / "install.lock").open("ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not installed(major):
-                _install(major, prefix)
-    # py-rattler's exceptions have no common base.
-    except Exception as error:
-        raise StartupError(
-            f"This machine has no PostgreSQL {major} server, and installing one from conda-forge into "
-            f"{prefix} failed: {error}\nCheck the network and start again, install PostgreSQL {major} "
-            "yourself, or set DATABASE_URL."
-        ) from None
+                _install_in_child(major, lock)
+    except OSError as error:
+        raise _failure(major, f"{error}. XDG_CACHE_HOME chooses another folder.") from None
     return prefix / "bin"
 
 
 def _prefix(major: int) -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     return cache.absolute() / "threadkeep" / f"postgresql-{major}"
 
 
-def _install(major: int, prefix: Path) -> None:
-    print(f"Installing PostgreSQL {major} from conda-forge into {prefix} (once).", file=sys.stderr)
-    work = prefix.with_suffix(".draft")
-    for stale in (work, prefix):
-        if stale.exists():
-            shutil.rmtree(stale)
-    # In a thread, because the caller's may be running an event loop already.
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(asyncio.run, _fetch(major, work, prefix)).result()
-    (work / "prefix").rename(prefix)
-    shutil.rmtree(work)
+def _install_in_child(major: int, lock: BinaryIO) -> None:
+    """A child, so that Ctrl-C ends it at once and the installer's threads and memory end with it."""
+    print(f"Installing PostgreSQL {major} from conda-forge into {_prefix(major)} (once).", file=sys.stderr)
+    child = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, str(major)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        text=True,
+        # If we are killed, the child keeps others out of its draft.
+        pass_fds=[lock.fileno()],
+    )
+    if not installed(major):
+        raise _failure(major, child.stdout.strip() or f"The installer ended with status {child.returncode}.")
 
 
-async def _fetch(major: int, work: Path, prefix: Path) -> None:
-    # Imported here: it is large, and most starts never need it.
+def _failure(major: int, cause: str) -> StartupError:
+    return StartupError(
+        f"This machine has no PostgreSQL {major} server, and installing one from conda-forge failed:\n"
+        f"{cause}\nFix that and start again, install PostgreSQL {major} yourself, or set DATABASE_URL."
+    )
+
+
+async def _install(major: int) -> None:
+    # Imported here: it is large, and only the child needs it.
     import rattler
 
+    prefix = _prefix(major)
+    draft = prefix.with_suffix(".draft")
+    for stale in (draft, prefix):
+        if stale.exists():
+            shutil.rmtree(stale)
     records = await rattler.solve(
         ["conda-forge"],
         [f"postgresql {major}.*", "pgvector"],
-        gateway=rattler.Gateway(cache_dir=work / "index"),
+        gateway=rattler.Gateway(cache_dir=draft / "index", show_progress=True),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(
         records,
-        target_prefix=work / "prefix",
+        target_prefix=draft / "prefix",
+        # The programs have their own folder written into them, and it must be the final one.
         alternative_target_prefix=prefix,
-        cache_dir=work / "packages",
+        cache_dir=draft / "packages",
+        execute_link_scripts=False,
         show_progress=True,
     )
+    # Or a power cut could leave empty files under the name that means "whole".
+    os.sync()
+    (draft / "prefix").rename(prefix)
+    shutil.rmtree(draft)
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(_install(int(sys.argv[1])))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    # py-rattler's exceptions have no common base.
+    except Exception as error:
+        print(error)
+        sys.exit(1)

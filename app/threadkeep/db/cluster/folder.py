@@ -66,15 +66,19 @@ def try_lock(file: BinaryIO) -> bool:
     return True
 
 
+def locate(data_dir: Path) -> Folder:
+    return Folder(data_dir.expanduser().resolve() / "cluster")
+
+
 def prepare(data_dir: Path) -> Folder:
     """Make the cluster's folder, closed to other users and ignored by git."""
-    data_dir = data_dir.expanduser().resolve()
+    path = locate(data_dir).path
+    data_dir = path.parent
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A folder that already holds files may be a project, which must stay visible to git.
     if not any(data_dir.iterdir()):
         (data_dir / ".gitignore").write_text("*\n")
 
-    path = data_dir / "cluster"
     path.mkdir(mode=0o700, exist_ok=True)
     if (owner := path.stat().st_uid) != os.geteuid():
         raise StartupError(

@@ -45,7 +45,7 @@ def _keep(folder: Folder, programs: Path, users: BinaryIO) -> None:
     while not try_lock(users):
         if (status := postgres.poll()) is not None:
             if status > 0:
-                if postgres is first:
+                if postgres is first and _starter_is_waiting(folder):
                     return
                 time.sleep(_RETRY_SECONDS)
             print(f"threadkeep: PostgreSQL ended with status {status}; starting it again", flush=True)
@@ -60,6 +60,12 @@ def _keep(folder: Folder, programs: Path, users: BinaryIO) -> None:
         postgres.kill()
         postgres.wait()
     postmaster.stop_leftovers(folder)
+
+
+def _starter_is_waiting(folder: Folder) -> bool:
+    """While it waits, giving up tells the user what is wrong. Later, trying again is all that helps."""
+    with folder.door_lock() as door:
+        return not try_lock(door)
 
 
 def _main(path: str, programs: str, keeper_lock: str) -> None:

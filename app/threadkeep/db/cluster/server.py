@@ -1,7 +1,9 @@
 """Joins the private cluster, starting it if need be, and leaves it again."""
 
 import fcntl
+import math
 import os
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,6 +22,7 @@ from threadkeep.errors import StartupError
 DATABASE = "threadkeep"
 # macOS's limit; Linux allows 107.
 _SOCKET_PATH_BYTES = 103
+_NOTICE_SECONDS = 5
 _SILENCE_SECONDS = 60
 
 
@@ -69,7 +72,7 @@ def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO) -> None:
 
 def _leave(folder: Folder, users: BinaryIO) -> None:
     """If nobody else uses PostgreSQL, return only once it has stopped."""
-    # Also when we never got in: the door may then be shut for as long as another process's download takes.
+    # Nothing runs yet, and the door may stay shut for as long as another process's download takes.
     if not folder.data.exists():
         return
     with folder.door_lock() as door, folder.keeper_lock() as keeper_lock:
@@ -88,7 +91,9 @@ def _leave(folder: Folder, users: BinaryIO) -> None:
 def _wait_until_ready(folder: Folder, host: Path) -> None:
     conninfo = f"{_url(host, 'postgres')}&connect_timeout=5".encode()
     last_heard = time.monotonic()
-    while (answer := pq.PGconn.ping(conninfo)) != pq.Ping.OK:
+    notice_due = last_heard + _NOTICE_SECONDS
+    # The fourth answer is that libpq wouldn't try; connecting then tells why.
+    while (answer := pq.PGconn.ping(conninfo)) in (pq.Ping.NO_RESPONSE, pq.Ping.REJECT):
         # It is replaying its log after a crash, which takes as long as it takes.
         if answer == pq.Ping.REJECT:
             last_heard = time.monotonic()
@@ -100,6 +105,9 @@ def _wait_until_ready(folder: Folder, host: Path) -> None:
                 f"PostgreSQL didn't start. Its log, {folder.log}, ends:\n{ending}\n"
                 "Fix that and start again, or set DATABASE_URL."
             )
+        if time.monotonic() > notice_due:
+            print(f"Waiting for PostgreSQL to start. Its log is {folder.log}.", file=sys.stderr)
+            notice_due = math.inf
         time.sleep(0.01)
 
 
@@ -110,7 +118,8 @@ def _create_database_if_missing(folder: Folder, host: Path) -> None:
                 conn.execute(f"CREATE DATABASE {DATABASE}")
     except psycopg.Error as error:
         raise StartupError(
-            f"The private database started, but can't be used: {error}\nIts log is {folder.log}."
+            f"Can't connect to the private database: {str(error).strip()}\n"
+            f"Unset any PG* variables that are meant for another server, or see {folder.log}."
         ) from None
 
 
@@ -133,4 +142,5 @@ def _socket_folder(folder: Folder) -> Iterator[Path]:
 
 
 def _url(host: Path, database: str) -> str:
-    return f"postgresql://{initdb.ROLE}@/{database}?host={quote(str(host))}&port={PORT}"
+    # The empty hostaddr overrides an inherited PGHOSTADDR, which would lead to another server.
+    return f"postgresql://{initdb.ROLE}@/{database}?hostaddr=&host={quote(str(host))}&port={PORT}"

@@ -1,0 +1,41 @@
+"""Runs psql, pg_dump and PostgreSQL's other clients against the private cluster."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from psycopg.conninfo import conninfo_to_dict
+
+from threadkeep.db.cluster import programs
+from threadkeep.db.cluster.folder import locate
+from threadkeep.db.cluster.server import private_cluster
+from threadkeep.errors import StartupError
+
+CLIENTS = ("psql", "pg_dump", "pg_restore", "pg_dumpall", "vacuumdb")
+_VARIABLES = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "dbname": "PGDATABASE"}
+
+
+def run_client(data_dir: Path, client: str, arguments: Sequence[str]) -> int:
+    """Run the client of the cluster's own version, whether or not a server is up. Returns its exit status."""
+    folder = locate(data_dir)
+    # Or a backup that is started in the wrong folder would succeed, with an empty database.
+    if client != "pg_restore" and not folder.data.exists():
+        raise StartupError(
+            f"There is no private database in {folder.path.parent}. "
+            "Run this in the folder where the server runs, or set THREADKEEP_DATA_DIR."
+        )
+    with private_cluster(data_dir) as url:
+        program = programs.find_or_install(folder.major_version()) / client
+        if not program.exists():
+            raise StartupError(f"{program} is missing. Install PostgreSQL's client programs.")
+        # Inherited ones could send the client to another server.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
+        env |= {name: str(conninfo_to_dict(url)[key]) for key, name in _VARIABLES.items()}
+        # Ctrl-C is the client's: in psql it cancels a query.
+        previous = signal.signal(signal.SIGINT, lambda *_: None)
+        try:
+            return subprocess.run([program, *arguments], env=env).returncode
+        finally:
+            signal.signal(signal.SIGINT, previous)
