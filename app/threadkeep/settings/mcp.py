@@ -53,15 +53,17 @@ class McpServerConfig(Section):
     disabled_tools: list[str] = Field([], validation_alias=AliasChoices("disabled_tools", "disabledTools"))
     """Tools to hide, by the server's own names for them."""
 
-    start_timeout: Duration = 60
+    start_timeout: Duration = 30
     """For one start, up to the end of the tool list. A first `npx` or `uvx` run downloads in this time."""
     timeout: Duration = 300
-    """For one call that no policy times."""
+    """For one call. Unless it is set, an agent's own limit on the call applies instead."""
     restart_wait: Duration = 10
     """How long a call waits for a server that is restarting."""
     ping_interval: Duration = 15
     ping_timeout: Duration = 10
     """An idle server that is silent for this long after a ping is restarted."""
+    cancel_grace: Duration = 5
+    """A server that is silent for this long after a call is cancelled or times out is replaced."""
     question_timeout: Duration = 600
     """How long a person has to answer a question that the server asks during a call."""
     max_message_size: ByteSize = Field(ByteSize(16 * 2**20), ge=1024)

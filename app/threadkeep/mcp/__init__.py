@@ -1,0 +1,1 @@
+"""Runs MCP servers, keeps them healthy and offers their tools."""

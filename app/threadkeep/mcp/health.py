@@ -1,0 +1,79 @@
+"""Telling a server that is busy from one that is stuck, and when to try a failed one again."""
+
+import asyncio
+import random
+
+from threadkeep.mcp.errors import CallFailed
+from threadkeep.mcp.session import Session
+from threadkeep.mcp.waiting import Changes
+from threadkeep.settings.mcp import McpServerConfig
+
+_TICK = 0.1
+_SECONDS_TO_LEARN_WHY = 0.5
+
+_FIRST_PAUSE = 0.1
+_LONGEST_PAUSE = 30.0
+_FAILURES_TO_OPEN = 5
+_FAILED_STARTS_TO_OPEN = 3
+
+
+async def watch(session: Session, config: McpServerConfig, changes: Changes) -> None:
+    """Ping at intervals, and at once after a call goes unanswered. Retire the session if it fails."""
+    while not session.ended:
+        await changes.until(lambda: session.doubted_by, config.ping_interval)
+        pong = session.tasks.spawn(_ping(session, changes))
+        # Counted in ticks, so that a stall of our own event loop isn't blamed on the server.
+        silence = 0.0
+        while not (await asyncio.wait([pong], timeout=_TICK))[0]:
+            silence = 0.0 if _is_busy(session) else silence + _TICK
+            if session.doubted_by and silence >= config.cancel_grace:
+                session.retire(f"was still stuck {config.cancel_grace:g} s after a call was cancelled")
+                return
+            if not session.doubted_by and silence >= config.ping_timeout:
+                session.retire(f"didn't answer a ping within {config.ping_timeout:g} s")
+                return
+
+
+async def _ping(session: Session, changes: Changes) -> None:
+    try:
+        await session.ping()
+    except CallFailed as error:
+        # An exit code explains more than a broken pipe does.
+        await changes.until(lambda: session.ended, _SECONDS_TO_LEARN_WHY)
+        session.retire(str(error))
+
+
+def _is_busy(session: Session) -> bool:
+    """Whether a call that is still wanted explains the silence."""
+    if session.doubted_by is None:
+        return bool(session.calls)
+    # Later calls are only queued behind the abandoned one.
+    return any(key < session.doubted_by and not call.pauses for key, call in session.calls.items())
+
+
+class Breaker:
+    """Counts failures in a row. While it is open, calls fail at once and starts go on as probes."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._failures = 0
+        self.note_started()
+
+    def note_started(self) -> None:
+        self._failed_starts = 0
+        self.is_open = False
+
+    def note_failure(self, *, started: bool, hung: bool) -> None:
+        self._failures += 1
+        self._failed_starts += not started
+        # One start that hangs has already taken longer than any caller waits.
+        self.is_open |= (
+            hung or self._failures >= _FAILURES_TO_OPEN or self._failed_starts >= _FAILED_STARTS_TO_OPEN
+        )
+
+    def pause(self) -> float:
+        """Seconds until the next start. The jitter keeps replicas from probing in step."""
+        ceiling = min(_FIRST_PAUSE * 2.0 ** min(self._failures - 1, 20), _LONGEST_PAUSE)
+        return random.uniform(ceiling / 2, ceiling)

@@ -1,0 +1,135 @@
+"""A server that runs as a child process, under a keeper."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import orjson
+
+from threadkeep import wire
+from threadkeep.mcp.errors import CallNotSent
+from threadkeep.mcp.framing import Frame, Message
+from threadkeep.mcp.journal import Journal
+from threadkeep.mcp.launch import plan_launch
+from threadkeep.mcp.pipes import Reader, Writer
+from threadkeep.mcp.transport import Receiver
+from threadkeep.mcp.waiting import Tasks
+from threadkeep.settings.mcp import McpServerConfig
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_LONGEST_STDERR_LINE = 2**16
+_SECONDS_TO_DRAIN = 0.25
+_SECONDS_TO_LEARN_EXIT_CODE = 2.0
+_SECONDS_FOR_KEEPER = 10.0
+
+
+class Stdio:
+    def __init__(self, command: str, config: McpServerConfig, root: Path, journal: Journal) -> None:
+        self.pid: int | None = None
+        self._command = command
+        self._config = config
+        self._root = root
+        self._journal = journal
+        self._keeper: subprocess.Popen[bytes] | None = None
+        self._fate: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._open_files = ExitStack()
+        self._tasks = Tasks()
+
+    async def open(self, receiver: Receiver) -> None:
+        launch = plan_launch(self._command, self._config, self._root)
+        self._journal.hide(launch.own_env)
+
+        def deliver(frames: list[Frame]) -> None:
+            for frame in frames:
+                receiver.receive(frame)
+
+        with ExitStack() as theirs:
+            self._line, far_end = socket.socketpair()
+            self._open_files.enter_context(self._line)
+            theirs.enter_context(far_end)
+            self._reports = Reader(os.dup(self._line.fileno()), _LONGEST_STDERR_LINE, self._note_reports)
+            self._open_files.callback(self._reports.close)
+            # Through the socket, so that `env` can't affect the keeper's own interpreter.
+            orders = Writer(os.dup(self._line.fileno()))
+            self._open_files.callback(orders.close)
+
+            stdin, ours = os.pipe()
+            theirs.callback(os.close, stdin)
+            self._stdin = Writer(ours)
+            self._open_files.callback(self._stdin.close)
+
+            ours, stdout = os.pipe()
+            theirs.callback(os.close, stdout)
+            self._stdout = Reader(ours, self._config.max_message_size, deliver)
+            self._open_files.callback(self._stdout.close)
+
+            ours, stderr = os.pipe()
+            theirs.callback(os.close, stderr)
+            self._stderr = Reader(ours, _LONGEST_STDERR_LINE, self._journal.stderr)
+            self._open_files.callback(self._stderr.close)
+
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, str(far_end.fileno())],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                pass_fds=[far_end.fileno()],
+                cwd=launch.folder,
+                env=launch.inherited,
+                # Out of reach of a Ctrl-C or a kill that is meant for the service's process group.
+                start_new_session=True,
+            )
+        orders.write(wire.dumps({"argv": launch.argv, "env": launch.inherited | launch.own_env}) + b"\n")
+        self._tasks.spawn(self._watch(receiver))
+
+    async def send(self, message: Message) -> None:
+        if self._fate.done() or not self._stdin.write(wire.dumps(message) + b"\n"):
+            raise CallNotSent("has stopped reading its input")
+
+    async def close(self) -> None:
+        with self._open_files:
+            await self._tasks.cancel()
+            if self._keeper is None:
+                return
+            self._stdin.close()
+            with suppress(OSError):
+                self._line.shutdown(socket.SHUT_WR)
+            await asyncio.wait([self._reports.closed], timeout=_SECONDS_FOR_KEEPER)
+            if self.pid and not self._fate.done():
+                # The keeper was killed, or is stuck, before it had done its work.
+                with suppress(OSError):
+                    os.killpg(self.pid, signal.SIGKILL)
+            self._keeper.kill()
+            while self._keeper.poll() is None:
+                await asyncio.sleep(0.005)
+
+    def _note_reports(self, reports: list[Frame]) -> None:
+        for report in reports:
+            match orjson.loads(report) if isinstance(report, bytes) else None:
+                case {"pid": pid}:
+                    self.pid = pid
+                case {"error": error}:
+                    self._fate.set_result(f"can't start: running its command failed with: {error}")
+                case {"exit": code} if code < 0:
+                    self._fate.set_result(f"was killed by signal {-code} ({signal.strsignal(-code)})")
+                case {"exit": code}:
+                    self._fate.set_result(f"exited with code {code}")
+
+    async def _watch(self, receiver: Receiver) -> None:
+        # The end of stdout isn't enough: a grandchild can hold it open after the server has died.
+        gone: list[asyncio.Future[str] | asyncio.Future[None]] = [self._fate, self._reports.closed]
+        await asyncio.wait([*gone, self._stdout.closed, self._stdin.closed], return_when="FIRST_COMPLETED")
+        await asyncio.wait(gone, timeout=_SECONDS_TO_LEARN_EXIT_CODE, return_when="FIRST_COMPLETED")
+        # Its last answers and last words may still be in the pipes.
+        await asyncio.wait([self._stdout.closed, self._stderr.closed], timeout=_SECONDS_TO_DRAIN)
+        if self._fate.done():
+            receiver.lose(self._fate.result())
+        elif self._reports.closed.done():
+            receiver.lose("lost its keeper process")
+        else:
+            receiver.lose("closed its input or output")

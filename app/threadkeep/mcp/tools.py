@@ -1,0 +1,139 @@
+"""A server's tools as LangChain tools that outlive its restarts."""
+
+import asyncio
+from collections.abc import Callable, Collection, Coroutine
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.config import get_stream_writer
+from pydantic import Field
+
+from threadkeep.mcp.calls import Call
+from threadkeep.mcp.errors import CallFailed, CallNotSent
+from threadkeep.mcp.framing import Message
+from threadkeep.mcp.names import tool_name
+from threadkeep.mcp.results import Result, read_answer
+from threadkeep.mcp.schemas import portable
+from threadkeep.scope import current_scope
+
+Send = Callable[[Call], Coroutine[Any, Any, Message]]
+
+
+class McpTool(BaseTool):
+    """Not the adapter's tool, which can't send `_meta` and takes an argument called `config` for its own."""
+
+    server: str
+    remote_name: str
+    send: Send = Field(exclude=True, repr=False)
+    loop: Any = Field(exclude=True, repr=False)
+    """The event loop that the server's session lives on."""
+    reports_failures: bool = False
+    """Answer a model's tool call with an error message instead of raising CallFailed."""
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
+        # In one piece, so that no argument's name can collide with a parameter of `_run`.
+        return (self._parse_input(tool_input, tool_call_id), tool_call_id), {}
+
+    async def _arun(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
+        work = self._call(arguments, tool_call_id, config)
+        if asyncio.get_running_loop() is self.loop:
+            return await work
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
+
+    def _run(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
+        if _running_loop() is self.loop:
+            raise CallNotSent(
+                f"{self.name}.invoke() would block the event loop that it needs. Use await ainvoke() here."
+            )
+        return asyncio.run_coroutine_threadsafe(
+            self._call(arguments, tool_call_id, config), self.loop
+        ).result()
+
+    async def _call(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
+        configurable = config.get("configurable", {}) if config else {}
+        call = Call(
+            server=self.server,
+            remote_name=self.remote_name,
+            name=self.name,
+            arguments=arguments,
+            tool_call_id=tool_call_id,
+            idempotency_key=configurable.get("idempotency_key"),
+            scope=current_scope.get(),
+            write=_stream_writer(),
+            pause_guard=configurable.get("pause_timeout"),
+        )
+        try:
+            result = read_answer(self.server, await self.send(call))
+        except CallFailed as error:
+            if tool_call_id is None or not self.reports_failures:
+                raise
+            result = Result(str(error), failed=True)
+        if tool_call_id is not None:
+            status = "error" if result.failed else "success"
+            return ToolMessage(
+                result.text,
+                artifact=result.artifact,
+                tool_call_id=tool_call_id,
+                name=self.name,
+                status=status,
+            )
+        if result.failed:
+            raise ToolException(result.text)
+        return result.text
+
+
+def _stream_writer() -> Callable[[Any], None] | None:
+    try:
+        return get_stream_writer()
+    except (KeyError, RuntimeError):
+        return None
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+class Catalog:
+    """A server's current tools. A tool stays the same object for as long as it is listed unchanged."""
+
+    def __init__(self, server: str, hidden: Collection[str], send: Send) -> None:
+        self._server = server
+        self._hidden = hidden
+        self._send = send
+        self.tools: list[BaseTool] = []
+
+    def update(self, listed: list[BaseTool]) -> None:
+        known = {tool.name: tool for tool in self.tools}
+        current: dict[str, BaseTool] = {}
+        for entry in listed:
+            if entry.name not in self._hidden:
+                tool = self._supervised(entry)
+                old = known.get(tool.name)
+                same = old and (old.description, old.metadata) == (tool.description, tool.metadata)
+                current.setdefault(tool.name, old if old and same else tool)
+        self.tools = list(current.values())
+
+    def _supervised(self, entry: BaseTool) -> McpTool:
+        hints = entry.metadata or {}
+        schema = entry.args_schema if isinstance(entry.args_schema, dict) else {}
+        return McpTool(
+            name=tool_name(self._server, entry.name),
+            # Some providers reject an empty description.
+            description=entry.description.strip() or f"The tool {entry.name} of {self._server}.",
+            args_schema=portable(schema),
+            metadata={
+                "mcp_server": self._server,
+                "read_only": hints["readOnlyHint"],
+                "idempotent": hints["idempotentHint"],
+                "input_schema": schema,
+            },
+            server=self._server,
+            remote_name=entry.name,
+            send=self._send,
+            loop=asyncio.get_running_loop(),
+        )
