@@ -1,11 +1,13 @@
 """What the project file, or a `@skill`, says about one tool."""
 
 import ast
+import functools
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
-from jsonschema import Draft202012Validator, SchemaError
+import pydantic_core
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from threadkeep.settings.base import Duration, Section
@@ -46,6 +48,15 @@ def parse_comparison(text: str) -> Comparison:
     return Comparison(path, operator, value)
 
 
+@functools.lru_cache(maxsize=1024)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Rust's engine first: it knows \\p{L}, its \\w covers Hindi's vowel signs, and it can't hang."""
+    try:
+        return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+    except pydantic_core.SchemaError:
+        return re.compile(pattern).search
+
+
 def _approval(value: Any) -> Any:
     if isinstance(value, bool):
         return "always" if value else "never"
@@ -64,8 +75,8 @@ def _hook(value: Any) -> Any:
 
 def _json_schema(schema: dict[str, Any]) -> dict[str, Any]:
     try:
-        # Without the format checker, which would refuse patterns such as \p{L}.
-        Draft202012Validator.check_schema(schema, format_checker=None)
+        # With no formats to check, since `regex` would refuse patterns such as \p{L}.
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
     return schema
@@ -79,11 +90,22 @@ def _limits(schema: dict[str, Any]) -> dict[str, Any]:
             f"{unknown[0]!r} is not a JSON Schema keyword. "
             "Use minimum, maximum, minLength, maxLength, pattern, enum, maxItems and the like"
         )
+    if isinstance(pattern := schema.get("pattern"), str):
+        try:
+            matcher(pattern)
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     return _json_schema(schema)
 
 
 def _tier(value: Any) -> Any:
-    return TIERS.get(value, value) if isinstance(value, str) else value
+    if isinstance(value, str) and value.isalpha():
+        if value not in TIERS:
+            raise ValueError(
+                f"{value!r} is not a timeout. Write {', '.join(TIERS)} or a duration such as 10s"
+            )
+        return TIERS[value]
+    return value
 
 
 Function = Annotated[Callable[..., Any], WithJsonSchema({"type": "string"})]
@@ -100,7 +122,7 @@ class RateLimit(Section):
 class Policy(Section):
     """When several policies match a tool, each key comes from the most specific one that sets it."""
 
-    args: dict[str, Annotated[dict[str, Any], AfterValidator(_limits)]] = {}
+    args: dict[str, Annotated[dict[str, Any], AfterValidator(_limits)]] = Field(default_factory=dict)
     """JSON Schema keywords for each argument, on top of the tool's own schema."""
     check: Hook | None = None
     """Gets the arguments. Refuses the call by returning a reason or False, or by raising."""
@@ -130,12 +152,14 @@ class Policy(Section):
     """Calls at once in each process. 1 for a tool that isn't thread-safe."""
     rate_limit: RateLimit | None = None
     """Counted by each process for itself."""
+    max_wait: Duration = 60.0
+    """A call that `concurrency`, `rate_limit` or `alone` would hold up for longer is not run."""
     alone: bool = False
     """No other call of the same reply runs at the same time."""
-    after: list[str] = []
+    after: list[str] = Field(default_factory=list)
     """Tools, or globs, whose calls in the same reply must succeed first."""
 
     max_result_chars: int = Field(8000, ge=200)
     """The model sees an excerpt of a longer result, and can page through the rest."""
-    result_fields: list[str] = []
+    result_fields: list[str] = Field(default_factory=list)
     """The model sees only these fields of a structured result. Dots reach nested ones."""

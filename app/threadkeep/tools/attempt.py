@@ -1,0 +1,115 @@
+"""One try at a tool, under a clock."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+
+from threadkeep.tools.effects import idempotency_key
+from threadkeep.tools.gates import Hold
+from threadkeep.tools.results import Result
+from threadkeep.tools.threads import start_thread
+
+Runner = Callable[[ToolCallRequest, Hold], Awaitable[Result]]
+
+
+class OutOfTime(Exception):
+    """Our own clock ran out, as opposed to a TimeoutError from inside the tool."""
+
+
+class _Clock:
+    def __init__(self, timeout: asyncio.Timeout) -> None:
+        self._timeout: asyncio.Timeout | None = timeout
+        self._pauses = 0
+        self._left = 0.0
+
+    def stop(self) -> None:
+        self._timeout = None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        now = asyncio.get_running_loop().time
+        self._pauses += 1
+        if self._pauses == 1 and self._timeout and not self._timeout.expired():
+            self._left = (self._timeout.when() or 0) - now()
+            self._timeout.reschedule(None)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses and self._timeout and not self._timeout.expired():
+                self._timeout.reschedule(now() + self._left)
+
+
+async def attempt(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> Result:
+    """Raises OutOfTime, or whatever the tool raised."""
+    timeout = asyncio.timeout(seconds)
+    clock = _Clock(timeout)
+    # The tool node hands this very dict to the tool, and makes one for each call.
+    config = request.runtime.config
+    extra = {"idempotency_key": idempotency_key(), "pause_timeout": clock.paused}
+    config["configurable"] = {**config.get("configurable", {}), **extra}
+
+    # A task of its own, so that a tool which ignores its cancellation can be left behind.
+    work = asyncio.ensure_future(run(request, hold))
+    hold.keep_until(work)
+    work.add_done_callback(_mark_error_as_seen)
+    try:
+        async with timeout:
+            await asyncio.wait([work])
+    except TimeoutError:
+        if not work.done():
+            raise OutOfTime from None
+    finally:
+        clock.stop()
+        work.cancel()
+    if work.cancelled():
+        raise RuntimeError("the tool cancelled itself")
+    return work.result()
+
+
+def _mark_error_as_seen(work: asyncio.Future[Any]) -> None:
+    # Otherwise asyncio logs an abandoned tool's exception, arguments and all.
+    if not work.cancelled():
+        work.exception()
+
+
+def async_runner(handler: Callable[[ToolCallRequest], Awaitable[Any]]) -> Runner:
+    def run(request: ToolCallRequest, hold: Hold) -> Awaitable[Result]:
+        if request.tool and _blocks(request.tool):
+            request = request.override(tool=_on_its_own_thread(request.tool, hold))
+        return handler(request)
+
+    return run
+
+
+def blocking_runner(handler: Callable[[ToolCallRequest], Any]) -> Runner:
+    return lambda request, hold: _in_thread(hold, handler, request)
+
+
+def _blocks(tool: BaseTool) -> bool:
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.coroutine is None
+    return type(tool)._arun is BaseTool._arun and type(tool).ainvoke is BaseTool.ainvoke
+
+
+def _on_its_own_thread(tool: BaseTool, hold: Hold) -> BaseTool:
+    """LangChain would use the loop's small shared pool, and never tell us when the thread ends."""
+
+    async def ainvoke(call: Any, config: RunnableConfig | None = None) -> Any:
+        return await _in_thread(hold, tool.invoke, call, config)
+
+    # A copy keeps the class and the schema, from which the tool node learns what to inject.
+    stand_in = tool.model_copy()
+    object.__setattr__(stand_in, "ainvoke", ainvoke)
+    return stand_in
+
+
+def _in_thread(hold: Hold, work: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+    thread = start_thread(work, *args)
+    hold.keep_until(thread)
+    return asyncio.wrap_future(thread)

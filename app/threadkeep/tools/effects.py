@@ -1,0 +1,175 @@
+"""Side effects that happen once, however often their node runs."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+from langgraph.runtime import get_runtime
+from langgraph.types import interrupt
+
+from threadkeep.errors import Superseded, ThreadkeepError
+from threadkeep.tools import schemas
+from threadkeep.tools.failures import describe
+from threadkeep.tools.ledger import Entry, current_ledger, decode, encode
+from threadkeep.tools.threads import block_on, running_loop
+
+T = TypeVar("T")
+
+_DECISIONS = schemas.one_of(
+    [
+        schemas.decision("retry"),
+        schemas.decision("skip"),
+        schemas.decision("respond", required=schemas.MESSAGE),
+    ]
+)
+
+_key: ContextVar[str | None] = ContextVar("threadkeep_idempotency_key", default=None)
+
+
+class EffectFailed(ThreadkeepError):
+    """The function given to `once` raised, now or on an earlier pass through the node."""
+
+
+@dataclass(frozen=True)
+class Waived:
+    """A person chose not to start again. `message` is the result that they supplied, if any."""
+
+    message: str | None
+
+
+def idempotency_key() -> str:
+    """The running tool call's or `once` function's key. Retries, crashes and resumes don't change it."""
+    if (key := _key.get()) is None:
+        raise RuntimeError(
+            "idempotency_key() works only inside a guarded tool or a function given to once()."
+        )
+    return key
+
+
+@contextmanager
+def keyed(entry: Entry) -> Iterator[None]:
+    token = _key.set(str(entry.key))
+    try:
+        yield
+    finally:
+        _key.reset(token)
+
+
+class Doubts:
+    """Asks once about each start that never reported. One "retry" pays for one more start."""
+
+    def __init__(self, entry: Entry, details: dict[str, Any]) -> None:
+        self._entry = entry
+        self._details = details
+        self._retries = 0
+
+    def settle(self) -> Waived | None:
+        """None means that the entry has finished, or that it may start.
+
+        Questions from earlier passes are put again even if it has finished, because answers are matched
+        by position and the node may go on to ask its own.
+        """
+        entry = self._entry
+        while self._retries < entry.starts - entry.finished:
+            question = {
+                "type": "outcome_unknown",
+                "name": entry.name,
+                **self._details,
+                "starts": self._retries + 1,
+                "idempotency_key": str(entry.key),
+                "description": f"{entry.name} started and never reported back, so it may have happened. "
+                "Find out, then retry it, skip it or respond with its result.",
+            }
+            match interrupt(question, response_schema=_DECISIONS):
+                case {"type": "retry"}:
+                    self._retries += 1
+                case {"type": "skip"}:
+                    return Waived(None)
+                case {"type": "respond", "message": str(message)}:
+                    return Waived(message)
+        return None
+
+
+@overload
+def once(key: str, fn: Callable[[], Awaitable[T]]) -> Awaitable[T]: ...
+@overload
+def once(key: str, fn: Callable[[], T]) -> T: ...
+def once(key: str, fn: Callable[[], Any]) -> Any:
+    """Call `fn` once for this key and this step of the graph, and return its result on every pass.
+
+    Await it in an async node. If an earlier pass started `fn` and never heard back, the run pauses for a
+    person: "skip" then gives None, and "respond" their text. Raises EffectFailed if `fn` raised.
+    """
+    blank = Entry.blank(get_runtime().execution_info, key, call_ref=None)
+    # A running loop alone proves nothing: in a notebook, sync graphs run on top of one.
+    if running_loop() and getattr(get_config().get("callbacks"), "is_async", True):
+        return _once_async(blank, fn)
+    entry = block_on(_begin(blank))
+    if not entry.finished:
+        with _recording(entry):
+            value = fn()
+            entry.result = {
+                "value": _as_stored(block_on(_awaited(value)) if inspect.isawaitable(value) else value)
+            }
+        block_on(current_ledger().save(entry))
+    return _outcome(entry)
+
+
+async def _once_async(blank: Entry, fn: Callable[[], Any]) -> Any:
+    entry = await _begin(blank)
+    if not entry.finished:
+        with _recording(entry):
+            entry.result = {"value": _as_stored(await _awaited(fn()))}
+        await current_ledger().save(entry)
+    return _outcome(entry)
+
+
+async def _awaited(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def _begin(blank: Entry) -> Entry:
+    ledger = current_ledger()
+    entry = await ledger.load(blank)
+    if waived := Doubts(entry, {"args": {}}).settle():
+        # Not saved: the answer is replayed on every pass.
+        entry.finished, entry.result = True, {"value": waived.message}
+    elif not entry.finished:
+        entry.starts += 1
+        await ledger.save(entry)
+    return entry
+
+
+@contextmanager
+def _recording(entry: Entry) -> Iterator[None]:
+    try:
+        with keyed(entry):
+            yield
+    except (Superseded, GraphBubbleUp):
+        raise
+    except Exception as error:
+        entry.result = {"error": describe(error)}
+    entry.finished = True
+
+
+def _as_stored(value: Any) -> Any:
+    """So that the first pass sees what every later one will."""
+    try:
+        return decode(encode(value))
+    except TypeError:
+        raise TypeError(
+            f"it ran, but its {type(value).__name__} can't be stored. Return plain data"
+        ) from None
+
+
+def _outcome(entry: Entry) -> Any:
+    if "error" in entry.result:
+        raise EffectFailed(
+            f'once("{entry.name}") failed and is not repeated in this step: {entry.result["error"]}'
+        )
+    return entry.result["value"]

@@ -1,0 +1,36 @@
+"""What a tool's exception means, and how much of it may be shown."""
+
+import re
+
+import httpx
+from langchain_core.tools import ToolException
+
+from threadkeep.mcp.errors import CallLost, CallNotSent
+
+_BUSY_STATUSES = {408, 429, 502, 503, 504}
+_LONGEST_DESCRIPTION = 2000
+
+# HTTP and database clients quote their URLs and headers in their errors.
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=Bearer )[\w.~+/=-]+")
+_QUERY = re.compile(r"(/[^\s?'\"]{0,200}\?)[^\s'\"]*=[^\s'\"]*")
+
+
+def describe(error: BaseException) -> str:
+    text = _QUERY.sub(r"\1***", _CREDENTIALS.sub("***", str(error)[:_LONGEST_DESCRIPTION]))
+    if text and isinstance(error, ToolException | CallLost | CallNotSent):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same call may succeed in a moment. Says nothing of whether it is safe to repeat."""
+    if isinstance(error, ConnectionError | TimeoutError | httpx.TransportError | CallLost | CallNotSent):
+        return True
+    return getattr(getattr(error, "response", None), "status_code", None) in _BUSY_STATUSES
+
+
+def may_have_happened(error: BaseException) -> bool:
+    """Whether a request may have arrived although no reply did."""
+    if isinstance(error, ConnectionRefusedError | httpx.ConnectError | httpx.ConnectTimeout):
+        return False
+    return isinstance(error, ConnectionError | TimeoutError | httpx.TransportError)

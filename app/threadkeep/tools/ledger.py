@@ -1,0 +1,161 @@
+"""The record of what each call has been through, which outlives a crash or a pause."""
+
+import json
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypedDict
+from uuid import UUID, uuid5
+
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.runtime import ExecutionInfo
+
+from threadkeep.db.pool import fetch_one
+from threadkeep.scope import RunScope, current_scope
+
+_NAMESPACE = UUID("6f1d3c52-8a0b-4c57-9f43-2b7e5d9a1c08")
+_REMEMBERED_WITHOUT_A_SERVER = 10_000
+
+# Strict, so that a row can't make us import and call anything.
+_serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+
+Row = dict[str, Any]
+
+
+def digest(*parts: Any) -> UUID:
+    return uuid5(_NAMESPACE, json.dumps(parts, sort_keys=True, default=str))
+
+
+def encode(value: Any) -> bytes:
+    """Raises TypeError for a value that no checkpoint could hold either."""
+    return _serde.dumps_typed([value])[1]
+
+
+def decode(data: bytes) -> Any:
+    return _serde.loads_typed(("msgpack", data))[0]
+
+
+class Question(TypedDict):
+    """One request for approval, as it was shown."""
+
+    args: dict[str, Any]
+    facts: Any
+    problem: str | None
+
+
+@dataclass
+class Entry:
+    key: UUID
+    name: str
+    step: str
+    call_ref: UUID | None = None
+    starts: int = 0
+    finished: bool = False
+    questions: list[Question] = field(default_factory=list)
+    edited_args: dict[str, Any] | None = None
+    result: Any = None
+
+    @classmethod
+    def blank(cls, task: ExecutionInfo | None, name: str, *identity: Any, call_ref: UUID | None) -> "Entry":
+        """A task's id survives a crash and a resume, and a fork gets new ones."""
+        if task is None:
+            raise RuntimeError(f"{name} was called outside a graph. Call it from a node of a running graph.")
+        return cls(
+            digest(task.checkpoint_id, task.task_id, name, *identity), name, task.checkpoint_id, call_ref
+        )
+
+    def as_row(self) -> Row:
+        row = dict(vars(self))
+        row["detail"] = encode({name: row.pop(name) for name in ("questions", "edited_args", "result")})
+        return row
+
+    @classmethod
+    def from_row(cls, row: Row) -> "Entry":
+        columns = dict(row)
+        detail = decode(columns.pop("detail"))
+        return cls(**columns, **detail)
+
+
+class Ledger(Protocol):
+    durable: bool
+
+    async def load(self, blank: Entry) -> Entry:
+        """The stored entry with the same key, or else `blank`."""
+
+    async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
+        """The latest entry for a call of the transcript."""
+
+    async def save(self, entry: Entry) -> None: ...
+
+
+_SELECT = (
+    "SELECT key, name, step, call_ref, starts, finished, detail FROM effects WHERE thread_id = %(thread_id)s"
+)
+
+# Writes whole values, never increments: `fenced` may run it twice.
+_SAVE = """
+    INSERT INTO effects (thread_id, key, name, step, call_ref, starts, finished, detail)
+    VALUES (%(thread_id)s, %(key)s, %(name)s, %(step)s, %(call_ref)s, %(starts)s, %(finished)s, %(detail)b)
+    ON CONFLICT (thread_id, key) DO UPDATE
+    SET starts = excluded.starts, finished = excluded.finished, detail = excluded.detail,
+        updated_at = clock_timestamp()
+"""
+
+
+class _Stored:
+    durable = True
+
+    def __init__(self, scope: RunScope) -> None:
+        self._scope = scope
+
+    async def load(self, blank: Entry) -> Entry:
+        return await self._one("key = %(key)s", key=blank.key) or blank
+
+    async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
+        latest = "call_ref = %(ref)s AND step = coalesce(%(step)s, step) ORDER BY updated_at DESC LIMIT 1"
+        return await self._one(latest, ref=call_ref, step=step)
+
+    async def save(self, entry: Entry) -> None:
+        row = {**entry.as_row(), "thread_id": self._scope.thread_id}
+        await self._scope.fenced(lambda conn: conn.execute(_SAVE, row))
+
+    async def _one(self, condition: str, **params: Any) -> Entry | None:
+        params["thread_id"] = self._scope.thread_id
+        row = await self._scope.fenced(lambda conn: fetch_one(conn, f"{_SELECT} AND {condition}", params))
+        return Entry.from_row(row) if row else None
+
+
+class _InMemory:
+    durable = False
+
+    def __init__(self) -> None:
+        self._rows: OrderedDict[UUID, Row] = OrderedDict()
+        self._lock = threading.Lock()
+
+    async def load(self, blank: Entry) -> Entry:
+        row = self._rows.get(blank.key)
+        return Entry.from_row(row) if row else blank
+
+    async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
+        with self._lock:
+            for row in reversed(self._rows.values()):
+                if row["call_ref"] == call_ref and step in (None, row["step"]):
+                    return Entry.from_row(row)
+        return None
+
+    async def save(self, entry: Entry) -> None:
+        row = entry.as_row()
+        with self._lock:
+            self._rows[entry.key] = row
+            self._rows.move_to_end(entry.key)
+            if len(self._rows) > _REMEMBERED_WITHOUT_A_SERVER:
+                self._rows.popitem(last=False)
+
+
+_in_memory = _InMemory()
+
+
+def current_ledger() -> Ledger:
+    """PostgreSQL inside a server. Outside one, memory, which serves a resume but not a crash."""
+    scope = current_scope.get()
+    return _Stored(scope) if scope else _in_memory

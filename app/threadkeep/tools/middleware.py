@@ -1,0 +1,189 @@
+"""The guard, as middleware for `create_agent`."""
+
+import difflib
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import structlog
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from threadkeep.errors import ConfigError
+from threadkeep.settings.policies import Policy
+from threadkeep.tools import paging, transcript
+from threadkeep.tools.attempt import Runner, async_runner, blocking_runner
+from threadkeep.tools.call import GuardedCall, refusal, unreported
+from threadkeep.tools.ledger import Entry, current_ledger
+from threadkeep.tools.ordering import Schedule, schedule_for
+from threadkeep.tools.results import Result, answer
+from threadkeep.tools.rules import Policies, PolicyBook, Resolve, Rules
+from threadkeep.tools.threads import block_on
+from threadkeep.tools.transcript import Reply
+
+log = structlog.get_logger(__name__)
+
+# A page has its tool's size already, and no glob in a project's policies is meant for this tool.
+_PAGING_RULES = Rules(paging.read_result, Policy(effect="none", max_result_chars=sys.maxsize))
+
+
+class ToolGuard(AgentMiddleware[Any, Any, Any]):
+    """Checks, approvals, limits and the effect ledger for every tool call.
+
+    `policies` is keyed by tool name or glob. `resolve` turns an import spec in a policy into its function.
+    """
+
+    def __init__(self, policies: Policies | None = None, *, resolve: Resolve | None = None) -> None:
+        super().__init__()
+        self._book = PolicyBook(policies, resolve)
+
+    def verify(self, tools: Iterable[BaseTool]) -> None:
+        """Raise ConfigError now, rather than refuse calls later, if a policy doesn't fit its tool."""
+        for tool in tools:
+            self._book.rules(tool)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return handler(self._with_usable_tools(request))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        return await handler(self._with_usable_tools(request))
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
+    ) -> Any:
+        return block_on(self._guard(request, blocking_runner(handler)))
+
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
+    ) -> Any:
+        return await self._guard(request, async_runner(handler))
+
+    def _with_usable_tools(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        # From the state, because the request's own messages may have been trimmed.
+        messages = transcript.messages_of(request.state)
+        failures = transcript.failures_this_turn(messages)
+        tools = list(request.tools)
+        if paging.cut_results(messages) and all(_name(tool) != paging.read_result.name for tool in tools):
+            tools.append(paging.read_result)
+        withdrawn = {
+            tool.name: failures[tool.name]
+            for tool in tools
+            if isinstance(tool, BaseTool)
+            and tool.name in failures
+            and failures[tool.name] >= self._book.policy(tool.name, tool).max_failures
+        }
+        if not withdrawn:
+            return request.override(tools=tools)
+        usable = [tool for tool in tools if _name(tool) not in withdrawn]
+        return request.override(tools=usable, messages=_told_of(withdrawn, request.messages))
+
+    async def _guard(self, request: ToolCallRequest, run: Runner) -> Result:
+        call, ledger = request.tool_call, current_ledger()
+        if request.tool is None and call["name"] == paging.read_result.name:
+            request = request.override(tool=paging.read_result)
+        messages = transcript.messages_of(request.state)
+        reply = Reply.latest(messages)
+        ref = reply.ref(call) if reply else None
+        # The arguments are part of the key, so that an approval never carries over to different ones.
+        entry = Entry.blank(
+            request.runtime.execution_info, call["name"], call["id"], call["args"], call_ref=ref
+        )
+        schedule = self._schedule(request, reply, entry.step)
+        awaited = schedule is not None and schedule.is_awaited(call)
+
+        with schedule.attending(call) if schedule else nullcontext():
+            rules = self._rules_or_answer(request)
+            # Without rules, the tool may be one that started before a crash and has gone since.
+            if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
+                entry = await ledger.load(entry)
+
+            result: Result
+            if entry.finished:
+                result = entry.result
+            elif isinstance(rules, ToolMessage):
+                result = unreported(call) if entry.starts else rules
+            elif not entry.starts and (obstacle := _obstacle(call, rules, messages, reply)):
+                result = obstacle
+            elif (
+                schedule
+                and reply
+                and (first := await schedule.failed_predecessor(call, reply, ledger, rules.policy.max_wait))
+            ):
+                result = answer(call, "not_run", f"Not run: it comes after {first}, which didn't succeed.")
+            else:
+                result = await GuardedCall(request, rules, run, ledger, entry, schedule).result()
+
+            if not entry.finished and (entry.starts or entry.questions or awaited):
+                entry.finished, entry.result = True, result
+                await ledger.save(entry)
+            if schedule:
+                schedule.report(call, result)
+        return result
+
+    def _rules_or_answer(self, request: ToolCallRequest) -> Rules | ToolMessage:
+        call = request.tool_call
+        if request.tool is paging.read_result:
+            return _PAGING_RULES
+        if request.tool is None:
+            close = difflib.get_close_matches(call["name"], [tool.name for tool in request.runtime.tools], 1)
+            hint = f'Did you mean "{close[0]}"?' if close else "Use one of the tools that you were given."
+            return answer(call, "unknown_tool", f'Not run: there is no tool named "{call["name"]}". {hint}')
+        try:
+            return self._book.rules(request.tool)
+        except ConfigError as error:
+            log.error("a policy doesn't fit its tool", error=str(error))
+            return answer(call, "refused", f"Not run: the tool is set up wrongly, so tell the user. {error}")
+
+    def _schedule(self, request: ToolCallRequest, reply: Reply | None, step: str) -> Schedule | None:
+        if reply is None or len(reply.message.tool_calls) < 2:
+            return None
+        tools = {tool.name: tool for tool in [*request.runtime.tools, *filter(None, [request.tool])]}
+        names = [call["name"] for call in reply.message.tool_calls]
+        policies = {name: self._book.policy(name, tools.get(name)) for name in set(names)}
+        return schedule_for(reply, [policies[name] for name in names], step)
+
+
+def _obstacle(
+    call: ToolCall, rules: Rules, messages: Sequence[Any], reply: Reply | None
+) -> ToolMessage | None:
+    """Why this call can't run at this point of the conversation, whatever its arguments."""
+    failures = transcript.failures_this_turn(messages)[call["name"]]
+    if failures >= rules.policy.max_failures:
+        return answer(call, "withdrawn", f"Not run. {_withdrawal(call['name'], failures)}")
+    if reply and reply.was_cut_off_in(call):
+        return refusal(call, "your reply hit its length limit, so the arguments may be incomplete")
+    if rules.effect == "once" and transcript.may_have_happened_this_turn(messages, call):
+        text = "Not run: the same call may already have happened. Ask the user before repeating it."
+        return answer(call, "refused", text)
+    return None
+
+
+def _withdrawal(name: str, failures: int) -> str:
+    return f"{name} has failed {failures} times and is withdrawn until the user's next message."
+
+
+def _told_of(withdrawn: dict[str, int], messages: Sequence[Any]) -> list[Any]:
+    """The news goes on each tool's last failure: strict chat templates allow no system message here."""
+    told, untold = list(messages), dict(withdrawn)
+    for position in reversed(range(len(told))):
+        message = told[position]
+        if transcript.is_failure(message) and message.name in untold:
+            note = _withdrawal(message.name, untold.pop(message.name))
+            told[position] = message.model_copy(update={"content": f"{message.text}\n[{note}]"})
+    return told
+
+
+def _name(tool: BaseTool | dict[str, Any]) -> str | None:
+    return tool.name if isinstance(tool, BaseTool) else None

@@ -1,0 +1,187 @@
+"""Which policy applies to a tool, and what it says about a call's arguments."""
+
+import copy
+import operator
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+import structlog
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
+from pydantic_core import to_jsonable_python
+
+from threadkeep.errors import ConfigError, Superseded
+from threadkeep.settings.policies import Comparison, Effect, Policy, is_import_spec, parse_comparison
+from threadkeep.tools.contract import Contract, Refusal
+from threadkeep.tools.failures import describe
+from threadkeep.tools.threads import call_hook
+
+log = structlog.get_logger(__name__)
+
+Policies = Mapping[str, Policy | Mapping[str, Any]]
+Resolve = Callable[[str], Any]
+
+SKILL_POLICY = "__threadkeep_policy__"
+"""The attribute of a skill's function that holds its policy."""
+
+_OPERATORS = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+
+
+class Rules:
+    """One tool's policy, ready to apply."""
+
+    def __init__(self, tool: BaseTool, policy: Policy) -> None:
+        marks = tool.metadata or {}
+        read_only = bool(marks.get("read_only"))
+        self.tool = tool
+        self.policy = policy
+        self.contract = Contract(tool, policy.args)
+        self.effect: Effect = policy.effect or ("none" if read_only else "once")
+        self._approval = policy.approval or ("always" if "mcp_server" in marks and not read_only else "never")
+
+    @property
+    def may_ask(self) -> bool:
+        return self._approval != "never"
+
+    async def admit(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments' values, if they pass the schema, the limits and the check. Raises Refusal."""
+        values = self.contract.values(args)
+        if callable(self.policy.check):
+            verdict = await self._call(self.policy.check, values)
+            if verdict not in (None, True):
+                raise Refusal(verdict or "the tool's check refused these arguments")
+        return values
+
+    async def needs_approval(self, values: dict[str, Any]) -> bool:
+        """True whenever the rule can't tell."""
+        rule = self._approval
+        if callable(rule):
+            try:
+                return await self._call(rule, values) is not False
+            except Refusal:
+                log.warning("an approval rule failed, so the call needs approval", tool=self.tool.name)
+                return True
+        if rule in ("always", "never"):
+            return rule == "always"
+        return any(_may_hold(parse_comparison(text), values) for text in _listed(rule))
+
+    async def facts(self, args: dict[str, Any]) -> Any:
+        """What the policy's `recheck` sees now. Raises Refusal."""
+        if not callable(self.policy.recheck):
+            return None
+        found = await self._call(self.policy.recheck, self.contract.values(args))
+        try:
+            return to_jsonable_python(found, inf_nan_mode="strings")
+        except ValueError:
+            raise Refusal(
+                f"the tool's recheck returned a {type(found).__name__}, which is not JSON"
+            ) from None
+
+    def require_known_arguments(self, policy: Policy) -> None:
+        """A limit on a misspelt argument would limit nothing."""
+        names = self.contract.names
+        compared = [] if callable(policy.approval) else _listed(policy.approval or [])
+        paths = [parse_comparison(text).path for text in compared if text not in ("always", "never")]
+        for name in [*policy.args, *(path.partition(".")[0] for path in paths)]:
+            if names is not None and name not in names:
+                raise ConfigError(
+                    f'The policy for "{self.tool.name}" names the argument "{name}", '
+                    f"but the tool takes {', '.join(names) or 'none'}. Correct the policy."
+                )
+
+    async def _call(self, hook: Callable[..., Any], values: dict[str, Any]) -> Any:
+        try:
+            # A copy, so that a hook can't alter what was shown for approval.
+            return await call_hook(hook, copy.deepcopy(values), self.policy.timeout)
+        except (Superseded, GraphBubbleUp):
+            raise
+        except Exception as error:
+            raise Refusal(describe(error)) from error
+
+
+class PolicyBook:
+    def __init__(self, policies: Policies | None, resolve: Resolve | None = None) -> None:
+        self._policies = {
+            pattern: with_functions(Policy.model_validate(policy), pattern, resolve)
+            for pattern, policy in (policies or {}).items()
+        }
+        self._rules: dict[str, Rules] = {}
+
+    def rules(self, tool: BaseTool) -> Rules:
+        """Raises ConfigError if the tool's own policy doesn't fit it."""
+        rules = self._rules.get(tool.name)
+        # An MCP server that restarts may bring a new tool under the same name.
+        if rules is None or rules.tool is not tool:
+            rules = Rules(tool, self.policy(tool.name, tool))
+            if own := self._policies.get(tool.name):
+                rules.require_known_arguments(own)
+            self._rules[tool.name] = rules
+        return rules
+
+    def policy(self, name: str, tool: BaseTool | None) -> Policy:
+        """From weakest to strongest: short globs, long globs, the skill's decorator, the exact name."""
+        if (known := self._rules.get(name)) and known.tool is tool:
+            return known.policy
+        globs = [pattern for pattern in self._policies if pattern != name and fnmatchcase(name, pattern)]
+        function = getattr(tool, "coroutine", None) or getattr(tool, "func", None)
+        layers = [
+            *(
+                self._policies[pattern]
+                for pattern in sorted(globs, key=lambda glob: len(glob.replace("*", "")))
+            ),
+            getattr(function, SKILL_POLICY, None),
+            self._policies.get(name),
+        ]
+        merged: dict[str, Any] = {}
+        limits: dict[str, dict[str, Any]] = {}
+        for layer in filter(None, layers):
+            merged |= {key: getattr(layer, key) for key in layer.model_fields_set}
+            for argument, keywords in layer.args.items():
+                limits[argument] = limits.get(argument, {}) | keywords
+        return _DEFAULT.model_copy(update={**merged, "args": limits})
+
+
+_DEFAULT = Policy()
+
+
+def with_functions(policy: Policy, owner: str, resolve: Resolve | None) -> Policy:
+    """`policy`, with each import spec replaced by the function that it names."""
+    functions = {}
+    for key in ("check", "recheck", "approval"):
+        spec = getattr(policy, key)
+        if not (isinstance(spec, str) and is_import_spec(spec)):
+            continue
+        if resolve is None:
+            raise ConfigError(f'The policy for "{owner}" gives {key} as "{spec}". Pass the function itself.')
+        functions[key] = resolve(spec)
+        if not callable(functions[key]):
+            raise ConfigError(f'The policy for "{owner}" gives {key} as "{spec}", which is not a function.')
+    return policy.model_copy(update=functions)
+
+
+def _listed(rule: str | list[str]) -> list[str]:
+    return [rule] if isinstance(rule, str) else rule
+
+
+def _may_hold(comparison: Comparison, values: dict[str, Any]) -> bool:
+    path, symbol, wanted = comparison
+    value: Any = values
+    for key in path.split("."):
+        if not isinstance(value, dict) or key not in value:
+            return True
+        value = value[key]
+    if isinstance(wanted, list):
+        return _kind(value) not in map(_kind, wanted) or (value in wanted) == (symbol == "in")
+    return _kind(value) is not _kind(wanted) or bool(_OPERATORS[symbol](value, wanted))
+
+
+def _kind(value: Any) -> type:
+    return float if type(value) is int else type(value)

@@ -1,0 +1,111 @@
+"""Checking values against JSON Schemas, in words that a model can act on."""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from referencing import Registry
+
+from threadkeep.settings.policies import matcher
+
+Schema = dict[str, Any]
+
+MESSAGE = {"message": {"type": "string"}}
+
+_MOST_PROBLEMS = 5
+_LONGEST_PROBLEM = 300
+
+
+def _pattern(_: Validator, pattern: str, instance: Any, __: Schema) -> Iterator[ValidationError]:
+    if isinstance(instance, str) and not matcher(pattern)(instance):
+        yield ValidationError(f"{instance!r} does not match the pattern {pattern}")
+
+
+@functools.cache
+def _with_unicode_patterns(draft: type[Validator]) -> type[Validator]:
+    extended: type[Validator] = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    return extended
+
+
+def validator(schema: Schema) -> Validator:
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    # An empty registry, or a $ref in a server's schema would make us fetch its URL.
+    return _with_unicode_patterns(draft)(schema, registry=Registry())
+
+
+def problems(checker: Validator, value: Any) -> list[str]:
+    errors = (best_match([error]) or error for error in checker.iter_errors(value))
+    return [located(error.absolute_path, error.message) for error in errors]
+
+
+def located(path: Iterable[Any], message: str) -> str:
+    if len(message) > _LONGEST_PROBLEM:
+        # The offending value comes first and the rule last.
+        message = f"{message[:80]}…{message[-200:]}"
+    place = ".".join(map(str, path))
+    return f"{place}: {message}" if place else message
+
+
+def summary(found: list[str]) -> str:
+    rest = len(found) - _MOST_PROBLEMS
+    return "; ".join(found[:_MOST_PROBLEMS]) + (f"; and {rest} more" if rest > 0 else "")
+
+
+def embedded(schema: Schema, pointer: str) -> Schema:
+    """`schema` as it must read at `pointer` inside another, for any validator of the current draft.
+
+    What can't be carried over is left out. The guard checks edited arguments in full by itself.
+    """
+    if not validator(Draft202012Validator.META_SCHEMA).is_valid(schema):
+        return {}
+    moved: Schema = _moved(schema, pointer)
+    return moved
+
+
+def _moved(node: Any, pointer: str) -> Any:
+    if isinstance(node, list):
+        return [_moved(item, pointer) for item in node]
+    if not isinstance(node, dict):
+        return node
+    moved = {}
+    for key, value in node.items():
+        if not isinstance(value, str):
+            moved[key] = _moved(value, pointer)
+        elif key == "$ref":
+            if value == "#" or value.startswith("#/"):
+                moved[key] = pointer + value[1:]
+        elif key not in ("$id", "$schema") and (key != "pattern" or _means_the_same_to_re(value)):
+            moved[key] = value
+    return moved
+
+
+def _means_the_same_to_re(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except re.error:
+        return False
+    return "\\w" not in pattern
+
+
+def decision(kind: str, *, required: Schema | None = None, optional: Schema | None = None) -> Schema:
+    return {
+        "type": "object",
+        "properties": {"type": {"const": kind}, **(required or {}), **(optional or {})},
+        "required": ["type", *(required or {})],
+        # An approval with edited arguments beside it would run the unedited ones.
+        **({"not": {"required": ["edited_action"]}} if kind == "approve" else {}),
+    }
+
+
+def one_of(decisions: list[Schema]) -> Schema:
+    kinds = [branch["properties"]["type"]["const"] for branch in decisions]
+    return {
+        "type": "object",
+        "properties": {"type": {"enum": kinds}},
+        "required": ["type"],
+        "oneOf": decisions,
+    }
