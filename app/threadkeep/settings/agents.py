@@ -17,7 +17,7 @@ class ModelConfig(Section):
     """A provider that `init_chat_model` knows. Unset, the model is OpenAI-compatible."""
     base_url: str | None = Field(None, pattern=r"^https?://\S+$")
     api_key: SecretStr | None = None
-    headers: dict[str, SecretStr] = {}
+    headers: dict[str, SecretStr] = Field({})
     temperature: float | None = Field(None, ge=0)
     max_tokens: int | None = Field(None, ge=1)
     """The longest reply."""
@@ -25,7 +25,7 @@ class ModelConfig(Section):
     """How long the provider may stay silent."""
     send_reasoning: Literal["never", "turn", "always"] = "never"
     """Whether earlier reasoning goes back to the provider: none, that of the current turn, or all."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field({})
     """More keyword arguments for the model's class."""
 
     @model_validator(mode="after")
@@ -49,7 +49,7 @@ class DynamicPrompt(Section):
     """Returns the text, as `./prompt.py:schema`."""
     tool: str | None = None
     """A tool whose output is the text. It runs without approval."""
-    args: dict[str, Any] = {}
+    args: dict[str, Any] = Field({})
     """The tool's arguments."""
     timeout: Duration = 10
 
@@ -88,9 +88,9 @@ class AgentConfig(Limits):
     fallback_model: Model | None = None
     prompt: str | None = None
     dynamic_prompt: DynamicPrompt | None = None
-    tools: list[str] = []
+    tools: list[str] = Field([])
     """MCP servers, `server__tool` names or globs, and Python objects as `./tools.py:refund`."""
-    policies: dict[str, Policy] = {}
+    policies: dict[str, Policy] = Field({})
     """Keyed by the name that the model sees, or a glob."""
     output_schema: dict[str, Any] | None = None
     """A JSON schema for the final answer."""

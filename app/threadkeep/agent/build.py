@@ -1,0 +1,56 @@
+"""From an entry of `agents` to a graph."""
+
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langgraph.graph.state import CompiledStateGraph
+
+from threadkeep.agent.middleware import ModelGuard
+from threadkeep.agent.models import load_model
+from threadkeep.agent.selection import Selection
+from threadkeep.agent.toolbox import McpToolbox
+from threadkeep.errors import ConfigError
+from threadkeep.graphs.importing import import_object
+from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.settings.policies import is_import_spec
+from threadkeep.settings.project import Project
+from threadkeep.tools.middleware import ToolGuard
+
+
+def build_agent(
+    name: str, project: Project, supervisor: Supervisor
+) -> CompiledStateGraph[Any, Any, Any, Any]:
+    """A graph with no checkpointer. The supervisor must have started. Raises ConfigError."""
+    config, here = project.agents[name], ("agents", name)
+    selection = Selection(name, project, supervisor)
+    toolbox = McpToolbox(name, selection.mcp_patterns, supervisor)
+    tools = [*selection.python.values(), *toolbox.known_tools()]
+    selection.check_policies([tool.name for tool in tools])
+
+    hooks = {
+        spec: import_object(spec, project, (*here, "policies", key, field))
+        for key, policy in config.policies.items()
+        for field in ("check", "recheck", "approval")
+        if isinstance(spec := getattr(policy, field), str) and is_import_spec(spec)
+    }
+    try:
+        tool_guard = ToolGuard(config.policies, resolve=hooks.__getitem__)
+        tool_guard.verify(tools)
+    except ConfigError as error:
+        raise project.error((*here, "policies"), str(error)) from None
+
+    model = load_model(config.model, project, (*here, "model"))
+    fallback = None
+    if config.fallback_model is not None:
+        fallback = load_model(config.fallback_model, project, (*here, "fallback_model"))
+    model_guard = ModelGuard(
+        config, fallback_model=fallback, dynamic=selection.dynamic_part(), output_schema=config.output_schema
+    )
+    # The model's guard is innermost, because it has to measure the request as it is finally sent.
+    middleware: list[AgentMiddleware[Any, Any, Any]] = [tool_guard, model_guard]
+    if selection.mcp_patterns:
+        middleware.insert(0, toolbox)
+    return create_agent(
+        model, list(selection.python.values()), system_prompt=config.prompt, middleware=middleware, name=name
+    )

@@ -1,0 +1,71 @@
+"""From a `model` entry of the project file to a chat model."""
+
+import os
+from typing import Any
+
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+
+from threadkeep.agent.compatible import CompatibleModel, is_openai
+from threadkeep.agent.failures import without_secrets
+from threadkeep.graphs.importing import import_object
+from threadkeep.settings.agents import ModelConfig
+from threadkeep.settings.project import Project
+
+
+def load_model(config: ModelConfig, project: Project, location: tuple[str, ...]) -> BaseChatModel:
+    if config.object is not None:
+        return _imported(config.object, project, (*location, "object"))
+    arguments = _arguments(config)
+    try:
+        if config.provider is None:
+            return _compatible(config, arguments)
+        model: BaseChatModel = init_chat_model(config.name, model_provider=config.provider, **arguments)
+        return model
+    except Exception as error:  # Each provider's package has errors of its own.
+        secrets = [
+            secret.get_secret_value() for secret in (config.api_key, *config.headers.values()) if secret
+        ]
+        reason = without_secrets(str(error).partition("[type=")[0], secrets)
+        raise project.error(location, f'model "{config.name}" can\'t be set up: {reason}') from None
+
+
+def _imported(spec: str, project: Project, location: tuple[str, ...]) -> BaseChatModel:
+    model = import_object(spec, project, location)
+    if not isinstance(model, BaseChatModel):
+        raise project.error(location, f"{spec} is a {type(model).__name__}. Name a LangChain chat model")
+    return model
+
+
+def _arguments(config: ModelConfig) -> dict[str, Any]:
+    given = {
+        "base_url": config.base_url,
+        "api_key": config.api_key.get_secret_value() if config.api_key else None,
+        "default_headers": {name: value.get_secret_value() for name, value in config.headers.items()} or None,
+        "temperature": config.temperature,
+        "max_tokens": config.max_tokens,
+        "timeout": config.timeout,
+        # The guard retries. The client's own retries would multiply with its.
+        "max_retries": 0,
+    }
+    if config.provider in (None, "openai", "azure_openai"):
+        given["stream_usage"] = True
+    return {name: value for name, value in given.items() if value is not None} | config.options
+
+
+def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleModel:
+    base_url = config.base_url or os.environ.get("OPENAI_BASE_URL") or None
+    api_key = arguments.get("api_key") or os.environ.get("OPENAI_API_KEY")
+    if not (api_key or base_url):
+        raise ValueError("it has no key and no URL. Set api_key or OPENAI_API_KEY, or base_url")
+    defaults = {
+        "model": config.name,
+        "base_url": base_url,
+        "send_reasoning": config.send_reasoning,
+        "stream_chunk_timeout": config.timeout,
+        # Without it, a stream that a proxy closes early passes for a whole reply.
+        "require_finish_signal": True,
+        "use_responses_api": None if is_openai(base_url) else False,
+    }
+    # Local servers need no key, but the client insists on one.
+    return CompatibleModel(**(defaults | arguments | {"api_key": api_key or "no-key"}))

@@ -1,0 +1,78 @@
+"""Offering an agent the MCP tools that work right now."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any
+
+import structlog
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from threadkeep.agent.caller import Handler
+from threadkeep.agent.context import extended
+from threadkeep.mcp.supervisor import Supervisor
+
+log = structlog.get_logger(__name__)
+
+
+class McpToolbox(AgentMiddleware[Any, Any, Any]):
+    """`patterns` gives, for each server, globs for the tools that the agent may use."""
+
+    def __init__(self, agent: str, patterns: Mapping[str, Sequence[str]], supervisor: Supervisor) -> None:
+        self._agent = agent
+        self._patterns = patterns
+        self._supervisor = supervisor
+        self._logged: dict[str, str | None] = {}
+
+    def known_tools(self) -> list[BaseTool]:
+        """With those of servers that are down: a call that is already made should hear why it fails."""
+        return [tool for server in self._patterns for tool in self._listed(server)]
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
+        tools, notes = list(request.tools), []
+        for server in self._patterns:
+            outage = self._supervisor.unavailable(server)
+            listed = [] if outage else self._listed(server)
+            tools += listed
+            reason = outage or self._gone(server, listed)
+            if reason:
+                request.runtime.stream_writer(
+                    {"type": "tools_unavailable", "server": server, "reason": reason}
+                )
+                notes.append(f"Tools of {server} are unavailable at present. Say so if you need them.")
+            if reason != self._logged.get(server):
+                self._logged[server] = reason
+                if reason:
+                    log.warning("an agent has lost tools", agent=self._agent, server=server, reason=reason)
+                else:
+                    log.info("an agent has its tools again", agent=self._agent, server=server)
+        return await handler(
+            replace(request, tools=tools, system_message=extended(request.system_message, notes))
+        )
+
+    async def awrap_tool_call(
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
+    ) -> ToolMessage | Command[Any]:
+        tools = self.known_tools()
+        tool = request.tool or next((tool for tool in tools if tool.name == request.tool_call["name"]), None)
+        runtime = replace(request.runtime, tools=[*request.runtime.tools, *tools])
+        return await handler(replace(request, tool=tool, runtime=runtime))
+
+    def _listed(self, server: str) -> list[BaseTool]:
+        patterns = self._patterns[server]
+        return [t for t in self._supervisor.tools(server) if any(fnmatchcase(t.name, p) for p in patterns)]
+
+    def _gone(self, server: str, listed: list[BaseTool]) -> str | None:
+        names = {tool.name for tool in listed}
+        gone = [name for name in self._patterns[server] if not is_glob(name) and name not in names]
+        return f'MCP server "{server}" doesn\'t offer {", ".join(gone)}.' if gone else None
+
+
+def is_glob(pattern: str) -> bool:
+    return any(sign in pattern for sign in "*?[")
