@@ -9,6 +9,14 @@ from threadkeep.errors import StartupError
 
 # Best first: each lets its holder through closed folders, but Docker grants only the second, wider one.
 _CAPABILITY_BITS = {"dac_read_search": 2, "dac_override": 1}
+_NEEDED_BITS = {
+    "CAP_CHOWN": 0,
+    "CAP_FOWNER": 3,
+    "CAP_KILL": 5,
+    "CAP_SETGID": 6,
+    "CAP_SETUID": 7,
+    "CAP_SETPCAP": 8,
+}
 
 
 def postgres_uid() -> int:
@@ -66,10 +74,12 @@ def _nobody() -> pwd.struct_passwd:
 def _capability() -> str:
     status = Path("/proc/self/status").read_text()
     held = int(status.partition("CapEff:")[2].split()[0], 16)
+    if missing := [name for name, bit in _NEEDED_BITS.items() if not held >> bit & 1]:
+        raise _cannot_leave_root(f"this process lacks {', '.join(missing)}")
     for name, bit in _CAPABILITY_BITS.items():
         if held >> bit & 1:
             return name
-    raise _cannot_leave_root("this process lacks the capability CAP_DAC_OVERRIDE")
+    raise _cannot_leave_root("this process lacks CAP_DAC_OVERRIDE")
 
 
 def _cannot_leave_root(cause: str) -> StartupError:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from threadkeep.db.cluster import account, postmaster
+from threadkeep.db.cluster import postmaster
 from threadkeep.db.cluster.folder import Folder, try_lock
 
 _POLL_SECONDS = 0.05
@@ -22,8 +22,6 @@ _LOG_BYTES = 10 * 2**20
 
 def spawn(folder: Folder, programs: Path, keeper_lock: BinaryIO) -> None:
     """Start a keeper, which takes over `keeper_lock`."""
-    # The keeper can't report to the user, so have any StartupError raised here.
-    account.command_prefix()
     if folder.log.exists() and folder.log.stat().st_size > _LOG_BYTES:
         folder.log.replace(folder.log.with_suffix(".log.old"))
     with folder.log.open("ab") as log:

@@ -61,6 +61,8 @@ def _join(folder: Folder, users: BinaryIO, host: Path) -> None:
 
 
 def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO) -> None:
+    # Called for its StartupError: better before a download, and the keeper couldn't show it to the user.
+    account.command_prefix()
     major = folder.major_version()
     found = programs.find_or_install(major)
     if major is None:
