@@ -18,7 +18,7 @@ from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
-_SURROGATE = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def dumps(value: Any) -> bytes:
@@ -27,7 +27,16 @@ def dumps(value: Any) -> bytes:
     except TypeError:
         # Integers past 64 bits, lone surrogates and odd keys: rare, so they take the slow way.
         text = json.dumps(_tamed(value), ensure_ascii=False, separators=(",", ":"))
-        return _SURROGATE.sub("\ufffd", text).encode()
+        return SURROGATE.sub("\ufffd", text).encode()
+
+
+def checkpoint_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """The part of a config that says which checkpoint it means."""
+    if not config:
+        return None
+    given = config["configurable"]
+    shown = {"thread_id": given.get("thread_id"), "checkpoint_ns": given.get("checkpoint_ns", "")}
+    return shown | {name: given[name] for name in ("checkpoint_id", "checkpoint_map") if given.get(name)}
 
 
 def _plain(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import orjson
@@ -20,6 +20,7 @@ log = structlog.get_logger(__name__)
 
 T = TypeVar("T")
 Connection = psycopg.AsyncConnection[DictRow]
+Connect = Callable[[], AbstractAsyncContextManager[Connection]]
 Params = Mapping[str, Any] | Sequence[Any] | None
 
 # Without keepalives, a peer that vanished leaves a query waiting for hours.
@@ -48,7 +49,9 @@ def connect_options(url: str) -> dict[str, Any]:
 
 def is_transient(error: BaseException) -> bool:
     """Whether the same statement may succeed later."""
-    if isinstance(error, psycopg.errors.IdleInTransactionSessionTimeout | psycopg.errors.ReadOnlySqlTransaction):
+    if isinstance(
+        error, psycopg.errors.IdleInTransactionSessionTimeout | psycopg.errors.ReadOnlySqlTransaction
+    ):
         return True
     # Class 54 is a limit of the program: the statement itself is too large.
     return isinstance(error, psycopg.OperationalError) and not (error.sqlstate or "").startswith("54")
@@ -77,11 +80,14 @@ async def fetch_one(conn: Connection, query: str, params: Params = None) -> Dict
 
 
 class Database:
-    def __init__(self, url: str, size: int, *, stall_seconds: float = 5) -> None:
-        self._stall_ms = int(stall_seconds * 1000)
+    def __init__(self, url: str, size: int, *, prepare: bool = True) -> None:
         self.pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
             connection_class=psycopg.AsyncConnection[DictRow],
-            kwargs={**connect_options(url), "row_factory": dict_row},
+            kwargs={
+                **connect_options(url),
+                "row_factory": dict_row,
+                "prepare_threshold": 1 if prepare else None,
+            },
             configure=self._configure,
             min_size=1,
             max_size=size,
@@ -101,8 +107,6 @@ class Database:
     async def _configure(self, conn: Connection) -> None:
         set_json_dumps(wire.dumps, conn)
         set_json_loads(orjson.loads, conn)
-        # A process that is frozen inside a transaction must not keep its locks from the others.
-        await conn.execute(f"SET idle_in_transaction_session_timeout = {self._stall_ms}; SET jit = off")
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
@@ -116,9 +120,19 @@ class Database:
             await self.pool.putconn(conn)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Connection]:
-        async with self.connection() as conn, conn.transaction():
-            yield conn
+    async def transaction(self, *, idle_seconds: int = 5) -> AsyncIterator[Connection]:
+        """PostgreSQL ends it after `idle_seconds` of silence, so that a frozen process keeps no locks."""
+        async with self.connection() as conn:
+            await conn.execute(
+                f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds:d}s'", prepare=False
+            )
+            try:
+                yield conn
+            except BaseException:
+                with suppress(psycopg.Error):
+                    await conn.rollback()
+                raise
+            await conn.commit()
 
     async def fetch_all(self, query: str, params: Params = None) -> list[DictRow]:
         async with self.connection() as conn:
@@ -127,6 +141,9 @@ class Database:
     async def fetch_one(self, query: str, params: Params = None) -> DictRow | None:
         async with self.connection() as conn:
             return await fetch_one(conn, query, params)
+
+    async def ping(self) -> None:
+        await self.execute("SELECT 1")
 
     async def execute(self, query: str, params: Params = None) -> int:
         """Returns the number of rows changed."""

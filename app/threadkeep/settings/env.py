@@ -24,6 +24,10 @@ class Settings(BaseSettings):
     port: int = Field(2024, ge=0, le=65535)
     role: Literal["all", "api", "worker"] = "all"
 
+    allow_no_auth: bool = False
+    allowed_hosts: str = ""
+    """Separated by commas."""
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     max_active_runs: int = Field(1000, ge=1)
@@ -35,6 +39,7 @@ class Settings(BaseSettings):
 
     stream_heartbeat: Duration = 10
     event_retention: Duration = 86400
+    sweep_interval: Duration = 60
 
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
     max_waiting_runs: int = Field(1000, ge=1)

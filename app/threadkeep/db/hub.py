@@ -1,0 +1,107 @@
+"""One LISTEN connection per process, shared by everything that waits for news."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Self
+
+import psycopg
+import structlog
+from psycopg import sql
+
+from threadkeep.db.pool import Database, connect_options
+from threadkeep.errors import StartupError
+
+log = structlog.get_logger(__name__)
+
+CHANNEL = "threadkeep"
+_TOPICS_PER_PAYLOAD = 150  # A payload holds 8,000 bytes.
+_PING_SECONDS = 15
+
+
+class Hub:
+    """Carries topics, written `kind:key`, to the other processes.
+
+    A notification is only a hint to look at the tables. Those sent while the connection is down are lost,
+    so listeners also get a call each time that it is made.
+    """
+
+    def __init__(self, db: Database, url: str) -> None:
+        self._db = db
+        self._url = url
+        self._origin = secrets.token_hex(8)
+        self._by_kind: defaultdict[str, list[Callable[[str], None]]] = defaultdict(list)
+        self._by_channel: dict[str, Callable[[], None]] = {}
+        self._on_connect: list[Callable[[], None]] = []
+        self._connected = asyncio.Event()
+
+    def on_topic(self, kind: str, callback: Callable[[str], None]) -> None:
+        self._by_kind[kind].append(callback)
+
+    def on_channel(self, channel: str, callback: Callable[[], None]) -> None:
+        """Listen to a channel that isn't ours. Call this before entering the hub."""
+        self._by_channel[channel] = callback
+
+    def on_connect(self, callback: Callable[[], None]) -> None:
+        self._on_connect.append(callback)
+
+    def payloads(self, topics: Iterable[str]) -> list[str]:
+        """What to pass to `pg_notify(CHANNEL, …)`. The sending process doesn't hear its own topics."""
+        topics = list(topics)
+        starts = range(0, len(topics), _TOPICS_PER_PAYLOAD)
+        return [" ".join([self._origin, *topics[start : start + _TOPICS_PER_PAYLOAD]]) for start in starts]
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._listen_for_ever())
+        heard = asyncio.Event()
+        self.on_topic("probe", lambda key: heard.set() if key == self._origin else None)
+        try:
+            async with asyncio.timeout(10):
+                await self._connected.wait()
+                await self._db.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"- probe:{self._origin}"])
+                await heard.wait()
+        except TimeoutError:
+            await self.__aexit__()
+            raise StartupError(
+                "PostgreSQL's notifications don't arrive, as happens behind PgBouncer in transaction mode. "
+                "Set THREADKEEP_DIRECT_DATABASE_URL to a URL that reaches the same database directly."
+            ) from None
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._task.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._task
+
+    async def _listen_for_ever(self) -> None:
+        while True:
+            try:
+                await self._listen()
+            except psycopg.Error as error:
+                if self._connected.is_set():
+                    log.warning("lost the database; reconnecting", error=str(error).splitlines()[0])
+            self._connected.clear()
+            await asyncio.sleep(0.25)
+
+    async def _listen(self) -> None:
+        async with await psycopg.AsyncConnection.connect(**connect_options(self._url)) as conn:
+            for channel in (CHANNEL, *self._by_channel):
+                await conn.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
+            self._connected.set()
+            for callback in self._on_connect:
+                callback()
+            while True:
+                async for notice in conn.notifies(timeout=_PING_SECONDS):
+                    self._deliver(notice)
+                await conn.execute("SELECT 1", prepare=False)
+
+    def _deliver(self, notice: psycopg.Notify) -> None:
+        if notice.channel != CHANNEL:
+            self._by_channel[notice.channel]()
+        elif not notice.payload.startswith(self._origin):
+            for topic in notice.payload.split()[1:]:
+                kind, _, key = topic.partition(":")
+                for callback in self._by_kind.get(kind, ()):
+                    callback(key)

@@ -1,0 +1,70 @@
+"""Bring a database's schema up to this release."""
+
+from pathlib import Path
+
+import psycopg
+
+from threadkeep.db.pool import connect_options
+from threadkeep.errors import StartupError
+
+_VERSION_TABLE = "threadkeep_schema"
+_LOCK = int.from_bytes(b"thrdkeep")
+
+
+def migrations_folder() -> Path:
+    package = Path(__file__).parents[1]
+    in_wheel = package / "_migrations"
+    return in_wheel if in_wheel.is_dir() else package.parents[1] / "migrations"
+
+
+def known_revisions() -> list[str]:
+    """Oldest first. Read from the files' names, so that a current database costs no import of Alembic."""
+    return sorted(path.name.partition("_")[0] for path in migrations_folder().glob("versions/[0-9]*.py"))
+
+
+def current_revision(conn: psycopg.Connection) -> str | None:
+    if conn.execute("SELECT to_regclass(%s)", [_VERSION_TABLE]).fetchone() == (None,):
+        return None
+    row = conn.execute(f"SELECT version_num FROM {_VERSION_TABLE}").fetchone()
+    return row[0] if row else None
+
+
+def migrate(url: str) -> None:
+    """Apply what is missing, all or nothing. Replicas that start together take turns."""
+    known = known_revisions()
+    with psycopg.connect(**connect_options(url)) as conn:
+        current = current_revision(conn)
+        encoding = conn.info.parameter_status("server_encoding")
+    if encoding != "UTF8":
+        raise StartupError(f"The database's encoding is {encoding}. Create one with ENCODING 'UTF8'.")
+    if current is not None and current not in known:
+        raise StartupError(
+            f"The database has schema {current}, from a newer Threadkeep; this one knows schemas up to "
+            f"{known[-1]}. Upgrade Threadkeep, or restore a backup from before the upgrade."
+        )
+    if current != known[-1]:
+        _upgrade(url)
+
+
+def _upgrade(url: str) -> None:
+    import sqlalchemy
+    from alembic import command
+    from alembic.config import Config
+
+    options = {**connect_options(url), "autocommit": False}
+    engine = sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), poolclass=sqlalchemy.NullPool
+    )
+    config = Config()
+    config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
+            config.attributes.update(connection=connection, version_table=_VERSION_TABLE)
+            command.upgrade(config, "head")
+    except (psycopg.Error, sqlalchemy.exc.DBAPIError) as error:
+        cause = str(getattr(error, "orig", error)).splitlines()[0]
+        raise StartupError(
+            f"Can't create Threadkeep's tables, so nothing was changed: {cause}. "
+            "Threadkeep needs a database of its own, in which its role may create tables."
+        ) from None
