@@ -1,0 +1,67 @@
+"""Values with their message lists taken out, so that a long transcript isn't stored again at every step.
+
+A packed value is `{"rest": …, "spans": {key: spans}}`. The key "" stands for a value that is itself a list
+of messages; otherwise `rest` is the mapping, with null at those keys. The same shape serves in checkpoints,
+as msgpack, and in events, runs and threads, as JSON.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypedDict
+from uuid import UUID
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from threadkeep.checkpoints.messages import MessageTable, Spans, is_message_list
+from threadkeep.db.pool import Connect
+
+
+class Packed(TypedDict):
+    rest: Any
+    spans: dict[str, Spans]
+
+
+def pack(value: Any, store: Callable[[str, list[BaseMessage]], Spans]) -> Packed:
+    if is_message_list(value):
+        return {"rest": None, "spans": {"": store("", value)}}
+    if type(value) is not dict:
+        return {"rest": value, "spans": {}}
+    spans = {
+        key: store(key, item)
+        for key, item in value.items()
+        if key and type(key) is str and is_message_list(item)
+    }
+    return {"rest": {**value, **dict.fromkeys(spans)}, "spans": spans}
+
+
+def unpack(packed: Packed, load: Callable[[Spans], Any]) -> Any:
+    lists = {key: load(spans) for key, spans in packed["spans"].items()}
+    if not lists:
+        return packed["rest"]
+    return lists[""] if "" in lists else {**packed["rest"], **lists}
+
+
+def with_interrupts(state: Packed, interrupts: list[dict[str, Any]]) -> Packed:
+    """The state as clients get it from a paused run. One that isn't a mapping gives way to the interrupts."""
+    if not isinstance(state["rest"], dict):
+        return {"rest": {"__interrupt__": interrupts}, "spans": {}}
+    return {**state, "rest": {**state["rest"], "__interrupt__": interrupts}}
+
+
+def all_spans(packed: Packed) -> Spans:
+    return [span for spans in packed["spans"].values() for span in spans]
+
+
+class StateReader:
+    """Unpacks a thread's states for replies, reading each message once."""
+
+    def __init__(self, connect: Connect, thread_id: UUID) -> None:
+        self._connect = connect
+        self._table = MessageTable(str(thread_id))
+
+    async def unpack(self, packed: Packed) -> Any:
+        """Ready for `wire.dumps`. Raises MessagesMissing."""
+        if missing := self._table.lacks(all_spans(packed)):
+            async with self._connect() as conn:
+                await self._table.fetch(conn, missing, JsonPlusSerializer(allowed_msgpack_modules=None))
+        return unpack(packed, self._table.as_json)

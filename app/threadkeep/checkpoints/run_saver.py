@@ -1,0 +1,132 @@
+"""The saver that a run uses: fewer commits, and nothing stored that a repeat of the run could trip over."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import NULL_TASK_ID
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+)
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
+from langgraph.types import Interrupt
+
+from threadkeep.checkpoints.saver import Saver
+from threadkeep.db.pool import Connect, until_available
+from threadkeep.db.rows import Rows, Sink
+
+
+@dataclass(frozen=True)
+class _Held:
+    checkpoint_id: str
+    task_path: str
+    rows: Rows
+    interrupts: Sequence[Interrupt]
+
+
+class RunSaver(Saver):
+    """Holds back a Command's own writes, and those of tasks that paused or failed, until the graph moves
+    past them or the run's outcome is stored.
+
+    A repeat of the run sends the same Command again. Had they been stored, LangGraph would apply its update
+    twice, and give its answer to the node's next question.
+    """
+
+    def __init__(
+        self,
+        connect: Connect,
+        serde: JsonPlusSerializer,
+        sink: Sink,
+        thread_id: UUID,
+        run_id: UUID,
+        last_number: int,
+    ) -> None:
+        super().__init__(connect, serde, sink)
+        self._run_id = run_id
+        self._held: dict[tuple[str, str], _Held] = {}
+        self._has_written = False
+        self.messages(thread_id).last_number = last_number
+        self.checkpoint_id: str | None = None
+        """Of the root graph: the last one that this run read or wrote."""
+
+    async def _settle(self) -> None:
+        if self._has_written:
+            await super()._settle()
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = await until_available(partial(super().aget_tuple, config))
+        if saved and self.checkpoint_id is None and not saved.config["configurable"]["checkpoint_ns"]:
+            self.checkpoint_id = saved.checkpoint["id"]
+        return saved
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await until_available(
+            partial(super().aget_delta_channel_history, config=config, channels=channels)
+        )
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        namespace = config["configurable"].get("checkpoint_ns", "")
+        stored_at = self._add_checkpoint(config, checkpoint, metadata, new_versions)
+        self._has_written = True
+        for key, held in list(self._held.items()):
+            if key[0] == namespace and held.checkpoint_id < checkpoint["id"]:
+                self.sink.rows.extend(self._held.pop(key).rows)
+        if not namespace:
+            self.checkpoint_id = checkpoint["id"]
+        if metadata.get("source") == "input":
+            # The run's own row already keeps the input safe.
+            self.sink.commit_soon()
+        else:
+            await self.sink.commit()
+        return stored_at
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        rows = self._write_rows(config, writes, task_id, task_path)
+        self._has_written = True
+        key = config["configurable"].get("checkpoint_ns", ""), task_id
+        self._held.pop(key, None)
+        if task_id == NULL_TASK_ID or any(channel in (INTERRUPT, ERROR) for channel, _ in writes):
+            raised = [value for channel, value in writes if channel == INTERRUPT]
+            interrupts = [
+                one for value in raised for one in (value if isinstance(value, Sequence) else [value])
+            ]
+            self._held[key] = _Held(config["configurable"]["checkpoint_id"], task_path, rows, interrupts)
+        else:
+            self.sink.rows.extend(rows)
+        # LangGraph doesn't wait for a task's writes either. The step's checkpoint takes them along.
+        self.sink.commit_soon()
+
+    def held_rows(self) -> Rows:
+        """For the transaction that stores the run's outcome."""
+        rows = Rows()
+        for held in self._held.values():
+            rows.extend(held.rows)
+        return rows
+
+    def interrupts(self) -> list[tuple[str, Interrupt]]:
+        """What the root graph's tasks are asking, in the tasks' order, each with its task's id."""
+        asked = {
+            interrupt.id: (task_id, interrupt)
+            for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[1].task_path)
+            for interrupt in held.interrupts
+            if not namespace
+        }
+        return list(asked.values())

@@ -1,0 +1,1 @@
+"""The durable log of what runs stream, and how its readers hear of more."""

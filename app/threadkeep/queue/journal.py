@@ -1,0 +1,145 @@
+"""Group commit: what all of a process's runs have to store goes out in one fenced statement."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+from threadkeep.db.hub import CHANNEL, Hub
+from threadkeep.db.pool import Database, until_available
+from threadkeep.db.rows import Rows, compose
+from threadkeep.errors import Superseded
+from threadkeep.queue.jobs import HELD_JOBS, id_array
+
+# How long rows that nobody waits for, such as tokens, gather before they cost a commit.
+_LINGER_SECONDS = 0.025
+
+Sealer = Callable[[Rows], Callable[[], None] | None]
+"""Adds last-moment rows to a batch, and returns what to do once they are stored."""
+
+
+class Writer:
+    """One job's way into the journal. After one failure it stores nothing more, so there are no holes."""
+
+    def __init__(self, journal: "Journal", job_id: int, topic: str, on_failure: Callable[[], None]) -> None:
+        self._journal = journal
+        self._on_failure = on_failure
+        self._next: asyncio.Event | None = None
+        self._last: asyncio.Event | None = None
+        self.job_id = job_id
+        self.topic = topic
+        self.rows = Rows()
+        self.seal: Sealer = lambda rows: None
+        self.failure: Exception | None = None
+
+    def commit_soon(self, *, urgent: bool = False) -> None:
+        if self._next is None:
+            self._next = self._last = asyncio.Event()
+        elif not urgent:
+            return
+        self._journal.schedule(self, urgent)
+
+    async def commit(self) -> None:
+        """Return once all that was added is durable. Waits out an outage. Raises Superseded."""
+        if self.rows or self._next is not None:
+            self.commit_soon(urgent=True)
+        if self._last is not None:
+            await self._last.wait()
+        if self.failure is not None:
+            raise self.failure
+
+    def take(self) -> "_Part":
+        rows, self.rows = self.rows, Rows()
+        done, self._next = self._next, None
+        assert done is not None
+        return _Part(self, rows, self.seal(rows), done)
+
+    def fail(self, error: Exception) -> None:
+        if self.failure is None:
+            self.failure = error
+            self._on_failure()
+
+
+@dataclass(slots=True)
+class _Part:
+    writer: Writer
+    rows: Rows
+    announce: Callable[[], None] | None
+    done: asyncio.Event
+
+
+class Journal:
+    def __init__(self, db: Database, hub: Hub) -> None:
+        self._db = db
+        self._hub = hub
+        self._due: dict[Writer, None] = {}
+        self._wake = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def __aenter__(self) -> Self:
+        self._task = asyncio.create_task(self._commit_for_ever())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._task.cancel()
+        with suppress(asyncio.CancelledError):
+            await self._task
+
+    def schedule(self, writer: Writer, urgent: bool) -> None:
+        self._due[writer] = None
+        if urgent:
+            self._wake.set()
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
+
+    async def _commit_for_ever(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            if self._timer is not None:
+                self._timer.cancel()
+                self._timer = None
+            due, self._due = self._due, {}
+            parts = [writer.take() for writer in due]
+            await self._commit([part for part in parts if part.rows and part.writer.failure is None])
+            for part in parts:
+                part.done.set()
+
+    async def _commit(self, parts: list[_Part]) -> None:
+        if not parts:
+            return
+        try:
+            held = await until_available(lambda: self._insert(parts))
+        except Exception as error:
+            if len(parts) == 1:
+                parts[0].writer.fail(error)
+                return
+            # One run's bad row must not fail the others.
+            for part in parts:
+                await self._commit([part])
+            return
+        for part in parts:
+            if part.writer.job_id not in held:
+                part.writer.fail(Superseded(f"job {part.writer.job_id} is no longer this worker's"))
+            elif part.announce is not None:
+                part.announce()
+
+    async def _insert(self, parts: list[_Part]) -> set[int]:
+        inserts, params = compose(
+            [(part.writer.job_id, part.rows) for part in parts], "tag = ANY(ARRAY(SELECT id FROM held))"
+        )
+        params["jobs"] = id_array([part.writer.job_id for part in parts])
+        params["news"] = "\n".join(self._hub.payloads(part.writer.topic for part in parts if part.announce))
+        rows = await self._db.fetch_all(
+            f"""
+            WITH held AS MATERIALIZED ({HELD_JOBS}), {inserts}
+            SELECT id, (
+                SELECT count(pg_notify('{CHANNEL}', payload))
+                FROM unnest(string_to_array(%(news)s, E'\\n')) AS payload
+            )
+            FROM held
+            """,
+            params,
+        )
+        return {row["id"] for row in rows}
