@@ -1,0 +1,1 @@
+"""Answers to interrupts: checked, claimed once, recorded, and expired."""

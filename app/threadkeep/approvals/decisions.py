@@ -1,0 +1,125 @@
+"""Which interrupts an answer is for, and whether it is a valid one. Nothing here stores anything."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jsonschema
+import referencing
+from referencing.exceptions import Unresolvable
+
+from threadkeep.errors import Conflict, Invalid
+from threadkeep.threads.interrupts import TOOL_APPROVAL, Approval
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_MAX_REASON = 400
+
+_BATCH_DECISIONS: dict[str, dict[str, Any]] = {
+    "approve": {},
+    "reject": {"properties": {"message": {"type": ["string", "null"]}}},
+    "respond": {"required": ["message"], "properties": {"message": {"type": "string"}}},
+    "edit": {
+        "required": ["edited_action"],
+        "properties": {
+            "edited_action": {
+                "type": "object",
+                "required": ["name", "args"],
+                "properties": {"name": {"type": "string"}, "args": {"type": "object"}},
+            }
+        },
+    },
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    resume: Any
+    interrupt_id: str | None = None
+
+    def by_id(self) -> dict[str, Any] | None:
+        """None for a bare answer, which doesn't say what it is for."""
+        if self.interrupt_id is not None:
+            return {self.interrupt_id: self.resume}
+        if isinstance(self.resume, dict) and self.resume and all(map(_INTERRUPT_ID.fullmatch, self.resume)):
+            return self.resume
+        return None
+
+
+def match_bare(resume: Any, pending: Sequence[Approval]) -> dict[str, Any]:
+    if len(pending) == 1:
+        return {pending[0].interrupt_id: resume}
+    decisions = _decisions_in(resume)
+    if decisions and len(decisions) == len(pending) and all(one.kind == TOOL_APPROVAL for one in pending):
+        return {one.interrupt_id: decision for one, decision in zip(pending, decisions, strict=True)}
+    raise Conflict(
+        f"{len(pending)} interrupts are pending. Name one as `interrupt_id`, or send `resume` as an object "
+        "that maps interrupt ids to answers.",
+        pending=[one.interrupt_id for one in pending],
+    )
+
+
+def checked(approval: Approval, value: Any) -> Any:
+    """The value in the form that the graph expects. Raises Invalid."""
+    decisions = _decisions_in(value)
+    if approval.kind == TOOL_APPROVAL and decisions is not None:
+        if len(decisions) != 1:
+            raise Invalid(f"Interrupt {approval.interrupt_id} takes one decision, not {len(decisions)}.")
+        value = decisions[0]
+    if approval.is_batch:
+        _check_batch(approval, decisions)
+    if approval.response_schema is not None:
+        _check(approval, value, approval.response_schema)
+    return value
+
+
+def _decisions_in(value: Any) -> list[Any] | None:
+    decisions = value.get("decisions") if isinstance(value, dict) else None
+    return decisions if isinstance(decisions, list) else None
+
+
+def _check_batch(approval: Approval, decisions: list[Any] | None) -> None:
+    reviews = approval.value["review_configs"]
+    if decisions is None or len(decisions) != len(approval.value["action_requests"]):
+        raise Invalid(f'Answer with {{"decisions": […]}}, one for each of the {len(reviews)} actions.')
+    for decision, review in zip(decisions, reviews, strict=False):
+        kind = {"type": {"enum": review["allowed_decisions"]}}
+        _check(approval, decision, {"type": "object", "required": ["type"], "properties": kind})
+        _check(approval, decision, _BATCH_DECISIONS.get(decision["type"], {}))
+
+
+def _check(approval: Approval, value: Any, schema: dict[str, Any]) -> None:
+    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+        # An empty registry: a $ref in a graph's schema must not make us fetch anything.
+        errors = list(kind(schema, registry=referencing.Registry()).iter_errors(value))
+    except (jsonschema.SchemaError, Unresolvable):
+        return  # Refusing would leave the thread with no possible answer.
+    if errors:
+        reason = _explain(errors[0])
+        raise Invalid(
+            f"That is not a valid answer to interrupt {approval.interrupt_id}, which is still pending: "
+            f"{reason[:_MAX_REASON]}",
+            response_schema=approval.response_schema,
+        )
+
+
+def _explain(error: jsonschema.ValidationError) -> str:
+    """Of a choice between decisions, blame the branch that the answer's `type` picked."""
+    mistyped = {
+        cause.relative_schema_path[0]: cause.validator_value
+        for cause in error.context
+        if list(cause.relative_path) == ["type"] and cause.validator in ("const", "enum")
+    }
+    picked = [cause for cause in error.context if cause.relative_schema_path[0] not in mistyped]
+    if mistyped and not picked:
+        types = [
+            one
+            for allowed in mistyped.values()
+            for one in (allowed if isinstance(allowed, list) else [allowed])
+        ]
+        return f"`type` must be one of {', '.join(map(str, types))}."
+    error = jsonschema.exceptions.best_match(picked or [error])
+    place = ".".join(map(str, error.absolute_path))
+    return f"{place}: {error.message}" if place else error.message

@@ -1,0 +1,1 @@
+"""Assistants: a hosted graph, with settings, under an id."""

@@ -1,0 +1,115 @@
+"""A caller, and the part of the data that one request of theirs may reach."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+ADMIN = "admin"
+APPROVER = "approver"
+
+
+class User:
+    """What graphs and `langgraph_sdk.Auth` handlers know as the user: fields by attribute or by key."""
+
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        defaults = {"display_name": fields["identity"], "is_authenticated": True, "permissions": []}
+        self._fields = {**defaults, **fields}
+
+    @property
+    def identity(self) -> str:
+        return str(self._fields["identity"])
+
+    @property
+    def display_name(self) -> str:
+        return str(self._fields["display_name"])
+
+    @property
+    def is_authenticated(self) -> bool:
+        return bool(self._fields["is_authenticated"])
+
+    @property
+    def permissions(self) -> Sequence[str]:
+        return list(self._fields["permissions"])
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._fields:
+            raise AttributeError(name)
+        return self._fields[name]
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __repr__(self) -> str:
+        return f"User({self.identity!r})"
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._fields.get(name, default)
+
+    def dict(self) -> Mapping[str, Any]:
+        return {**self._fields}
+
+
+@dataclass(frozen=True)
+class Caller:
+    user: User | None = None
+    """None when the server has no auth: then everyone may do everything."""
+    roles: frozenset[str] = frozenset()
+
+    @property
+    def name(self) -> str | None:
+        return self.user.identity if self.user else None
+
+    @property
+    def is_admin(self) -> bool:
+        return self.user is None or ADMIN in self.roles
+
+    @property
+    def decider(self) -> dict[str, Any]:
+        """Parameters for MAY_DECIDE."""
+        return {"decider_roles": sorted(self.roles), "approver": APPROVER in self.roles}
+
+
+# Of a row of `approvals`: whether the caller is one of those it waits for, on anybody's thread.
+MAY_DECIDE = """
+    CASE WHEN required_role IS NULL THEN %(approver)s ELSE required_role = ANY(%(decider_roles)s::text[]) END
+"""
+
+
+@dataclass(frozen=True)
+class Grant:
+    """Rows that have this owner, if one is given, and whose metadata contains this."""
+
+    owner: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def allows(self, owner: str | None, metadata: Mapping[str, Any]) -> bool:
+        return self.owner in (None, owner) and _contains(metadata, self.metadata)
+
+    def sql(self, params: dict[str, Any], table: str) -> str:
+        """A condition on the table's `owner` and `metadata`. Adds its parameters to `params`."""
+        params.update(grant_owner=self.owner, grant_metadata=Jsonb(self.metadata))
+        conditions = ["true"]
+        if self.owner is not None:
+            conditions.append(f"{table}.owner = %(grant_owner)s")
+        if self.metadata:
+            conditions.append(f"{table}.metadata @> %(grant_metadata)s")
+        return " AND ".join(conditions)
+
+
+def _contains(whole: Any, part: Any) -> bool:
+    """As jsonb's @>."""
+    if isinstance(part, Mapping):
+        return isinstance(whole, Mapping) and all(
+            k in whole and _contains(whole[k], v) for k, v in part.items()
+        )
+    if isinstance(part, list):
+        return isinstance(whole, list) and all(any(_contains(have, want) for have in whole) for want in part)
+    return bool(whole == part) and isinstance(whole, bool) == isinstance(part, bool)

@@ -1,0 +1,1 @@
+"""Runs, and the only code that changes the status of a run or a thread."""

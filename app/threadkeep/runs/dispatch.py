@@ -1,0 +1,171 @@
+"""From a waiting run to an attempt. A thread's next run gets a job; the rest live only in `runs`."""
+
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from threadkeep.checkpoints.messages import last_number_sql
+from threadkeep.db.pool import Database, fetch_one
+from threadkeep.events.log import last_id_sql
+from threadkeep.queue import jobs
+from threadkeep.queue.jobs import Job, Queue
+from threadkeep.runs.locking import Locked
+from threadkeep.runs.records import COLUMNS, Run
+from threadkeep.runs.values import Attempt, LocalWorker, NewRun
+
+TASK = "run"
+
+_INSERT = f"""
+    INSERT INTO runs (
+        run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers, multitask_strategy,
+        created_by, acting_for, idempotency_key, request_digest, not_before,
+        status, attempt, job_id, events_after, messages_after
+    ) VALUES (
+        %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s, %(kwargs)s,
+        %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s, %(key)s, %(digest)s,
+        clock_timestamp() + %(delay)s::float8 * interval '1 second',
+        %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint, {last_number_sql("%(thread_id)s")}
+    )
+    RETURNING {COLUMNS.replace("runs.kwargs, ", "")}
+"""
+
+
+def run_of(job: Job) -> tuple[UUID, UUID]:
+    """The ids of a job's thread and run."""
+    return UUID(job.args["thread_id"]), UUID(job.args["run_id"])
+
+
+class Dispatcher:
+    def __init__(self, db: Database, queue: Queue) -> None:
+        self._db = db
+        self._queue = queue
+        self.local: LocalWorker | None = None
+
+    async def add(self, locked: Locked, new: NewRun) -> Run:
+        """Store the run, and dispatch it if nothing is ahead of it."""
+        thread = locked.thread
+        first = thread.status != "busy" and not new.after_seconds
+        params = {
+            **vars(new),
+            "thread_id": thread.thread_id,
+            "metadata": Jsonb(new.metadata),
+            "kwargs": Json(new.kwargs),
+            "answers": None if new.answers is None else Json(new.answers),
+            "acting_for": None if new.acting_for is None else Json(new.acting_for),
+            "key": new.idempotency and new.idempotency.key,
+            "digest": new.idempotency and new.idempotency.request_digest,
+            "delay": new.after_seconds or None,
+            **(await self._job_for(locked, new.run_id) if first else _WAITING),
+        }
+        row = await fetch_one(locked.conn, _INSERT, params)
+        assert row is not None
+        run = Run(**row, kwargs=new.kwargs)
+        if first:
+            self._activate(locked, run)
+        else:
+            thread.waiting_runs += 1
+            await self.next(locked)
+        return run
+
+    async def next(self, locked: Locked) -> None:
+        """Dispatch the thread's oldest run that is due, if none is active."""
+        if locked.thread.active_run or not locked.thread.waiting_runs:
+            return
+        head = await fetch_one(
+            locked.conn,
+            """
+            SELECT run_id FROM runs
+            WHERE thread_id = %s AND status = 'pending' AND job_id IS NULL
+              AND (not_before IS NULL OR not_before <= clock_timestamp())
+            ORDER BY position LIMIT 1
+            """,
+            [locked.thread.thread_id],
+        )
+        if head is None:
+            return
+        row = await fetch_one(
+            locked.conn,
+            f"""
+            UPDATE runs SET status = %(status)s, attempt = %(attempt)s, job_id = %(job_id)s, not_before = NULL,
+                events_after = %(events_after)s, messages_after = {last_number_sql("runs.thread_id")},
+                updated_at = clock_timestamp()
+            WHERE run_id = %(run_id)s RETURNING {COLUMNS}
+            """,
+            {**head, **await self._job_for(locked, head["run_id"])},
+        )
+        assert row is not None
+        run = Run(**row)
+        locked.thread.waiting_runs -= 1
+        if run.answers is None:
+            await locked.supersede_approvals(run.created_by)
+        self._activate(locked, run)
+
+    async def again(self, locked: Locked, run: Run, *, crashed: bool) -> None:
+        """Give the active run a new job. The caller has removed the old one."""
+        job_id = await self._queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id))
+        await locked.conn.execute(
+            "UPDATE runs SET job_id = %s, crashes = crashes + %s WHERE run_id = %s",
+            [job_id, int(crashed), run.run_id],
+        )
+
+    async def begin(self, job: Job) -> Attempt | None:
+        """Start on a job from the queue. None if the run has been cancelled or taken over since."""
+        row = await self._db.fetch_one(
+            f"""
+            UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = clock_timestamp()
+            FROM threads WHERE threads.thread_id = runs.thread_id AND run_id = %s AND job_id = %s
+            RETURNING {COLUMNS}, threads.checkpoint_id, threads.cut_short,
+                greatest(events_after, {last_id_sql("runs.thread_id")}) AS event,
+                {last_number_sql("runs.thread_id")} AS message
+            """,
+            [run_of(job)[1], job.id],
+        )
+        if row is None:
+            return None
+        extra = [row.pop(name) for name in ("event", "message", "checkpoint_id", "cut_short")]
+        return Attempt(Run(**row), job.id, *extra)
+
+    async def threads_with_due_runs(self) -> list[UUID]:
+        rows = await self._db.fetch_all(
+            """
+            SELECT DISTINCT thread_id FROM runs JOIN threads USING (thread_id)
+            WHERE not_before <= now() AND active_run IS NULL LIMIT 500
+            """
+        )
+        return [row["thread_id"] for row in rows]
+
+    async def _job_for(self, locked: Locked, run_id: UUID) -> dict[str, Any]:
+        args = job_args(locked.thread.thread_id, run_id)
+        worker_id = self.local.free_worker_id if self.local else None
+        if worker_id is None:
+            job = {
+                "status": "pending",
+                "attempt": 0,
+                "job_id": await self._queue.add(locked.conn, TASK, args),
+            }
+        else:
+            job = {
+                "status": "running",
+                "attempt": 1,
+                "job_id": await jobs.add_taken(locked.conn, TASK, args, worker_id),
+            }
+        return {**job, "events_after": locked.thread.last_event}
+
+    def _activate(self, locked: Locked, run: Run) -> None:
+        thread = locked.thread
+        thread.active_run = run.run_id
+        if run.status == "running":
+            assert self.local is not None and run.job_id is not None and run.messages_after is not None
+            attempt = Attempt(
+                run, run.job_id, thread.last_event, run.messages_after, thread.checkpoint_id, thread.cut_short
+            )
+            locked.after_commit.append(partial(self.local.start, attempt))
+
+
+_WAITING = {"status": "pending", "attempt": 0, "job_id": None, "events_after": None}
+
+
+def job_args(thread_id: UUID, run_id: UUID) -> dict[str, str]:
+    return {"thread_id": str(thread_id), "run_id": str(run_id)}

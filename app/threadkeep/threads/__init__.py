@@ -1,0 +1,1 @@
+"""Threads and what they are waiting for: records and their SQL."""

@@ -1,0 +1,1 @@
+"""Signed notices to the destinations that the project file allows."""
