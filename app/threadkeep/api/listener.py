@@ -1,0 +1,111 @@
+"""The listening socket, uvicorn on it, and the signals that stop it."""
+
+import asyncio
+import json
+import shlex
+import signal
+import socket
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from threadkeep.api.edge import is_loopback
+from threadkeep.api.sse import keep_streams_through_signals
+from threadkeep.errors import StartupError
+from threadkeep.settings.env import Settings
+from threadkeep.settings.project import Project
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def bind(settings: Settings, *, has_auth: bool) -> socket.socket:
+    """Take the port before anything slow is started. Nothing is accepted until the server is ready."""
+    host, port = settings.host, settings.port
+    if not (has_auth or settings.allow_no_auth or is_loopback(host)):
+        raise StartupError(
+            f"Refusing to listen on {host} without auth: anyone who can reach it could run your agents. "
+            "Add an `auth` section to the project file, or set THREADKEEP_ALLOW_NO_AUTH=true."
+        )
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        bound.bind((host, port))
+    except OSError as error:
+        bound.close()
+        raise StartupError(
+            f"Can't listen on {host}:{port}: {error.strerror}. Try another --port or --host."
+        ) from None
+    return bound
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Leave them to us: runs must drain while their streams are still served."""
+        yield
+
+
+class Listener:
+    def __init__(self, bound: socket.socket, project: Project, notes: Sequence[str]) -> None:
+        self._socket = bound
+        self._project = project
+        self._notes = notes
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[asyncio.Event]:
+        """The first signal sets the event. A second one ends the process as it would any other."""
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def caught() -> None:
+            stop.set()
+            for number in _SIGNALS:
+                loop.remove_signal_handler(number)
+                signal.signal(number, signal.SIG_DFL)
+
+        for number in _SIGNALS:
+            loop.add_signal_handler(number, caught)
+        yield stop
+
+    @asynccontextmanager
+    async def serving(self, app: ASGIApp, names: Iterable[str]) -> AsyncIterator[None]:
+        keep_streams_through_signals()
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            backlog=4096,
+            # Longer than proxies and clients keep theirs, so that we never close one that is being reused.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+        server = _Server(config)
+        try:
+            self._socket.listen(config.backlog)
+        except OSError as error:
+            raise StartupError(f"Can't listen: {error.strerror}. Try another --port.") from None
+        self._print_banner(list(names))
+        task = asyncio.create_task(server.serve([self._socket]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await task
+
+    def _print_banner(self, names: list[str]) -> None:
+        host, port = self._socket.getsockname()[:2]
+        host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        url = f"http://{host}:{port}"
+        lines = [
+            f"Threadkeep is serving on {url} (API docs: {url}/docs)",
+            f"Hosting: {', '.join(names)}",
+            *self._notes,
+        ]
+        if names:
+            body = {"assistant_id": names[0], "input": {"messages": "Hello"}, "stream_mode": "updates"}
+            key = ' -H "x-api-key: $KEY"' if self._project.auth else ""
+            lines.append(f"Try: curl -N {url}/runs/stream{key} -d {shlex.quote(json.dumps(body))}")
+        print("\n".join(lines), flush=True)

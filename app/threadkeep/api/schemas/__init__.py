@@ -1,0 +1,1 @@
+"""Requests and replies, as the docs at /docs show them."""

@@ -1,0 +1,173 @@
+"""A thread's state and its history, as its graph sees them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+from uuid import UUID
+
+import psycopg
+from fastapi import Query, Response
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import PregelTask, StateSnapshot
+from langgraph_sdk.runtime import AccessContext
+
+from threadkeep import wire
+from threadkeep.api.bodies import new_router, reply
+from threadkeep.api.schemas import threads as schemas
+from threadkeep.api.schemas.common import MAX_PAGE, Checkpoint, Json
+from threadkeep.api.services import Authenticated, Call
+from threadkeep.checkpoints.saver import Saver
+from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.graphs.hosted import Graph
+from threadkeep.threads.records import Thread
+
+router = new_router("State")
+
+_NO_STATE = StateSnapshot({}, (), {}, {}, None, None, (), ())
+
+
+@router.get("/threads/{thread_id}/state", response_model=schemas.ThreadState)
+async def get_state(thread_id: UUID, call: Authenticated, subgraphs: bool = False) -> Response:
+    return await get_state_at(thread_id, schemas.StateAt(checkpoint=Checkpoint(), subgraphs=subgraphs), call)
+
+
+@router.get("/threads/{thread_id}/state/{checkpoint_id}", response_model=schemas.ThreadState)
+async def get_state_by_id(
+    thread_id: UUID, checkpoint_id: str, call: Authenticated, subgraphs: bool = False
+) -> Response:
+    at = schemas.StateAt(checkpoint=Checkpoint(checkpoint_id=checkpoint_id), subgraphs=subgraphs)
+    return await get_state_at(thread_id, at, call)
+
+
+@router.post("/threads/{thread_id}/state/checkpoint", response_model=schemas.ThreadState)
+async def get_state_at(thread_id: UUID, body: schemas.StateAt, call: Authenticated) -> Response:
+    thread, state = await call.readable_thread(thread_id), _NO_STATE
+    if graph_id_of(thread):
+        async with graph_of(call, thread, call.services.checkpoints.reader(), body.checkpoint) as (
+            graph,
+            config,
+        ):
+            state = await graph.aget_state(config, subgraphs=body.subgraphs)
+    if body.checkpoint.checkpoint_id and state.created_at is None:
+        raise NotFound(f"Thread {thread_id} has no checkpoint {body.checkpoint.checkpoint_id}.")
+    return reply(_shown(state))
+
+
+@router.get("/threads/{thread_id}/history", response_model=list[schemas.ThreadState])
+async def get_history(
+    thread_id: UUID,
+    call: Authenticated,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 10,
+    before: str | None = None,
+) -> Response:
+    """Newest first."""
+    return await search_history(thread_id, schemas.History(limit=limit, before=before), call)
+
+
+@router.post("/threads/{thread_id}/history", response_model=list[schemas.ThreadState])
+async def search_history(thread_id: UUID, body: schemas.History, call: Authenticated) -> Response:
+    """Newest first."""
+    thread = await call.readable_thread(thread_id)
+    if not graph_id_of(thread):
+        return reply([])
+    async with graph_of(call, thread, call.services.checkpoints.reader(), body.checkpoint) as (graph, config):
+        states = graph.aget_state_history(
+            config, filter=body.metadata, before=_before(body.before), limit=body.limit
+        )
+        return reply([_shown(state) async for state in states])
+
+
+@router.post("/threads/{thread_id}/state")
+async def update_state(thread_id: UUID, body: schemas.StateUpdate, call: Authenticated) -> Response:
+    """Adds a checkpoint, as if `as_node` had returned `values`. Pending approvals are superseded."""
+    services = call.services
+    checkpoint = body.checkpoint or Checkpoint(checkpoint_id=body.checkpoint_id)
+    grant = await call.grant("threads", "update", thread_id=thread_id, metadata={})
+    # The graph's reducers and routers run inside the transaction.
+    async with services.locks.thread(thread_id, grant, idle_seconds=60) as locked:
+        thread = locked.thread
+        if thread.active_run:
+            raise Conflict(f"Thread {thread_id} is busy. Wait for its run, or cancel it.")
+        if not graph_id_of(thread):
+            raise Conflict(
+                f"Thread {thread_id} has no graph yet. Run one, or set `graph_id` in its metadata."
+            )
+        saver = services.checkpoints.in_transaction(locked.conn)
+        async with graph_of(call, thread, saver, checkpoint, "threads.update") as (graph, config):
+            if checkpoint.checkpoint_id and await saver.aget_tuple(config) is None:
+                raise NotFound(f"Thread {thread_id} has no checkpoint {checkpoint.checkpoint_id}.")
+            try:
+                stored_at = await graph.aupdate_state(config, body.values, as_node=body.as_node)
+            except psycopg.Error:
+                raise
+            # A project's reducers may refuse a value with any exception.
+            except Exception as error:
+                raise Invalid(f"The graph refused the update: {type(error).__name__}: {error}") from None
+            state = await graph.aget_state({"configurable": saver.configure({"thread_id": str(thread_id)})})
+        await services.runs.state_was_edited(locked, saver, state, str(graph_id_of(thread)), call.caller)
+    shown = wire.checkpoint_of(stored_at)
+    return reply(
+        {"checkpoint": shown, "configurable": shown, "checkpoint_id": shown and shown["checkpoint_id"]}
+    )
+
+
+def graph_id_of(thread: Thread) -> str | None:
+    named = thread.metadata.get("graph_id")
+    return thread.graph_id or (named if isinstance(named, str) else None)
+
+
+@asynccontextmanager
+async def graph_of(
+    call: Call,
+    thread: Thread,
+    saver: Saver,
+    checkpoint: Checkpoint | None,
+    access: AccessContext = "threads.read",
+) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
+    hosted = call.services.directory.graph(str(graph_id_of(thread)))
+    place = {**(checkpoint.configurable() if checkpoint else {}), "thread_id": str(thread.thread_id)}
+    config: RunnableConfig = {"configurable": {**place, "graph_id": hosted.name}}
+    async with hosted.open(config, store=call.services.store, user=call.caller.user, access=access) as graph:
+        try:
+            yield graph, {"configurable": saver.configure({"checkpoint_ns": "", **place})}
+        except ValueError as error:
+            if not place.get("checkpoint_ns"):
+                raise
+            raise NotFound(str(error)) from None  # LangGraph's way to say that there is no such subgraph.
+
+
+def _before(before: str | Json | None) -> RunnableConfig | None:
+    if isinstance(before, dict):
+        inner = before.get("configurable")
+        before = (inner if isinstance(inner, dict) else before).get("checkpoint_id")
+    return {"configurable": {"checkpoint_id": str(before)}} if before else None
+
+
+def _shown(state: StateSnapshot) -> dict[str, Any]:
+    checkpoint, parent = wire.checkpoint_of(state.config), wire.checkpoint_of(state.parent_config)
+    return {
+        "values": state.values,
+        "next": state.next,
+        "tasks": [_task(task) for task in state.tasks],
+        "interrupts": state.interrupts,
+        "metadata": state.metadata,
+        "created_at": state.created_at,
+        "checkpoint": checkpoint,
+        "parent_checkpoint": parent,
+        "checkpoint_id": checkpoint and checkpoint.get("checkpoint_id"),
+        "parent_checkpoint_id": parent and parent.get("checkpoint_id"),
+    }
+
+
+def _task(task: PregelTask) -> dict[str, Any]:
+    inner = task.state
+    return {
+        "id": task.id,
+        "name": task.name,
+        "path": task.path,
+        "error": None if task.error is None else str(task.error),
+        "interrupts": task.interrupts,
+        "checkpoint": None if isinstance(inner, StateSnapshot) else wire.checkpoint_of(inner),
+        "state": _shown(inner) if isinstance(inner, StateSnapshot) else None,
+        "result": task.result,
+    }

@@ -1,0 +1,46 @@
+"""Background work that is done every so often, or sooner when asked."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+
+import structlog
+
+from threadkeep.db.pool import is_transient
+
+log = structlog.get_logger(__name__)
+
+
+class Chore:
+    def __init__(self, work: Callable[[], Awaitable[object]], *, every: float) -> None:
+        self._work = work
+        self._seconds = every
+        self._due = asyncio.Event()
+
+    def wake(self) -> None:
+        self._due.set()
+
+    async def repeat(self) -> None:
+        while True:
+            # Cleared first, so that a wake-up during the work isn't lost.
+            self._due.clear()
+            try:
+                await self._work()
+            # Whatever went wrong, the next round must come.
+            except Exception as error:
+                if not is_transient(error):
+                    log.exception("background work failed")
+            timer = asyncio.get_running_loop().call_later(self._seconds, self._due.set)
+            await self._due.wait()
+            timer.cancel()
+
+
+@asynccontextmanager
+async def doing(chores: Iterable[Chore]) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(chore.repeat()) for chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=2)

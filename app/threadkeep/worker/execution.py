@@ -1,0 +1,256 @@
+"""One attempt at one run."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import orjson
+import structlog
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphDrained, is_invalid_resume
+from langgraph.runtime import RunControl
+
+from threadkeep import wire
+from threadkeep.db.pool import until_available
+from threadkeep.errors import Superseded, UnstorableState
+from threadkeep.events import log as event_log
+from threadkeep.events.feed import topic
+from threadkeep.events.writer import EventWriter
+from threadkeep.graphs.hosted import Graph
+from threadkeep.queue.journal import Writer
+from threadkeep.runs.records import RunError
+from threadkeep.runs.values import Attempt, Outcome
+from threadkeep.scope import current_scope
+from threadkeep.threads.interrupts import Question
+from threadkeep.worker import start
+from threadkeep.worker.parts import Parts
+from threadkeep.worker.run_scope import AttemptScope
+from threadkeep.worker.streaming import Streamer, stored_ids
+from threadkeep.worker.usage import UsageCounter
+
+log = structlog.get_logger(__name__)
+
+Stop = Literal["cancel", "timeout", "hand over", "taken over", "write failed"]
+
+_UNWIND_SECONDS = 3
+_AGENT_NODE = "model"
+
+
+class Execution:
+    def __init__(self, parts: Parts, attempt: Attempt) -> None:
+        run = attempt.run
+        self.attempt = attempt
+        self._parts = parts
+        self._writer = Writer(
+            parts.journal, attempt.job_id, topic(run.thread_id), lambda: self.stop("write failed")
+        )
+        self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
+        self._writer.seal = self._events.seal
+        self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.last_message)
+        self._streamer = Streamer(run, self._events, self._saver, self._writer)
+        self._scope = AttemptScope(parts, attempt, self._streamer)
+        self._usage = UsageCounter()
+        self._control = RunControl()
+        self._stopped: Stop | None = "cancel" if run.cancel_action else None
+        self._woken = asyncio.Event()
+
+    def stop(self, why: Stop) -> None:
+        self._stopped = self._stopped or why
+        self._woken.set()
+
+    def stop_after_this_step(self) -> None:
+        self._control.request_drain()
+
+    async def run(self) -> bool:
+        """Returns false if the run is unfinished and must go to another worker."""
+        run = self.attempt.run
+        current_scope.set(self._scope)
+        self._events.add(
+            "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
+        )
+        try:
+            outcome = await self._outcome()
+            await self._store(outcome)
+        except Superseded:
+            log.warning("this worker no longer holds the run; dropping it")
+            self._parts.feed.poke(run.thread_id)
+            return True
+        if outcome is not None:
+            log.info("run finished", status=outcome.status, paused=outcome.paused)
+        return outcome is not None
+
+    async def _store(self, outcome: Outcome | None) -> None:
+        last_event = self._events.last_id
+        try:
+            await self._writer.commit()
+        except Superseded:
+            raise
+        except Exception as error:
+            log.error("the run's writes were refused", error=str(error))
+            refusal = UnstorableState(f"PostgreSQL refused the run's state: {str(error).splitlines()[0]}")
+            outcome, last_event = Outcome("error", _described(refusal)), self._events.last_stored_id
+        if outcome is not None:
+            final = replace(
+                outcome,
+                usage=dict(self._usage.tokens),
+                asked_live=self._scope.has_asked or self.attempt.run.attempt > 1,
+            )
+            await until_available(lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event))
+
+    async def _outcome(self) -> Outcome | None:
+        run = self.attempt.run
+        config = start.config_of(run)
+        try:
+            hosted = self._parts.directory.graph(run.graph_id)
+            user, context = start.user_of(run), run.kwargs.get("context")
+            async with hosted.open(config, store=self._parts.store, user=user, context=context) as graph:
+                config["configurable"] = self._saver.configure(config["configurable"])
+                return await self._supervise(graph, config)
+        except Superseded:
+            raise
+        # The project's code may raise anything, and may even try to exit.
+        except (Exception, SystemExit) as error:
+            log.exception("run failed")
+            return Outcome("error", _described(error))
+
+    async def _supervise(self, graph: Graph, config: RunnableConfig) -> Outcome | None:
+        settings = self._parts.settings
+        if self.attempt.run.crashes >= settings.max_attempts:
+            message = f"The run's worker died {self.attempt.run.crashes} times while executing it."
+            return await self._cut_short(
+                graph, config, Outcome("error", {"error": "WorkerDied", "message": message})
+            )
+        error = None if self._stopped else await self._stream_until_stopped(graph, config)
+        if self._stopped == "taken over" or isinstance(self._writer.failure or error, Superseded):
+            raise Superseded(f"run {self.attempt.run.run_id} was taken over")
+        if self._stopped == "write failed":
+            return Outcome("error")
+        if self._stopped == "hand over" or (self._stopped is None and isinstance(error, GraphDrained)):
+            return None
+        if self._stopped == "cancel":
+            return await self._cut_short(graph, config, Outcome("interrupted"))
+        if self._stopped == "timeout":
+            message = f"The run passed its time limit of {settings.run_timeout:g} s (THREADKEEP_RUN_TIMEOUT)."
+            return await self._cut_short(
+                graph, config, Outcome("timeout", {"error": "TimeoutError", "message": message})
+            )
+        if error is not None:
+            log.error("run failed", exc_info=error)
+            failed = Outcome("error", _described(error), answer_refused=is_invalid_resume(error))
+            return await self._cut_short(graph, config, failed)
+        return self._with_state(Outcome("success", paused=self._streamer.paused))
+
+    async def _stream_until_stopped(self, graph: Graph, config: RunnableConfig) -> BaseException | None:
+        task = asyncio.create_task(self._stream_catching(graph, config))
+        task.add_done_callback(lambda _: self._woken.set())
+        timer = asyncio.get_running_loop().call_later(self._parts.settings.run_timeout, self.stop, "timeout")
+        await self._woken.wait()
+        timer.cancel()
+        if task.done() and not task.cancelled() and task.result() is None and self._writer.failure is None:
+            self._stopped = None  # Too late to stop.
+        elif not task.done():
+            task.cancel()
+            # A node that won't stop is left behind. Once the run has ended, the fence keeps it from writing.
+            await asyncio.wait([task], timeout=_UNWIND_SECONDS)
+        if not task.done() or task.cancelled():
+            return asyncio.CancelledError("a node was cancelled")
+        return task.result()
+
+    async def _stream_catching(self, graph: Graph, config: RunnableConfig) -> BaseException | None:
+        try:
+            await self._stream(graph, config)
+        except (Exception, SystemExit) as error:
+            return error
+        return None
+
+    async def _stream(self, graph: Graph, config: RunnableConfig) -> None:
+        run, streamer = self.attempt.run, self._streamer
+        has_progressed = False
+        if run.attempt > 1:
+            state = await graph.aget_state(config)
+            await self._retract_unstored(state.values)
+            has_progressed = (state.metadata or {}).get("run_id") == str(run.run_id)
+            if has_progressed and await start.stopped_at_breakpoint(run, graph, state, config):
+                streamer.add((), "values", state.values)
+                streamer.add((), "updates", {"__interrupt__": ()})
+                return
+        given = None
+        if not has_progressed:
+            config = start.addressed(self.attempt, config)
+            given = await start.input_of(self.attempt, graph, config)
+        subgraphs = bool(run.kwargs.get("stream_subgraphs"))
+        stream: Any = graph.astream(
+            given,
+            {**config, "callbacks": [self._usage]},
+            context=start.context_of(run, graph),
+            stream_mode=streamer.graph_modes,
+            interrupt_before=run.kwargs.get("interrupt_before"),
+            interrupt_after=run.kwargs.get("interrupt_after"),
+            durability=run.kwargs.get("durability", "sync"),
+            subgraphs=subgraphs,
+            control=self._control,
+        )
+        async with aclosing(stream):
+            async for part in stream:
+                streamer.add(*part) if subgraphs else streamer.add((), *part)
+                if self._events.full:
+                    await self._writer.commit()
+
+    async def _retract_unstored(self, values: Any) -> None:
+        """Take back the messages that earlier attempts streamed and didn't get to store."""
+        run = self.attempt.run
+        streamed: dict[str, tuple[str, dict[str, Any]]] = {}
+        after = run.events_after or 0
+        while page := await until_available(partial(event_log.read, self._parts.db, run.thread_id, after)):
+            after = page[-1].id
+            for event in page:
+                if event.name.partition("|")[0] == "messages":
+                    message, metadata = orjson.loads(event.data)
+                    streamed[message["id"]] = event.name, metadata
+        for message_id in streamed.keys() - stored_ids(values):
+            self._streamer.retract(streamed[message_id][0], message_id, streamed[message_id][1])
+
+    async def _cut_short(self, graph: Graph, config: RunnableConfig, outcome: Outcome) -> Outcome:
+        """The outcome with the state that the checkpoints hold, which is all that will last of the run."""
+        state = await graph.aget_state(config)
+        cut = self._streamer.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
+        if cut and state.next == (_AGENT_NODE,) and "messages" in state.values:
+            message = AIMessage(cut[1], id=cut[0], response_metadata={"finish_reason": "cancelled"})
+            await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
+            state = await graph.aget_state(config)
+            self._streamer.add((), "values", state.values)
+        self._streamer.values = state.values
+        self._streamer.retract_drafts()
+        self._saver.checkpoint_id = state.config["configurable"].get("checkpoint_id")
+        return self._with_state(outcome)
+
+    def _with_state(self, outcome: Outcome) -> Outcome:
+        asked = self._saver.interrupts() if outcome.status == "success" else []
+        questions = [
+            Question(
+                interrupt.id, task_id, *orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema]))
+            )
+            for task_id, interrupt in asked
+        ]
+        state = self._saver.pack(
+            self.attempt.run.thread_id, {} if self._streamer.values is None else self._streamer.values
+        )
+        shown = [question.as_interrupt() for question in questions]
+        return replace(
+            outcome,
+            state=state,
+            checkpoint_id=self._saver.checkpoint_id,
+            paused=outcome.paused or bool(questions),
+            questions=questions,
+            rows=self._saver.held_rows(),
+            events=self._streamer.closing_events(state, shown) if outcome.status == "success" else [],
+        )
+
+
+def _described(error: BaseException) -> RunError:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return {"error": type(error).__name__, "message": str(error)[:4000]}

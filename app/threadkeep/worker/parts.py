@@ -1,0 +1,27 @@
+"""What an attempt needs from its process."""
+
+from dataclasses import dataclass
+
+from langgraph.store.base import BaseStore
+
+from threadkeep.assistants.directory import Directory
+from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.db.pool import Database
+from threadkeep.events.feed import Feed
+from threadkeep.queue.journal import Journal
+from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.locking import Locks
+from threadkeep.settings.env import Settings
+
+
+@dataclass(frozen=True)
+class Parts:
+    settings: Settings
+    db: Database
+    journal: Journal
+    feed: Feed
+    checkpoints: Checkpoints
+    store: BaseStore
+    directory: Directory
+    locks: Locks
+    runs: Runs

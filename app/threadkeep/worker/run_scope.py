@@ -1,0 +1,74 @@
+"""The server's side of `threadkeep.scope.RunScope`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from threadkeep.db.pool import Connection, until_available
+from threadkeep.errors import NotFound, Superseded
+from threadkeep.queue import jobs
+from threadkeep.runs.follow import RECHECK_SECONDS
+from threadkeep.runs.values import Attempt
+from threadkeep.threads import interrupts
+from threadkeep.threads.interrupts import Approval, Asker, Question
+from threadkeep.worker.parts import Parts
+from threadkeep.worker.streaming import Streamer
+
+T = TypeVar("T")
+
+
+class AttemptScope:
+    def __init__(self, parts: Parts, attempt: Attempt, streamer: Streamer) -> None:
+        self._parts = parts
+        self._attempt = attempt
+        self._streamer = streamer
+        self.thread_id = attempt.run.thread_id
+        self.run_id = attempt.run.run_id
+        self.has_asked = False
+
+    async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        async def once() -> T:
+            async with self._parts.db.transaction() as conn:
+                await jobs.hold(conn, self._attempt.job_id)
+                return await work(conn)
+
+        return await until_available(once)
+
+    async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:
+        self.has_asked = True
+        asked = Question(uuid4().hex, "", question, response_schema, live=True, seconds=seconds)
+        watch = self._parts.feed.watch(self.thread_id)
+        await until_available(lambda: self._record(asked))
+        shown = {"interrupt_id": asked.interrupt_id, "value": question, "response_schema": response_schema}
+        self._streamer.add((), "custom", {"type": "question", **shown})
+        deadline = asyncio.get_running_loop().time() + seconds
+        while True:
+            left = deadline - asyncio.get_running_loop().time()
+            await watch.wait(min(max(left, 0.05), RECHECK_SECONDS))
+            watch.take()
+            if watch.stale:
+                watch.stale = False
+                approval = await until_available(lambda: self._settle(asked))
+                if approval.status == "decided":
+                    return approval.decision
+                if approval.status != "pending" or approval.overdue:
+                    raise TimeoutError("nobody answered the question in time")
+
+    async def _record(self, question: Question) -> None:
+        run = self._attempt.run
+        asker = Asker(run.thread_id, run.run_id, run.graph_id, None, run.requester)
+        try:
+            async with self._parts.locks.thread(self.thread_id) as locked:
+                await jobs.hold(locked.conn, self._attempt.job_id)
+                await locked.announce(await interrupts.ask(locked.conn, asker, question, None))
+        except NotFound as error:
+            raise Superseded(str(error)) from None
+
+    async def _settle(self, question: Question) -> Approval:
+        async with self._parts.locks.thread(self.thread_id) as locked:
+            approval = await interrupts.latest(locked.conn, self.thread_id, question.interrupt_id)
+            assert approval is not None
+            if approval.overdue:
+                await locked.close_approval(approval, "expired")
+            return approval

@@ -1,0 +1,141 @@
+"""What a graph is started with, on a first attempt and after a crash."""
+
+import dataclasses
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any, get_type_hints
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import START
+from langgraph.types import Command, Send, StateSnapshot
+from pydantic import BaseModel
+from typing_extensions import is_typeddict
+
+from threadkeep.auth.caller import User
+from threadkeep.graphs.hosted import Graph
+from threadkeep.runs.kwargs import unreserved
+from threadkeep.runs.records import Run
+from threadkeep.runs.values import Attempt
+from threadkeep.tools.repair import results_for_open_calls
+
+
+def user_of(run: Run) -> User | None:
+    return User(run.acting_for) if run.acting_for else None
+
+
+def config_of(run: Run) -> RunnableConfig:
+    """For the thread's latest checkpoint."""
+    given = run.kwargs.get("config") or {}
+    names = {
+        "thread_id": str(run.thread_id),
+        "run_id": str(run.run_id),
+        "assistant_id": str(run.assistant_id),
+        "graph_id": run.graph_id,
+    }
+    # Older graphs read from `configurable` what newer clients send as `context`.
+    configurable = {**given.get("configurable", {}), **unreserved(run.kwargs.get("context") or {}), **names}
+    if user := user_of(run):
+        configurable |= {
+            "langgraph_auth_user": user,
+            "langgraph_auth_user_id": user.identity,
+            "langgraph_auth_permissions": user.permissions,
+        }
+    metadata = {**unreserved({**given.get("metadata", {}), **run.metadata}), **names}
+    return {**given, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
+
+
+def context_of(run: Run, graph: Graph) -> dict[str, Any] | None:
+    schema = graph.context_schema
+    if schema is None:
+        return run.kwargs.get("context") or None
+    # And the reverse: older clients send as `configurable` what newer graphs read from their context.
+    given = {**(run.kwargs.get("config") or {}).get("configurable", {}), **(run.kwargs.get("context") or {})}
+    if dataclasses.is_dataclass(schema):
+        known, required = zip(
+            *[(f.name, _is_required(f)) for f in dataclasses.fields(schema)] or [("", False)], strict=True
+        )
+    elif issubclass(schema, BaseModel):
+        known, required = tuple(given), tuple(f.is_required() for f in schema.model_fields.values())
+    else:
+        known, required = tuple(get_type_hints(schema) if is_typeddict(schema) else given), ()
+    context = {name: given[name] for name in known if name in given}
+    return None if not context and any(required) else context
+
+
+def _is_required(field: dataclasses.Field[Any]) -> bool:
+    return field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+
+
+def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
+    """The config for the checkpoint that the run names, if it names one."""
+    checkpoint = attempt.run.kwargs.get("checkpoint")
+    is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.thread_checkpoint_id
+    # Clients name the head with every message. That is no time travel, and needn't pay for it.
+    if not checkpoint or (is_head and attempt.run.kwargs.get("input") is not None):
+        return config
+    return {**config, "configurable": {**config["configurable"], **checkpoint}}
+
+
+async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> Any:
+    run = attempt.run
+    command = run.kwargs.get("command") or {}
+    if run.answers or command:
+        update = command.get("update")
+        return Command(
+            # Always by id: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
+            resume=run.answers or None,
+            update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
+            goto=_targets(command.get("goto") or []),
+        )
+    given = run.kwargs.get("input")
+    may_have_open_calls = attempt.thread_cut_short or "checkpoint_id" in config["configurable"]
+    if may_have_open_calls and isinstance(given, dict) and given.get("messages"):
+        new = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
+        if results := await _missing_results(await graph.aget_state(config), new):
+            return {**given, "messages": [*results, *new]}
+    return given
+
+
+def _targets(goto: Any) -> list[str | Send]:
+    targets = goto if isinstance(goto, list) else [goto]
+    return [one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in targets]
+
+
+async def _missing_results(state: StateSnapshot, new: list[Any]) -> list[ToolMessage]:
+    """Providers refuse a transcript with an unanswered tool call, which would end the thread for good."""
+    messages = state.values.get("messages") if isinstance(state.values, dict) else None
+    if not isinstance(messages, list):
+        return []
+    # New input discards what the finished tasks of an unfinished step wrote.
+    written = {
+        message.tool_call_id
+        for task in state.tasks
+        if isinstance(task.result, dict) and isinstance(task.result.get("messages"), list)
+        for message in task.result["messages"]
+        if isinstance(message, ToolMessage)
+    }
+    tail = list(takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages)))
+    finished = [message for message in reversed(tail) if message.tool_call_id in written]
+    supplied = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
+    results = [*finished, *await results_for_open_calls(messages)]
+    return [result for result in results if result.tool_call_id not in supplied]
+
+
+async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, config: RunnableConfig) -> bool:
+    """Whether an earlier attempt had reached a breakpoint. To continue from there would step over it."""
+    if not state.next or (state.metadata or {}).get("source") != "loop":
+        return False
+    if _hits(run.kwargs.get("interrupt_before") or graph.interrupt_before_nodes, state.next):
+        return True
+    after = run.kwargs.get("interrupt_after") or graph.interrupt_after_nodes
+    if not after or state.parent_config is None:
+        return False
+    before = await graph.aget_state(
+        {"configurable": config["configurable"] | state.parent_config["configurable"]}
+    )
+    return _hits(after, [task.name for task in before.tasks])
+
+
+def _hits(breakpoints: str | Sequence[str], nodes: Sequence[str]) -> bool:
+    return any(node != START and (breakpoints == "*" or node in breakpoints) for node in nodes)

@@ -1,0 +1,131 @@
+"""Takes jobs, runs them side by side, takes over those of dead workers, and drains."""
+
+import asyncio
+import contextvars
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+import structlog
+
+from threadkeep.db.hub import Hub
+from threadkeep.db.pool import until_available
+from threadkeep.queue.jobs import Job, Queue
+from threadkeep.queue.lease import Lease
+from threadkeep.runs import dispatch
+from threadkeep.runs.dispatch import Dispatcher
+from threadkeep.runs.lifecycle import CANCEL_TOPIC
+from threadkeep.runs.values import Attempt
+from threadkeep.webhooks.outbox import Outbox
+from threadkeep.worker.chores import Chore
+from threadkeep.worker.execution import Execution
+from threadkeep.worker.parts import Parts
+
+log = structlog.get_logger(__name__)
+
+
+class Worker:
+    def __init__(
+        self, parts: Parts, hub: Hub, queue: Queue, lease: Lease, dispatcher: Dispatcher, outbox: Outbox
+    ) -> None:
+        self._parts = parts
+        self._queue = queue
+        self._lease = lease
+        self._dispatcher = dispatcher
+        self._outbox = outbox
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._executions: dict[int, Execution] = {}
+        self._unaccounted: set[int] = set()
+        self._draining = False
+        self._fetch = Chore(self._take_jobs, every=1)
+        self._cancels = Chore(self._stop_cancelled, every=1)
+        self.chores = [self._fetch, self._cancels, Chore(self._recover, every=lease.interval)]
+        queue.on_new_job(self._fetch.wake)
+        hub.on_topic(CANCEL_TOPIC, lambda _: self._cancels.wake())
+
+    @property
+    def free_worker_id(self) -> int | None:
+        full = len(self._tasks) >= self._parts.settings.max_active_runs
+        return None if full or self._draining else self._lease.worker_id
+
+    def start(self, attempt: Attempt) -> None:
+        self._spawn(attempt.job_id, self._execute(attempt))
+
+    def check_for_cancels(self) -> None:
+        self._cancels.wake()
+
+    async def drain(self) -> None:
+        """Take no more work. Runs get a while to finish, then to finish their step, and then are handed over."""
+        self._draining = True
+        seconds = self._parts.settings.drain_timeout
+        await self._wait_for_tasks(seconds / 4)
+        for execution in self._executions.values():
+            execution.stop_after_this_step()
+        await self._wait_for_tasks(seconds * 3 / 4)
+        for execution in self._executions.values():
+            execution.stop("hand over")
+        await self._wait_for_tasks(5)
+        # What is left is stuck, most likely on the database. Its lease will run out.
+        for task in self._tasks.values():
+            task.cancel()
+
+    async def _wait_for_tasks(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._tasks:
+                    await asyncio.wait(self._tasks.values())
+
+    def _spawn(self, job_id: int, work: Coroutine[Any, Any, None]) -> None:
+        # An empty context: a run must inherit nothing from the request or the run that dispatched it.
+        task = self._tasks[job_id] = asyncio.create_task(work, context=contextvars.Context())
+        task.add_done_callback(lambda _: self._forget(job_id))
+
+    def _forget(self, job_id: int) -> None:
+        was_full = self.free_worker_id is None
+        task = self._tasks.pop(job_id)
+        self._executions.pop(job_id, None)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("a job failed, and will be tried again", job_id=job_id, exc_info=error)
+        if was_full:
+            self._fetch.wake()
+
+    async def _take_jobs(self) -> None:
+        while (worker_id := self.free_worker_id) is not None and (job := await self._queue.take(worker_id)):
+            self._spawn(job.id, self._begin(job) if job.task == dispatch.TASK else self._outbox.deliver(job))
+
+    async def _begin(self, job: Job) -> None:
+        if attempt := await until_available(lambda: self._dispatcher.begin(job)):
+            await self._execute(attempt)
+
+    async def _execute(self, attempt: Attempt) -> None:
+        run = attempt.run
+        structlog.contextvars.bind_contextvars(thread_id=str(run.thread_id), run_id=str(run.run_id))
+        execution = self._executions[attempt.job_id] = Execution(self._parts, attempt)
+        if not await execution.run():
+            job = Job(attempt.job_id, dispatch.TASK, dispatch.job_args(run.thread_id, run.run_id))
+            await until_available(lambda: self._parts.runs.take_back(job, crashed=False))
+            log.info("run handed over")
+
+    async def _stop_cancelled(self) -> None:
+        by_run = {execution.attempt.run.run_id: execution for execution in self._executions.values()}
+        for run_id in await self._parts.runs.cancels_among(list(by_run)) if by_run else ():
+            by_run[run_id].stop("cancel")
+
+    async def _recover(self) -> None:
+        """Offer again the jobs of dead workers, and those of ours that we aren't running."""
+        running = dict(self._executions)
+        ours = {job.id: job for job in await self._queue.taken_by(self._lease.worker_id)}
+        for job_id in running.keys() - ours.keys():
+            running[job_id].stop("taken over")
+        # The reply to a commit or a fetch can be lost. Twice in a row, so as not to catch one on its way.
+        unaccounted = ours.keys() - self._tasks.keys()
+        lost = [ours[job_id] for job_id in unaccounted & self._unaccounted]
+        self._unaccounted = unaccounted
+        if self._lease.steady and not self._draining:
+            lost += [job for job in await self._queue.stalled(self._lease.seconds) if job.id not in ours]
+        for job in lost:
+            log.warning("recovering a job that lost its worker", job_id=job.id, run_id=job.args.get("run_id"))
+            if job.task == dispatch.TASK:
+                await self._parts.runs.take_back(job, crashed=True)
+            else:
+                await self._outbox.take_back(job)
