@@ -124,7 +124,8 @@ CREATE TABLE approvals (
 CREATE UNIQUE INDEX approvals_asked_once ON approvals (thread_id, interrupt_id) WHERE status = 'pending';
 CREATE INDEX approvals_by_thread ON approvals (thread_id, approval_id);
 CREATE INDEX approvals_by_status ON approvals (status, approval_id);
-CREATE INDEX approvals_by_expiry ON approvals (expires_at) WHERE status = 'pending' AND expires_at IS NOT NULL;
+CREATE INDEX approvals_by_expiry ON approvals (expires_at)
+    WHERE status = 'pending' AND expires_at IS NOT NULL;
 """
 
 # The first three are the tables that langgraph-checkpoint-postgres reads, and may be there already.

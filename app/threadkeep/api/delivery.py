@@ -24,7 +24,7 @@ from threadkeep.runs.records import Run
 
 
 class Delivery:
-    """`watch` must be older than the reading of `run`. `is_new` says that the run is younger than the watch."""
+    """`watch` must be older than the reading of `run`. `is_new`: the run itself is younger."""
 
     def __init__(
         self, call: Call, watch: Watch, run: Run, *, is_new: bool, cancel_on_disconnect: bool = False

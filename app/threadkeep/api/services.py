@@ -55,8 +55,8 @@ class Call:
     caller: Caller
     request: HTTPConnection
 
-    async def grant(self, resource: str, action: str, **value: Any) -> Grant:
-        """A project's auth handler may change the dicts among `value`, as when it adds an owner to metadata."""
+    async def grant(self, resource: str, action: str, /, **value: Any) -> Grant:
+        """A project's auth handler may change the dicts among `value`, as by adding an owner."""
         given = dict(value)
         grant = await self.services.access.grant(self.caller, resource, action, value)
         for name, original in given.items():

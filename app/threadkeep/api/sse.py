@@ -23,7 +23,7 @@ _MAX_CHUNK_BYTES = 256 * 1024
 
 def keep_streams_through_signals() -> None:
     """sse-starlette would cut them off at once. We end them when the runs have drained."""
-    AppStatus.disable_automatic_graceful_drain()
+    AppStatus.enable_automatic_graceful_drain = False
 
 
 def event_stream(

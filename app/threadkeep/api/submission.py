@@ -30,7 +30,7 @@ _STATELESS_MINUTES = 10
 
 async def submit_run(call: Call, thread_id: UUID | None, body: RunCreate, key: str | None) -> Delivery:
     """Without a thread's id, the run gets a thread of its own."""
-    services, run_id, kwargs = call.services, uuid4(), body.kwargs()
+    services, run_id, kwargs = call.services, uuid4(), body.stored()
     idempotency = _idempotency(key, body)
     assistant = await services.directory.resolve(body.assistant_id)
     if body.webhook:
@@ -74,7 +74,7 @@ async def submit_run(call: Call, thread_id: UUID | None, body: RunCreate, key: s
 
 
 async def submit_answer(call: Call, thread_id: UUID, body: Resume, key: str | None) -> Delivery:
-    kwargs, run_id, idempotency = body.kwargs(), uuid4(), _idempotency(key, body)
+    kwargs, run_id, idempotency = body.stored(), uuid4(), _idempotency(key, body)
     grant = await call.grant(
         "threads", "create_run", thread_id=thread_id, run_id=run_id, metadata=body.metadata, kwargs=kwargs
     )

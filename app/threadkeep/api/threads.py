@@ -95,7 +95,7 @@ async def shown(
     if waiting := [thread.thread_id for thread in threads if thread.status != "idle"]:
         async with services.db.connection() as conn:
             pending = await interrupts.pending(conn, waiting)
-    views = {
+    views: dict[UUID, dict[str, Any]] = {
         thread.thread_id: {
             "thread_id": thread.thread_id,
             "created_at": thread.created_at,

@@ -31,5 +31,5 @@ async def newest_first(
 
 async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:
     """Whether the thread has an approval pending that the caller's roles may decide."""
-    query = f"SELECT 1 FROM approvals WHERE thread_id = %(thread)s AND status = 'pending' AND {MAY_DECIDE} LIMIT 1"
+    query = f"SELECT 1 FROM approvals WHERE thread_id = %(thread)s AND status = 'pending' AND {MAY_DECIDE}"
     return await fetch_one(conn, query, {**caller.decider, "thread": thread_id}) is not None

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
@@ -20,7 +20,7 @@ _USER_FIELDS = ("identity", "display_name", "is_authenticated", "permissions")
 class Handlers:
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
-        self._authenticate = auth._authenticate_handler
+        self._authenticate: Callable[..., Any] | None = auth._authenticate_handler
         self._wanted = list(inspect.signature(self._authenticate).parameters) if self._authenticate else []
 
     @property
@@ -90,7 +90,7 @@ def _user(result: Any) -> User:
 
 
 def _required(key: str, test: Any) -> Any:
-    """The value that the metadata must contain. A filter that we can't read must not pass for an empty one."""
+    """The value that the metadata must contain. An unknown operator must not pass for no filter."""
     operators = [name for name in test if name.startswith("$")] if isinstance(test, Mapping) else []
     if key.startswith("$") or (operators and list(test) not in (["$eq"], ["$contains"])):
         raise ValueError(f'An auth handler returned a filter on "{key}" that is not $eq or $contains.')

@@ -92,7 +92,7 @@ class Database:
             min_size=1,
             max_size=size,
             timeout=_CHECKOUT_SECONDS,
-            # The pool's own retries back off without a cap. Giving up early lets the next caller start afresh.
+            # The pool's own retries back off without a cap. Better that the next caller starts afresh.
             reconnect_timeout=1,
             open=False,
         )

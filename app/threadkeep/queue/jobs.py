@@ -94,7 +94,8 @@ class Queue:
 
     async def taken_by(self, worker_id: int) -> list[Job]:
         rows = await self._db.fetch_all(
-            "SELECT id, task_name AS task, args FROM procrastinate_jobs WHERE worker_id = %s AND status = 'doing'",
+            "SELECT id, task_name AS task, args FROM procrastinate_jobs "
+            "WHERE worker_id = %s AND status = 'doing'",
             [worker_id],
         )
         return [Job(**row) for row in rows]

@@ -19,14 +19,15 @@ TASK = "run"
 
 _INSERT = f"""
     INSERT INTO runs (
-        run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers, multitask_strategy,
-        created_by, acting_for, idempotency_key, request_digest, not_before,
+        run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers,
+        multitask_strategy, created_by, acting_for, idempotency_key, request_digest, not_before,
         status, attempt, job_id, events_after, messages_after
     ) VALUES (
-        %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s, %(kwargs)s,
-        %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s, %(key)s, %(digest)s,
-        clock_timestamp() + %(delay)s::float8 * interval '1 second',
-        %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint, {last_number_sql("%(thread_id)s")}
+        %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s,
+        %(kwargs)s, %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s,
+        %(key)s, %(digest)s, clock_timestamp() + %(delay)s::float8 * interval '1 second',
+        %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
+        {last_number_sql("%(thread_id)s")}
     )
     RETURNING {COLUMNS.replace("runs.kwargs, ", "")}
 """
@@ -88,9 +89,9 @@ class Dispatcher:
         row = await fetch_one(
             locked.conn,
             f"""
-            UPDATE runs SET status = %(status)s, attempt = %(attempt)s, job_id = %(job_id)s, not_before = NULL,
-                events_after = %(events_after)s, messages_after = {last_number_sql("runs.thread_id")},
-                updated_at = clock_timestamp()
+            UPDATE runs SET status = %(status)s, attempt = %(attempt)s, job_id = %(job_id)s,
+                not_before = NULL, events_after = %(events_after)s,
+                messages_after = {last_number_sql("runs.thread_id")}, updated_at = clock_timestamp()
             WHERE run_id = %(run_id)s RETURNING {COLUMNS}
             """,
             {**head, **await self._job_for(locked, head["run_id"])},

@@ -90,7 +90,8 @@ class Runs:
         row = await fetch_one(
             locked.conn,
             """
-            UPDATE runs SET cancel_action = greatest(cancel_action, %s), cancel_reason = coalesce(cancel_reason, %s)
+            UPDATE runs
+            SET cancel_action = greatest(cancel_action, %s), cancel_reason = coalesce(cancel_reason, %s)
             WHERE run_id = %s RETURNING status, cancel_action
             """,
             [action, reason, run.run_id],

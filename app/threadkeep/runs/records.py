@@ -111,7 +111,8 @@ async def find_by_idempotency_key(
 ) -> Run | None:
     row = await fetch_one(
         conn,
-        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND idempotency_key = %s AND created_by IS NOT DISTINCT FROM %s",
+        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND idempotency_key = %s "
+        "AND created_by IS NOT DISTINCT FROM %s",
         [thread_id, key, user],
     )
     return Run(**row) if row else None
@@ -135,7 +136,8 @@ async def unfinished(conn: Connection, thread_id: UUID) -> list[Run]:
     """Newest first."""
     rows = await fetch_all(
         conn,
-        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND status IN ('pending', 'running') ORDER BY position DESC",
+        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND status IN ('pending', 'running') "
+        "ORDER BY position DESC",
         [thread_id],
     )
     return [Run(**row) for row in rows]

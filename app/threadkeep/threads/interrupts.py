@@ -111,7 +111,8 @@ async def ask(
             clock_timestamp() + %(seconds)s::float8 * interval '1 second'
         WHERE NOT EXISTS (
             SELECT FROM approvals JOIN runs ON runs.run_id = answer_run_id
-            WHERE approvals.thread_id = %(thread_id)s AND interrupt_id = %(interrupt_id)s AND runs.status = 'pending'
+            WHERE approvals.thread_id = %(thread_id)s AND interrupt_id = %(interrupt_id)s
+              AND runs.status = 'pending'
         )
         ON CONFLICT (thread_id, interrupt_id) WHERE status = 'pending' DO NOTHING
         RETURNING {COLUMNS}
@@ -132,7 +133,8 @@ async def ask(
 async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval]:
     rows = await fetch_all(
         conn,
-        f"SELECT {COLUMNS} FROM approvals WHERE thread_id = ANY(%s::uuid[]) AND status = 'pending' ORDER BY approval_id",
+        f"SELECT {COLUMNS} FROM approvals WHERE thread_id = ANY(%s::uuid[]) AND status = 'pending' "
+        "ORDER BY approval_id",
         ["{" + ",".join(map(str, thread_ids)) + "}"],
     )
     return [Approval(**row) for row in rows]

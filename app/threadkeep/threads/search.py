@@ -47,7 +47,10 @@ async def search(
     direction = "ASC" if ascending else "DESC"
     column = sort_by.removeprefix("state_")
     order = ", ".join(f"{name} {direction}" for name in dict.fromkeys([column, "created_at", "thread_id"]))
-    query = f"SELECT {COLUMNS} FROM threads WHERE {where.sql(params)} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
+    query = f"""
+        SELECT {COLUMNS} FROM threads WHERE {where.sql(params)}
+        ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s
+    """
     async with db.connection() as conn:
         # Not prepared: the best index depends on how common the values are.
         cursor = await conn.execute(query, params, prepare=False, binary=True)

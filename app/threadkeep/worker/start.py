@@ -42,7 +42,8 @@ def config_of(run: Run) -> RunnableConfig:
             "langgraph_auth_permissions": user.permissions,
         }
     metadata = {**unreserved({**given.get("metadata", {}), **run.metadata}), **names}
-    return {**given, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
+    config: RunnableConfig = given
+    return {**config, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
 
 
 def context_of(run: Run, graph: Graph) -> dict[str, Any] | None:

@@ -55,7 +55,7 @@ class Worker:
         self._cancels.wake()
 
     async def drain(self) -> None:
-        """Take no more work. Runs get a while to finish, then to finish their step, and then are handed over."""
+        """Take no more work. Runs get a while to finish, then to end their step, then are handed over."""
         self._draining = True
         seconds = self._parts.settings.drain_timeout
         await self._wait_for_tasks(seconds / 4)

@@ -104,7 +104,7 @@ class RunCreate(Streaming):
             raise ValueError("an answer can't be delayed with `after_seconds`")
         return self
 
-    def kwargs(self) -> Json:
+    def stored(self) -> Json:
         """As the run stores them."""
         configurable = self.config.configurable if self.config else {}
         checkpoint = self.checkpoint.configurable() if self.checkpoint else {}
@@ -130,7 +130,7 @@ class Resume(Steering, Streaming):
     model_config = ConfigDict(json_schema_extra={"examples": [{"resume": {"type": "approve"}}]})
 
     resume: Any
-    """Any JSON value. Without `interrupt_id`, an object whose keys are all interrupt ids answers each of them."""
+    """Any JSON value. Without `interrupt_id`, an object keyed by interrupt ids answers each of them."""
     interrupt_id: str | None = None
     checkpoint_id: str | None = None
     """Refuse the answer unless the thread is still at this checkpoint."""
@@ -138,7 +138,7 @@ class Resume(Steering, Streaming):
     """Unset, the same as the run that paused."""
     metadata: Json = Field({})
 
-    def kwargs(self) -> Json:
+    def stored(self) -> Json:
         given = {
             "command": self.steering(),
             "checkpoint": self.checkpoint_id and {"checkpoint_id": self.checkpoint_id},
