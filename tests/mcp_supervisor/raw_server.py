@@ -182,8 +182,9 @@ def handle(message):
         case "initialize":
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "raw", "version": "1"}}
             send(id=message["id"], result={"protocolVersion": "2025-06-18", **about})
+        case "ping" if "IGNORE_PINGS" in os.environ:
+            note("ignored-pings")
         case "ping":
-            note("pings")
             send(id=message["id"], result={})
         case "tools/list":
             send(id=message["id"], result=listing(message.get("params", {}).get("cursor")))

@@ -83,15 +83,23 @@ async def test_an_idle_server_that_stops_answering_pings_is_replaced(tmp_path):
         assert not alive(frozen)
 
 
+async def test_a_server_that_ignores_pings_but_works_is_left_alone(tmp_path):
+    async with supervise(
+        tmp_path, s=raw(env={"IGNORE_PINGS": 1}, ping_interval=0.05, ping_timeout=3)
+    ) as supervisor:
+        await until(lambda: len(lines(tmp_path / "ignored-pings")) >= 2)
+        assert status(supervisor).restarts == 0
+
+
 async def test_a_server_that_is_busy_in_a_long_call_may_miss_pings(tmp_path):
-    settings = raw(ping_interval=0.05, ping_timeout=0.5, cancel_grace=0.5)
+    settings = raw(ping_interval=0.05, ping_timeout=1, cancel_grace=1)
     async with supervise(tmp_path, s=settings) as supervisor:
         busy = await begin(supervisor, tmp_path, "s__block", "gate")
         pid = status(supervisor).pid
         # Nor does it matter that another run gives up on a call that is queued behind it.
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(call(supervisor, "s__echo"), 0.8)
-        assert not (await asyncio.wait([busy], timeout=0.8))[0]
+            await asyncio.wait_for(call(supervisor, "s__echo"), 1.3)
+        assert not (await asyncio.wait([busy], timeout=1.3))[0]
         assert (status(supervisor).state, status(supervisor).pid) == ("ready", pid)
         (tmp_path / "gate").touch()
         assert (await busy).content == str(pid)

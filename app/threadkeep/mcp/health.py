@@ -21,22 +21,31 @@ async def watch(session: Session, config: McpServerConfig, changes: Changes) -> 
     """Ping at intervals, and at once after a call goes unanswered. Retire the session if it fails."""
     while not session.ended:
         await changes.until(lambda: session.doubted_by, config.ping_interval)
-        pong = session.tasks.spawn(_ping(session, changes))
-        # Counted in ticks, so that a stall of our own event loop isn't blamed on the server.
-        silence = 0.0
-        while not (await asyncio.wait([pong], timeout=_TICK))[0]:
-            silence = 0.0 if _is_busy(session) else silence + _TICK
-            if session.doubted_by and silence >= config.cancel_grace:
-                session.retire(f"was still stuck {config.cancel_grace:g} s after a call was cancelled")
-                return
-            if not session.doubted_by and silence >= config.ping_timeout:
-                session.retire(f"didn't answer a ping within {config.ping_timeout:g} s")
-                return
+        await _check(session, config, changes)
 
 
-async def _ping(session: Session, changes: Changes) -> None:
+async def _check(session: Session, config: McpServerConfig, changes: Changes) -> None:
+    probes = [session.tasks.spawn(_probe(session, "ping", changes))]
+    # Counted in ticks, so that a stall of our own event loop isn't blamed on the server.
+    waited = silence = 0.0
+    while not (await asyncio.wait(probes, timeout=_TICK, return_when="FIRST_COMPLETED"))[0]:
+        waited += _TICK
+        silence = 0.0 if _is_busy(session) else silence + _TICK
+        patience = config.cancel_grace if session.doubted_by else config.ping_timeout
+        if silence >= patience:
+            stuck = f"was still stuck {patience:g} s after a call was cancelled"
+            session.retire(stuck if session.doubted_by else f"didn't answer a ping within {patience:g} s")
+            break
+        if waited >= patience / 2 and len(probes) == 1:
+            # Hand-written servers often ignore pings, but every server lists its tools.
+            probes.append(session.tasks.spawn(_probe(session, "tools/list", changes)))
+    for probe in probes:
+        probe.cancel()
+
+
+async def _probe(session: Session, method: str, changes: Changes) -> None:
     try:
-        await session.ping()
+        await session.probe(method)
     except CallFailed as error:
         # An exit code explains more than a broken pipe does.
         await changes.until(lambda: session.ended, _SECONDS_TO_LEARN_WHY)

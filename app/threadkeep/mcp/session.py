@@ -72,9 +72,9 @@ class Session:
         self.has_served = True
         return answer
 
-    async def ping(self) -> None:
+    async def probe(self, method: str) -> None:
         """Even an error is a sign of life. Raises CallFailed with a reason."""
-        await self._request(next(self._ids), "ping", {})
+        await self._request(next(self._ids), method, {})
         self.doubted_by = None
         self._changes.notify()
 
