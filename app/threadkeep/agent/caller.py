@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import structlog
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -22,6 +22,7 @@ from threadkeep.settings.agents import Limits
 
 log = structlog.get_logger(__name__)
 
+T = TypeVar("T")
 Handler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
 
 _MOST_OVERFLOWS = 8
@@ -116,9 +117,8 @@ class Caller:
     async def _send(self, request: ModelRequest[Any], view: View, tap: Tap) -> Attempt:
         self._last_size = view.size
         with tap.listening():
-            response = await self._handler(
-                replace(request, model=self.model, system_message=view.system, messages=view.messages)
-            )
+            fitted = replace(request, model=self.model, system_message=view.system, messages=view.messages)
+            response = await _cancellable(self._handler(fitted))
         reply = next(message for message in response.result if isinstance(message, AIMessage))
         self._count(reply)
         return Attempt(response, reply, tap, view)
@@ -128,10 +128,10 @@ class Caller:
         config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summary"}
         try:
             if self._blocking:
-                # Each blocking step has a loop of its own, which the async client's connections would outlive.
+                # A blocking step has its own loop, which the async client's connections would outlive.
                 reply = await asyncio.to_thread(self.model.invoke, messages, config)
             else:
-                reply = await self.model.ainvoke(messages, config)
+                reply = await _cancellable(self.model.ainvoke(messages, config))
         except Exception as error:
             if isinstance(error, GraphBubbleUp | Superseded) or failures.is_overflow(error):
                 raise
@@ -143,6 +143,21 @@ class Caller:
     def _count(self, reply: AIMessage) -> None:
         usage = reply.usage_metadata
         self.tokens += usage["total_tokens"] if usage else self._last_size + tokens.of_message(reply)
+
+
+async def _cancellable(call: Awaitable[T]) -> T:
+    """Cancel the call until it ends.
+
+    ChatOpenAI awaits each chunk with `asyncio.wait_for`, which on Python 3.11 loses a cancel that comes
+    together with a chunk.
+    """
+    task = asyncio.ensure_future(call)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        while not task.done():
+            task.cancel()
+            await asyncio.wait([task], timeout=0.05)
 
 
 def _announce(request: ModelRequest[Any], event: str, **fields: Any) -> None:

@@ -20,7 +20,8 @@ def load_model(config: ModelConfig, project: Project, location: tuple[str, ...])
     try:
         if config.provider is None:
             return _compatible(config, arguments)
-        model: BaseChatModel = init_chat_model(config.name, model_provider=config.provider, **arguments)
+        # Given a name, it returns a fixed model, not one that a run's config could point elsewhere.
+        model: BaseChatModel = init_chat_model(str(config.name), model_provider=config.provider, **arguments)
         return model
     except Exception as error:  # Each provider's package has errors of its own.
         secrets = [
@@ -62,7 +63,8 @@ def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleMod
         "model": config.name,
         "base_url": base_url,
         "send_reasoning": config.send_reasoning,
-        "stream_chunk_timeout": config.timeout,
+        # The client's read timeout covers silence, without this one's task for every token.
+        "stream_chunk_timeout": None,
         # Without it, a stream that a proxy closes early passes for a whole reply.
         "require_finish_signal": True,
         "use_responses_api": None if is_openai(base_url) else False,

@@ -1,7 +1,6 @@
 """The note on each reply, in `response_metadata["threadkeep"]`, of what the model was sent."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any
 
 from langchain_core.messages import AnyMessage
@@ -45,7 +44,12 @@ def _by_reference(key: str, value: Any, transcript: Sequence[AnyMessage]) -> Any
 
 def _edit(old: str, new: str) -> dict[str, Any] | None:
     """A prompt that holds the time, or is cut shorter at each step, differs from the last in one place."""
-    start = len(commonprefix([old, new]))
-    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = _shared_start(old, new)
+    end = _shared_start(old[start:][::-1], new[start:][::-1])
     middle = new[start : len(new) - end]
     return {"head": start, "middle": middle, "tail": end} if len(middle) < len(new) // 2 else None
+
+
+def _shared_start(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

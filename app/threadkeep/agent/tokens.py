@@ -86,4 +86,10 @@ def _cut_blocks(message: AnyMessage, limit: int) -> str | list[Any]:
 def _cut_args(args: dict[str, Any], limit: int) -> dict[str, Any]:
     if of_json(args) <= limit:
         return args
-    return {"cut_arguments": cut_text(json.dumps(args, ensure_ascii=False, default=str), limit)}
+    # The names stay where they can, because models imitate their own earlier calls.
+    share = limit // len(args)
+    shorter = {
+        name: value if of_json(value) <= share else cut_text(str(value), share)
+        for name, value in args.items()
+    }
+    return shorter if share >= SHORTEST else {"cut_arguments": cut_text(str(args), limit)}
