@@ -92,10 +92,9 @@ def describe_failure(error: BaseException, project: Project) -> str:
 
 def _import_file(file: Path, project: Project) -> ModuleType:
     for module in list(sys.modules.values()):
-        # Not getattr: it wakes lazy modules.
-        if isinstance(module, ModuleType) and object.__getattribute__(module, "__dict__").get(
-            "__file__"
-        ) == str(file):
+        # getattr() would wake lazy modules, and isinstance() believes objects that only pose as modules.
+        names = object.__getattribute__(module, "__dict__") if issubclass(type(module), ModuleType) else {}
+        if names.get("__file__") == str(file):
             return module
     # Under the name that the project's own imports use, or its classes would exist twice.
     roots = [root for root in import_roots(project) if file.is_relative_to(root)]
