@@ -1,7 +1,6 @@
 """The guards as a library: no server, no database, and sync graphs as well as async ones."""
 
 import threading
-from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -14,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
-from support.model import ScriptedModel, call
+from support.model import call
 from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.effects import idempotency_key, once
@@ -24,12 +23,6 @@ from threadkeep.tools.skills import skill
 
 THREAD: Any = {"configurable": {"thread_id": "1"}}
 APPROVE = {"type": "approve"}
-
-
-@pytest.fixture(scope="module")
-def scripted() -> Iterator[ScriptedModel]:
-    with ScriptedModel() as model:
-        yield model
 
 
 @pytest.fixture(params=["invoke", "ainvoke"])

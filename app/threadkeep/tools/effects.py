@@ -109,24 +109,28 @@ def once(key: str, fn: Callable[[], Any]) -> Any:
     # A running loop alone proves nothing: in a notebook, sync graphs run on top of one.
     if running_loop() and getattr(get_config().get("callbacks"), "is_async", True):
         return _once_async(blank, fn)
-    entry = block_on(_begin(blank))
+    entry, cause = block_on(_begin(blank)), None
     if not entry.finished:
-        with _recording(entry):
-            value = fn()
-            entry.result = {
-                "value": _as_stored(block_on(_awaited(value)) if inspect.isawaitable(value) else value)
-            }
+        try:
+            with keyed(entry):
+                value = fn()
+                _succeed(entry, block_on(_awaited(value)) if inspect.isawaitable(value) else value)
+        except Exception as error:
+            cause = _fail(entry, error)
         block_on(current_ledger().save(entry))
-    return _outcome(entry)
+    return _outcome(entry, cause)
 
 
 async def _once_async(blank: Entry, fn: Callable[[], Any]) -> Any:
-    entry = await _begin(blank)
+    entry, cause = await _begin(blank), None
     if not entry.finished:
-        with _recording(entry):
-            entry.result = {"value": _as_stored(await _awaited(fn()))}
+        try:
+            with keyed(entry):
+                _succeed(entry, await _awaited(fn()))
+        except Exception as error:
+            cause = _fail(entry, error)
         await current_ledger().save(entry)
-    return _outcome(entry)
+    return _outcome(entry, cause)
 
 
 async def _awaited(value: Any) -> Any:
@@ -138,38 +142,33 @@ async def _begin(blank: Entry) -> Entry:
     entry = await ledger.load(blank)
     if waived := Doubts(entry, {"args": {}}).settle():
         # Not saved: the answer is replayed on every pass.
-        entry.finished, entry.result = True, {"value": waived.message}
+        _succeed(entry, waived.message)
     elif not entry.finished:
         entry.starts += 1
         await ledger.save(entry)
     return entry
 
 
-@contextmanager
-def _recording(entry: Entry) -> Iterator[None]:
+def _succeed(entry: Entry, value: Any) -> None:
     try:
-        with keyed(entry):
-            yield
-    except (Superseded, GraphBubbleUp):
-        raise
-    except Exception as error:
-        entry.result = {"error": describe(error)}
-    entry.finished = True
-
-
-def _as_stored(value: Any) -> Any:
-    """So that the first pass sees what every later one will."""
-    try:
-        return decode(encode(value))
+        # Through the codec, so that the first pass sees what every later one will.
+        entry.finished, entry.result = True, {"value": decode(encode(value))}
     except TypeError:
-        raise TypeError(
-            f"it ran, but its {type(value).__name__} can't be stored. Return plain data"
-        ) from None
+        kind = type(value).__name__
+        raise TypeError(f"it ran, but its {kind} can't be stored. Return plain data") from None
 
 
-def _outcome(entry: Entry) -> Any:
-    if "error" in entry.result:
+def _fail(entry: Entry, error: Exception) -> Exception:
+    """Stored like a result: an exception may come after the effect, and every pass must take one branch."""
+    if isinstance(error, Superseded | GraphBubbleUp):
+        raise error
+    entry.finished, entry.result = True, {"error": describe(error)}
+    return error
+
+
+def _outcome(entry: Entry, cause: Exception | None) -> Any:
+    if error := entry.result.get("error"):
         raise EffectFailed(
-            f'once("{entry.name}") failed and is not repeated in this step: {entry.result["error"]}'
-        )
+            f'once("{entry.name}") failed and is not repeated in this step: {error}'
+        ) from cause
     return entry.result["value"]

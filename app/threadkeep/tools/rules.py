@@ -77,7 +77,11 @@ class Rules:
         """What the policy's `recheck` sees now. Raises Refusal."""
         if not callable(self.policy.recheck):
             return None
-        found = await self._call(self.policy.recheck, self.contract.values(args))
+        values = self.contract.values(args)
+        try:
+            found = await self._call(self.policy.recheck, values)
+        except Refusal as failure:
+            raise Refusal(f"the facts that its approval rests on couldn't be read ({failure})") from failure
         try:
             return to_jsonable_python(found, inf_nan_mode="strings")
         except ValueError:

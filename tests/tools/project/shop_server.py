@@ -1,0 +1,40 @@
+"""An MCP server with a tool of each kind."""
+
+import os
+from pathlib import Path
+
+from mcp.server.fastmcp import Context, FastMCP
+from mcp.types import ToolAnnotations
+
+server = FastMCP("shop", log_level="ERROR")
+
+
+def note(at: str, line: str) -> None:
+    with Path(at, "log").open("a") as log:
+        log.write(f"{line}\n")
+
+
+@server.tool(annotations=ToolAnnotations(readOnlyHint=True))
+def stock(item: str) -> dict[str, int]:
+    return {item: 3}
+
+
+@server.tool()
+def clear(at: str) -> str:
+    note(at, "clear")
+    return "cleared"
+
+
+@server.tool()
+def order(at: str, quantity: int, ctx: Context) -> str:
+    note(at, ctx.request_context.meta.model_extra["threadkeep/idempotency-key"])
+    return f"ordered {quantity}"
+
+
+@server.tool()
+def die(at: str) -> str:
+    note(at, "die")
+    os._exit(1)
+
+
+server.run()
