@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -6,6 +7,8 @@ from textwrap import dedent
 from unittest import mock
 
 import pytest
+
+from support.server import clean_env
 
 
 @pytest.fixture
@@ -27,3 +30,24 @@ def write(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Callable[
         names = vars(sys.modules[name])
         if str(tmp_path) in f"{names.get('__file__')} {names.get('__path__')}":
             del sys.modules[name]
+
+
+@pytest.fixture
+def threadkeep(tmp_path: Path) -> Callable[..., subprocess.CompletedProcess[str]]:
+    """Runs the command in the test's folder."""
+
+    def run(*args: str, typed: str = "", **env: str) -> subprocess.CompletedProcess[str]:
+        command = [sys.executable, "-P", "-m", "threadkeep", *args]
+        done = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env=clean_env() | env,
+            input=typed,
+            capture_output=True,
+            text=True,
+            timeout=100,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run

@@ -38,6 +38,22 @@ def build_parser() -> argparse.ArgumentParser:
         help="answer requests, execute runs, or both (default: all)",
     )
 
+    serve.add_argument("--reload", action="store_true", help="restart when the project's files change")
+
+    init = command("init", "write a small project that runs")
+    init.add_argument("folder", nargs="?", type=Path, default=Path(), help="where (default: here)")
+
+    command("check", "validate a project, and report on its tools, models and database", reads_project=True)
+
+    chat = command("chat", "talk to an agent on a running server")
+    chat.add_argument(
+        "agent", nargs="?", help="an agent's or graph's name (default: this project's only one)"
+    )
+    chat.add_argument("--url", help="the server (default: http://127.0.0.1:2024)")
+    chat.add_argument("--api-key", metavar="KEY", help="default: $THREADKEEP_API_KEY")
+    chat.add_argument("--thread", metavar="ID", help="continue this thread")
+
+    command("schema", "print the project file's JSON Schema")
     command("migrate", "bring the database's tables up to date", reads_project=True)
     return parser
 

@@ -2,13 +2,22 @@
 
 from argparse import Namespace
 
+from threadkeep.cli.reload import serve_reloading
 from threadkeep.cli.startup import read_project
 from threadkeep.demo.project import load_demo
 from threadkeep.settings.env import read_settings
+from threadkeep.settings.project import Project
 
 
 def run(args: Namespace) -> int:
-    project = read_project(args.config)
+    if args.reload:
+        serve_reloading(args.config, lambda project: _serve(project, args))
+    else:
+        _serve(read_project(args.config), args)
+    return 0
+
+
+def _serve(project: Project | None, args: Namespace) -> None:
     settings = read_settings(host=args.host, port=args.port, role=args.role)
     if project is None:
         project, notes = load_demo(settings)
@@ -19,4 +28,3 @@ def run(args: Namespace) -> int:
     from threadkeep.main import serve
 
     serve(settings, project, notes)
-    return 0

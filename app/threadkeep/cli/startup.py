@@ -8,11 +8,11 @@ from threadkeep.settings.project import Project
 from threadkeep.settings.variables import load_dotenv_file
 
 
-def read_project(config: Path | None) -> Project | None:
+def read_project(config: Path | None, *, needs_model_keys: bool = True) -> Project | None:
     """Load the environment, and the project if there is one. Call it before anything imports langgraph."""
     load_dotenv_file(Path(".env"))
     path = find_project(config)
-    project = None if path is None else load_project(path)
+    project = None if path is None else load_project(path, needs_model_keys=needs_model_keys)
     # LangGraph reads this once, on import. Without it, whoever can write a checkpoint can run code.
     os.environ.setdefault("LANGGRAPH_STRICT_MSGPACK", "true")
     return project

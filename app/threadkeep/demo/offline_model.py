@@ -28,7 +28,8 @@ _VERBS = {
     "list_notes": "list|notes",
 }
 _FILLER_BEFORE = re.compile(
-    r"^(?:(?:me|the|my|a|new|note|called|named|titled|about|that|to)(?:[\s:]+|$))*", re.IGNORECASE
+    r"^(?:(?:me|the|my|a|new|that|to)\s+)*(?:note(?:[\s:]+|$)(?:(?:called|named|titled|about)\s+)?)?",
+    re.IGNORECASE,
 )
 _FILLER_AFTER = re.compile(r"(?:(?:\b(?:note|please|for me)|[\s,.!?]){1,20})$", re.IGNORECASE)
 

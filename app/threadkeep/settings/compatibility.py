@@ -38,14 +38,24 @@ _UNSUPPORTED: dict[Location, tuple[str, ...]] = {
     ("store", "ttl"): ("omit_expired",),
     ("webhooks",): ("env_prefix", "headers", "url"),
 }
+# The schema has these, so they are validated, but the server doesn't act on them.
+_UNUSED: tuple[Location, ...] = (
+    ("checkpointer", "ttl", "sweep_interval_minutes"),
+    ("checkpointer", "ttl", "sweep_limit"),
+    ("http", "app"),
+    ("http", "mount_prefix"),
+    ("store", "index"),
+    ("store", "ttl"),
+)
 
 
 def drop_foreign_keys(data: dict[str, Any], source: Source, shape: Shape) -> list[str]:
     """Remove them from `data`. Returns a warning for each one that would change how a server behaves."""
     for key in _BUILD_ONLY:
         data.pop(key, None)
-    dropped = sorted(_drop(data, (), shape, lenient=source.path.name == "langgraph.json"), key=source.line)
-    return [source.at(place, f"{dotted(place)} is not supported, and has no effect") for place in dropped]
+    dropped = _drop(data, (), shape, lenient=source.path.name == "langgraph.json")
+    idle = sorted([*dropped, *(place for place in _UNUSED if place in source.lines)], key=source.line)
+    return [source.at(place, f"{dotted(place)} is not supported, and has no effect") for place in idle]
 
 
 def _drop(section: dict[str, Any], location: Location, shape: Shape, *, lenient: bool) -> list[Location]:

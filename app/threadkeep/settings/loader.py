@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.compatibility import drop_foreign_keys
-from threadkeep.settings.document import Source, read_document
+from threadkeep.settings.document import Location, Source, read_document
 from threadkeep.settings.mistakes import explain
 from threadkeep.settings.project import Project
 from threadkeep.settings.shape import Shape
@@ -32,18 +32,21 @@ def find_project(config: Path | None) -> Path | None:
     return found
 
 
-def load_project(path: Path, variables: Mapping[str, str] | None = None) -> Project:
+def load_project(
+    path: Path, variables: Mapping[str, str] | None = None, *, needs_model_keys: bool = True
+) -> Project:
     """Read and validate the file, and load its environment into os.environ.
 
-    For ${NAME}, `variables` win over the environment.
+    For ${NAME}, `variables` win over the environment. Without `needs_model_keys`, an unset variable in a
+    model's `api_key` is only a warning.
     """
     data, source = _read(path)
     warnings = drop_foreign_keys(data, source, _SHAPE)
-    expander = Expander(source, variables or {})
+    expander = Expander(source, variables or {}, may_be_unset=None if needs_model_keys else _is_model_key)
     warnings += _load_environment(data.get("env"), source, expander)
     data = expander.expand(data, ())
     try:
-        project = Project.model_validate(data).read_from(source, warnings)
+        project = Project.model_validate(data).read_from(source, warnings + expander.warnings)
     except ValidationError as error:
         mistakes = sorted(explain(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
         lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
@@ -58,6 +61,12 @@ def load_project_environment(path: Path | None) -> None:
     if path is not None:
         data, source = _read(path)
         _load_environment(data.get("env"), source, Expander(source, {}))
+
+
+def served_names(path: Path) -> list[str]:
+    """The file's graphs and agents, without needing its variables to be set."""
+    data, _ = _read(path)
+    return [name for key in ("graphs", "agents") if isinstance(data.get(key), dict) for name in data[key]]
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Source]:
@@ -85,6 +94,10 @@ def _load_environment(env: Any, source: Source, expander: Expander) -> list[str]
             if isinstance(value, str):
                 os.environ.setdefault(name, expander.expand(value, ("env", name)))
     return []
+
+
+def _is_model_key(location: Location) -> bool:
+    return location[0] == "agents" and location[2:] in (("model", "api_key"), ("fallback_model", "api_key"))
 
 
 def _check_names(project: Project) -> None:

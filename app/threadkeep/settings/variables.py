@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,14 @@ def load_dotenv_file(path: Path) -> None:
 class Expander:
     """Replaces ${NAME} and ${NAME:-default}, and remembers what it put where."""
 
-    def __init__(self, source: Source, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        variables: Mapping[str, str],
+        may_be_unset: Callable[[Location], bool] | None = None,
+    ) -> None:
+        self.warnings: list[str] = []
+        self._may_be_unset = may_be_unset
         self._source = source
         self._variables = variables
         self._used: list[tuple[Location, str, str]] = []
@@ -87,6 +94,11 @@ class Expander:
             return value
         elif default is not None:
             return default
+        elif self._may_be_unset and self._may_be_unset(location):
+            self.warnings.append(
+                self._source.at(location, f"the variable {name} is not set. serve needs it.")
+            )
+            return ""
         else:
             problem = (
                 f"the variable {name} is not set. Export it, add it to .env, "

@@ -1,0 +1,33 @@
+"""`threadkeep check`: everything that would stop a start, found in one go and with nothing changed."""
+
+import asyncio
+from argparse import Namespace
+
+from threadkeep.cli.report import Report
+from threadkeep.cli.startup import read_project
+from threadkeep.errors import StartupError
+from threadkeep.settings.document import shown
+from threadkeep.settings.env import read_settings
+from threadkeep.telemetry.logs import configure_logs
+
+
+def run(args: Namespace) -> int:
+    project = read_project(args.config, needs_model_keys=False)
+    if project is None:
+        raise StartupError("There is no threadkeep.yaml or langgraph.json here. Give --config, or run init.")
+    settings = read_settings()
+    # The report says what the logs would.
+    configure_logs("debug" if settings.log_level == "debug" else "critical")
+    report = Report()
+    report.ok(f"project file {shown(project.path)}")
+    for warning in project.warnings:
+        report.warn(warning)
+
+    # Only now: these import langgraph.
+    from threadkeep.cli.check_project import check_project
+    from threadkeep.cli.check_services import check_database
+
+    asyncio.run(check_project(project, report))
+    check_database(settings, report)
+    report.sum_up()
+    return 1 if report.faults else 0

@@ -1,0 +1,29 @@
+"""What `threadkeep check` has found, printed as it goes."""
+
+from threadkeep.cli.terminal import Terminal
+
+
+class Report:
+    def __init__(self) -> None:
+        self.faults = 0
+        self.warnings = 0
+        self._terminal = Terminal()
+
+    def ok(self, text: str) -> None:
+        self._show("ok", "green", text)
+
+    def warn(self, text: str) -> None:
+        self.warnings += 1
+        self._show("warning", "yellow", text)
+
+    def fault(self, text: str) -> None:
+        self.faults += 1
+        self._show("fault", "bold red", text)
+
+    def sum_up(self) -> None:
+        counts = {"fault": self.faults, "warning": self.warnings}
+        self._terminal.line(", ".join(f"{n} {word}{'' if n == 1 else 's'}" for word, n in counts.items()))
+
+    def _show(self, label: str, style: str, text: str) -> None:
+        self._terminal.write(f"{label:8}", style)
+        self._terminal.write(text.replace("\n", "\n" + " " * 8) + "\n")

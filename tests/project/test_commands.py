@@ -1,0 +1,160 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import psycopg
+import pytest
+from ruamel.yaml import YAML
+
+from support.model import ScriptedModel
+from support.server import until
+from threadkeep.cli.entry import main
+from threadkeep.demo.project import DEMO_FILE
+from threadkeep.settings.env import Settings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def run(*args: str) -> int:
+    with pytest.raises(SystemExit) as caught:
+        main(args)
+    return caught.value.code
+
+
+def test_help_imports_no_library():
+    command = [sys.executable, "-X", "importtime", "-m", "threadkeep", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "serve" in done.stdout
+    assert not [name for name in ("pydantic", "langgraph", "psycopg", "rich") if name in done.stderr]
+
+
+def test_a_mistake_stops_serve_with_one_line(write, threadkeep):
+    write("threadkeep.yaml", "grahps: {}")
+    done = threadkeep("serve")
+    assert done.returncode == 1
+    assert done.stderr == 'threadkeep.yaml:1: unknown key "grahps". Did you mean "graphs"?\n'
+
+
+def test_init_overwrites_nothing(write, capsys):
+    gitignore = write("new/.gitignore", ".env\n*.log")
+    assert run("init", "new") == 0
+    assert gitignore.read_text() == ".env\n*.log\n.threadkeep/\n"
+    write("old/langgraph.json", "{}")
+    assert run("init", "old") == 1
+    assert "old/langgraph.json exists already" in capsys.readouterr().err
+
+
+def test_migrate_needs_the_projects_database_but_not_its_keys(write, threadkeep, new_database):
+    url = new_database(migrated=False)
+    write("db.env", f'DATABASE_URL="{url}"')
+    write("threadkeep.yaml", "env: db.env\nagents:\n  a:\n    model: ${UNSET_NAME}")
+    assert threadkeep("migrate").returncode == 0
+    with psycopg.connect(url) as conn:
+        assert conn.execute("SELECT count(*) FROM threadkeep_schema").fetchone() == (1,)
+
+
+def test_check_passes_a_new_project_with_only_warnings_for_what_is_optional(write, threadkeep, new_database):
+    assert run("init") == 0
+    more = """
+  keyless: {model: m}
+  unset: {model: {name: m, api_key: "${UNSET_KEY}"}}
+  local: {model: {name: m, base_url: "${URL}"}, tools: [notes, "./more.py:bare"]}
+mcpServers:
+  notes: {command: "${PYTHON}", args: [-m, threadkeep.demo.notes_server, notes.db]}
+  absent: {command: ./absent}
+"""
+    write("threadkeep.yaml", (Path("threadkeep.yaml").read_text() + more).encode())
+    write("more.py", "def bare(x: int) -> int:\n    'Double it.'")
+    with ScriptedModel() as model:
+        done = threadkeep("check", URL=model.url, PYTHON=sys.executable, DATABASE_URL=new_database())
+    assert done.returncode == 0, done.stdout
+    for expected in [
+        'agent "assistant", with list_notes, read_note, add_note, delete_note',
+        "notes__delete_note",
+        "tool bare has parameters with no description: x",
+        "the variable UNSET_KEY is not set",
+        'MCP server "absent"',
+        "it has no key and no URL",
+        " answers\n",
+        "with current tables",
+    ]:
+        assert expected in done.stdout
+    assert not Path(".threadkeep").exists()
+
+
+def test_check_reports_every_fault_at_once(write, threadkeep, tmp_path):
+    text = """
+        graphs:
+          broken: ./flow.py:graph
+        mcpServers:
+          absent: {command: ./absent, required: true}
+        agents:
+          ops: {model: m, tools: [refnud]}
+    """
+    write("threadkeep.yaml", text)
+    write("flow.py", "raise ValueError('\\x1b[2J')")
+    done = threadkeep("check", DATABASE_URL=f"postgresql://ann:hunter2@/x?host={tmp_path}")
+    faults = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("fault")]
+    assert faults == ["threadkeep.yaml:4:", "threadkeep.yaml:2:", "threadkeep.yaml:6:", "Can't"]
+    assert done.returncode == 1
+    assert "hunter2" not in done.stdout + done.stderr and "\x1b" not in done.stdout
+
+
+def test_the_published_schema_is_current_and_fits_our_own_projects(write, capsys):
+    assert run("schema") == 0
+    schema = json.loads(capsys.readouterr().out)
+    published = json.loads((DOCS / "threadkeep.schema.json").read_text())
+    assert schema == published, "run: threadkeep schema > docs/threadkeep.schema.json"
+    run("init")
+    for path in (DEMO_FILE, Path("threadkeep.yaml")):
+        jsonschema.validate(YAML(typ="safe").load(path), schema)
+
+
+def test_every_setting_is_documented():
+    page = (DOCS / "configuration.md").read_text()
+    names = [
+        field.validation_alias or f"THREADKEEP_{name.upper()}"
+        for name, field in Settings.model_fields.items()
+    ]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+FLOW = """
+    import os
+    from pydantic import BaseModel
+    from langgraph.graph import START, StateGraph
+    from typing_extensions import TypedDict
+
+    class Order(BaseModel):
+        item: str
+
+    class State(TypedDict):
+        order: Order | None
+        said: str
+
+    def step(state):
+        before = state.get("order")
+        return {"order": Order(item=os.environ["ITEM"]), "said": before.item if before else "nothing"}
+
+    graph = StateGraph(State).add_node(step).add_edge(START, "step").compile().with_config(tags=["x"])
+"""
+
+
+def test_reload_waits_out_a_mistake_and_keeps_the_process_and_its_threads(serve):
+    files = {"langgraph.json": '{"graphs": {"a": "./flow.py:graph"}}', "flow.py": FLOW, ".env": "ITEM=tea"}
+    server = serve(files, args=["--reload"])
+    thread = server.thread()
+    server.wait(thread, "a", {"said": ""})
+
+    (server.folder / ".env").write_text("ITEM coffee")
+    until(lambda: "Waiting for a change" in server.log)
+    assert ".env:1: write this line as NAME=value" in server.log
+    (server.folder / ".env").write_text("ITEM=coffee")
+    until(lambda: server.log.count("is serving on") == 2)
+
+    server.http.base_url = server.log.rpartition("is serving on ")[2].split()[0]
+    # `said` also shows that a class in the state comes back as itself, in spite of with_config().
+    assert server.wait(thread, "a", {"said": ""}) == {"order": {"item": "coffee"}, "said": "tea"}
+    assert server.stop() == 0
