@@ -1,7 +1,10 @@
 """kill -9 in the middle of a side effect. Restarts are slow, so many threads go through the same two."""
 
+import signal
+
 import pytest
 
+from support.server import until
 from tools.driver import APPROVE, edit
 
 RETRY = {"type": "retry"}
@@ -74,3 +77,19 @@ def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_say
         assert chat.messages[-1]["content"] == "receipt no"
     for chat in [*retried, *onces]:
         assert (len(chat.log), len(set(chat.log))) == (3, 1)
+
+
+@pytest.mark.optin
+def test_a_frozen_worker_that_lost_its_run_does_not_start_the_call_on_waking(own_server, serve, new_chat):
+    chat = new_chat(own_server, "agent")
+    chat.begin(chat.call("send_checked"))
+    until((chat.at / "checking").exists)
+    own_server.process.send_signal(signal.SIGSTOP)
+    chat.open_gate()
+    chat.server = serve(like=own_server)
+    chat.join()
+
+    # It wakes just short of the call, and a graceful stop waits for whatever it then does.
+    own_server.stop()
+
+    assert (chat.outcomes, len(chat.log)) == (["ok"], 1)

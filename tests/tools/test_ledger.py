@@ -20,6 +20,15 @@ def test_a_call_lost_with_its_mcp_server_pauses_for_a_person(chat):
     until(lambda: '"ready"' in chat.server.http.get("/mcp-servers").text)
 
 
+def test_continuing_a_cancelled_run_does_not_repeat_a_call_that_had_started(chat):
+    chat.begin(chat.call("send"))
+    chat.wait_for_log(1)
+    chat.cancel()
+    chat.start()
+    chat.join()
+    assert (chat.question["value"]["type"], len(chat.log)) == ("outcome_unknown", 1)
+
+
 def test_a_replay_from_an_earlier_checkpoint_is_a_new_call_with_a_new_key(chat):
     chat.open_gate()
     chat.play(chat.call("send"))

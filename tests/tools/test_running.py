@@ -1,5 +1,7 @@
 """Timeouts, caps, order, retries and withdrawal."""
 
+import time
+
 import pytest
 
 from support.model import call, tool_names
@@ -16,6 +18,16 @@ def test_a_timed_out_call_may_have_happened_and_is_not_repeated_even_by_the_mode
     assert (chat.outcomes, len(chat.log)) == (["timed_out", "refused"], 1)
     assert "may have happened" in chat.heard[0]
     assert chat.results[0]["response_metadata"]["duration_ms"] >= 100
+
+
+def test_the_clock_stops_while_a_person_answers_an_mcp_servers_question(chat):
+    chat.begin(call("shop__pick"))
+    [asked] = until(lambda: chat.server.get("/approvals", thread_id=chat.id))
+    # Outlasting the tool's timeout is the point, and nothing marks the moment.
+    time.sleep(2.1)
+    chat.answer({"action": "accept", "content": {"colour": "green"}}, {"id": asked["interrupt_id"]})
+    chat.join()
+    assert chat.heard == ["green"]
 
 
 def test_a_tool_that_is_not_thread_safe_is_not_entered_while_a_timed_out_call_is_still_in_it(chat):

@@ -10,9 +10,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from toolbox import TOOLS, note, pass_gate
 
-from threadkeep.tools.effects import EffectFailed, idempotency_key, once
+from threadkeep import EffectFailed, guarded_tool_node, idempotency_key, once
 from threadkeep.tools.middleware import ToolGuard
-from threadkeep.tools.node import guarded_tool_node
 
 POLICIES = {"pay": {"approval": "amount > 100"}}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mcp.server.fastmcp import Context, FastMCP
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
 
 server = FastMCP("shop", log_level="ERROR")
 
@@ -35,6 +36,15 @@ def order(at: str, quantity: int, ctx: Context) -> str:
 def die(at: str) -> str:
     note(at, "die")
     os._exit(1)
+
+
+class Colour(BaseModel):
+    colour: str
+
+
+@server.tool()
+async def pick(ctx: Context) -> str:
+    return (await ctx.elicit("Which colour?", Colour)).data.colour
 
 
 server.run()

@@ -12,9 +12,8 @@ from langchain_core.tools import tool
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from threadkeep.tools.effects import idempotency_key
+from threadkeep import idempotency_key, skill
 from threadkeep.tools.results import latest_result
-from threadkeep.tools.skills import skill
 
 
 def note(at: str, line: str) -> int:
@@ -32,6 +31,11 @@ def pass_gate(at: str) -> None:
 
 def not_unlucky(args):
     return "13 is unlucky, so pay 12 or 14" if args["amount"] == 13 else None
+
+
+def wait_in_check(args):
+    Path(args["at"], "checking").touch()
+    pass_gate(args["at"])
 
 
 def is_watched(args):
@@ -109,7 +113,7 @@ def flaky(name: str, **policy):
     return run
 
 
-@skill(timeout="100ms")
+@skill(timeout="500ms")
 async def stall(at: str) -> str:
     """Never answer, and ignore the first cancellation."""
     note(at, "stall")
@@ -173,6 +177,7 @@ def ask_colour() -> str:
 TOOLS = [
     *(pay, buy, sign, publish, stall, explode, long_text, records, bad_total, invoice, due_year, ask_colour),
     gated("send"),
+    gated("send_checked", check=wait_in_check),
     gated("send_after_step", after=["step"]),
     gated("send_approved", approval="always"),
     gated("upsert", effect="idempotent"),
