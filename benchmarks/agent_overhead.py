@@ -52,9 +52,13 @@ async def turn(agent, earlier_messages: int) -> float:
 async def main(turns: int) -> None:
     with ScriptedModel(default=reply) as model:
         connection = {"model": "scripted", "base_url": model.url, "api_key": "none", "stream_usage": True}
-        bare = create_agent(ChatOpenAI(**connection), [add], checkpointer=InMemorySaver())
+        bare = create_agent(ChatOpenAI(**connection), [add], name="bare", checkpointer=InMemorySaver())
         guarded = create_agent(
-            CompatibleModel(**connection), [add], middleware=guards(), checkpointer=InMemorySaver()
+            CompatibleModel(**connection),
+            [add],
+            middleware=guards(),
+            name="guarded",
+            checkpointer=InMemorySaver(),
         )
         for earlier_messages in (0, 200):
             # In pairs, so that a change in the machine's load falls on both alike.

@@ -3,12 +3,12 @@
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware
 from langgraph.graph.state import CompiledStateGraph
 
-from threadkeep.agent.middleware import ModelGuard
+from threadkeep.agent.middleware import Guards
 from threadkeep.agent.models import load_model
 from threadkeep.agent.selection import Selection
+from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.importing import import_object
@@ -47,10 +47,7 @@ def build_agent(
     model_guard = ModelGuard(
         config, fallback_model=fallback, dynamic=selection.dynamic_part(), output_schema=config.output_schema
     )
-    # The model's guard is innermost, because it has to measure the request as it is finally sent.
-    middleware: list[AgentMiddleware[Any, Any, Any]] = [tool_guard, model_guard]
-    if selection.mcp_patterns:
-        middleware.insert(0, toolbox)
+    guards = Guards(tool_guard, model_guard, toolbox)
     return create_agent(
-        model, list(selection.python.values()), system_prompt=config.prompt, middleware=middleware, name=name
+        model, list(selection.python.values()), system_prompt=config.prompt, middleware=[guards], name=name
     )

@@ -7,7 +7,8 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
 
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.middleware import ModelGuard
+from threadkeep.agent.middleware import Guards
+from threadkeep.agent.step import ModelGuard
 from threadkeep.settings.agents import Limits
 from threadkeep.tools.middleware import ToolGuard
 from threadkeep.tools.rules import Policies
@@ -50,7 +51,7 @@ def guards(
         }
     )
     dynamic = DynamicPart(dynamic_prompt) if dynamic_prompt else None
-    return [
-        ToolGuard(policies),
-        ModelGuard(limits, fallback_model=fallback_model, dynamic=dynamic, output_schema=output_schema),
-    ]
+    model_guard = ModelGuard(
+        limits, fallback_model=fallback_model, dynamic=dynamic, output_schema=output_schema
+    )
+    return [Guards(ToolGuard(policies), model_guard)]

@@ -1,216 +1,71 @@
-"""The middleware around every call to the model.
+"""All of an agent's guards as one middleware.
 
-It is one wrap hook, not several hooks or nodes: each node would cost a checkpoint, and a retry, a fallback
-and a shorter request all have to rebuild the same view.
+LangChain wraps each middleware's hooks for tracing, at two hops to a thread per call even with tracing off.
+Those hops cost more than the guards' own work.
 """
 
-import asyncio
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, NotRequired
-from uuid import uuid4
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-import structlog
-from langchain.agents.middleware import (
-    AgentMiddleware,
-    AgentState,
-    ExtendedModelResponse,
-    ModelRequest,
-    ModelResponse,
-)
-from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.channels import UntrackedValue
+from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import ToolMessage
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from threadkeep.agent import record, tokens
-from threadkeep.agent.answers import AnswerSchema
-from threadkeep.agent.caller import Attempt, Caller, Handler
-from threadkeep.agent.context import Memory, Prompt
-from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.failures import ModelFailed
-from threadkeep.agent.replies import hit_length_limit, mend, retract
-from threadkeep.agent.turn import REASONS, Limit, Turn
-from threadkeep.settings.agents import Limits
-from threadkeep.tools.threads import block_on
+from threadkeep.agent.caller import Handler
+from threadkeep.agent.step import GuardedState, ModelGuard
+from threadkeep.tools.middleware import ToolGuard
 
-log = structlog.get_logger(__name__)
+if TYPE_CHECKING:
+    # `guards()` has no use for the MCP libraries, which are slow to import.
+    from threadkeep.agent.toolbox import McpToolbox
 
-_TRIES = 3
-_CLOSING = (
-    "You can call no more tools, because {}. Answer now from what you have, and say what is left undone."
-)
-_WAS_EMPTY = "Your last reply was empty. Answer, or call a tool."
-_DID_NOT_FIT = "Your last answer was not accepted: {}. Give it again, mended."
+ToolResult = ToolMessage | Command[Any]
 
 
-class GuardedState(AgentState[Any]):
-    context_memory: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
-    # Never checkpointed, so that the clock stands still while a run is paused or its server is down.
-    last_reply_at: NotRequired[Annotated[float, UntrackedValue, PrivateStateAttr]]
+class Guards(AgentMiddleware[GuardedState, Any, Any]):
+    """The model's guard is innermost, because it has to measure the request as it is finally sent."""
 
-
-@dataclass
-class _Outcome:
-    reply: AIMessage
-    stop_reason: str | None
-    attempt: Attempt | None = None
-    results: list[BaseMessage] = field(default_factory=list)
-    structured: Any = None
-
-
-class ModelGuard(AgentMiddleware[GuardedState, Any, Any]):
     state_schema = GuardedState
 
     def __init__(
-        self,
-        limits: Limits,
-        *,
-        fallback_model: BaseChatModel | None = None,
-        dynamic: DynamicPart | None = None,
-        output_schema: dict[str, Any] | None = None,
+        self, tool_guard: ToolGuard, model_guard: ModelGuard, toolbox: "McpToolbox | None" = None
     ) -> None:
-        self._limits = limits
-        self._fallback = fallback_model
-        self._dynamic = dynamic
-        self._schema = None if output_schema is None else AnswerSchema(output_schema)
-        self._tool_sizes: dict[str, tuple[BaseTool, int]] = {}
+        self._toolbox = toolbox
+        self._tool_guard = tool_guard
+        self._model_guard = model_guard
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ExtendedModelResponse[Any]:
-        return block_on(self._guard(request, lambda sent: asyncio.to_thread(handler, sent), blocking=True))
+        update: dict[str, Any] = {}
+        step = partial(self._model_guard.call_blocking, handler=handler, update=update)
+        return _with_update(self._tool_guard.wrap_model_call(self._offer(request), step), update)
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Handler
     ) -> ExtendedModelResponse[Any]:
-        return await self._guard(request, handler, blocking=False)
-
-    async def _guard(
-        self, request: ModelRequest[Any], handler: Handler, *, blocking: bool
-    ) -> ExtendedModelResponse[Any]:
-        state: dict[str, Any] = dict(request.state)
-        began = time.monotonic()
-        turn = Turn.of(state["messages"], began - state.get("last_reply_at", began))
-        memory = Memory.read(state.get("context_memory"))
-        models = [request.model, self._fallback] if self._fallback else [request.model]
-        # A model that failed earlier in the turn would likely cost its retries again at every step.
-        caller = Caller(
-            handler, models[::-1] if turn.on_fallback else models, self._limits, memory, blocking=blocking
-        )
-
-        if limit := turn.limit_reached(self._limits):
-            request = replace(request, tools=[], tool_choice=None, response_format=None)
-            outcome = await self._close(caller, request, limit)
-        else:
-            outcome = await self._step(caller, request)
-
-        note: dict[str, Any] = {
-            "stop_reason": outcome.stop_reason,
-            "turn_tokens": turn.tokens + caller.tokens,
-            "turn_seconds": round(turn.seconds + time.monotonic() - began, 3)
-            if self._limits.time_budget
-            else None,
-            "fallback": caller.model is self._fallback or None,
-        }
-        if outcome.attempt:
-            names = [_name(tool) for tool in request.tools]
-            note["sent"] = record.describe(outcome.attempt.view, names, state["messages"])
-        note = {key: value for key, value in note.items() if value is not None}
-        metadata = {**outcome.reply.response_metadata, record.KEY: note}
-        reply = outcome.reply.model_copy(update={"response_metadata": metadata})
-        if outcome.stop_reason not in (None, "answered"):
-            log.info("an agent stopped early", reason=outcome.stop_reason, steps=turn.steps)
-            request.runtime.stream_writer({"type": "agent_stopped", "reason": outcome.stop_reason})
-
         update: dict[str, Any] = {}
-        if caller.memory != memory:
-            update["context_memory"] = caller.memory.model_dump()
-        if self._limits.time_budget:
-            update["last_reply_at"] = time.monotonic()
-        if self._schema and outcome.structured is None and state.get("structured_response") is not None:
-            update["structured_response"] = None
-        response = ModelResponse([reply, *outcome.results], outcome.structured)
-        return ExtendedModelResponse(response, Command(update=update) if update else None)
+        step = partial(self._model_guard.call, handler=handler, update=update)
+        return _with_update(await self._tool_guard.awrap_model_call(self._offer(request), step), update)
 
-    async def _step(self, caller: Caller, request: ModelRequest[Any]) -> _Outcome:
-        prompt = asked = await self._prompt(request)
-        for _ in range(_TRIES):
-            attempt = await caller.ask(request, asked, retries=self._limits.model_retries)
-            if attempt.response.structured_response is not None or len(attempt.response.result) > 1:
-                # LangChain has already handled this reply under the agent's own response_format.
-                structured, results = attempt.response.structured_response, attempt.response.result[1:]
-                return _Outcome(
-                    attempt.reply, None if structured is None else "answered", attempt, results, structured
-                )
-            reply, refusals = mend(attempt.reply, attempt.tap, request.state["messages"])
-            if reply.tool_calls:
-                return _Outcome(reply, None, attempt, list(refusals))
-            if _is_empty(reply):
-                failure, asked = "empty_replies", replace(prompt, notes=[*prompt.notes, _WAS_EMPTY])
-            else:
-                try:
-                    reason = "max_tokens" if hit_length_limit(reply) else "answered"
-                    return _Outcome(reply, reason, attempt, structured=self._structured(reply))
-                except ValueError as mistake:
-                    failure = "invalid_output"
-                    asked = replace(prompt, notes=[*prompt.notes, _DID_NOT_FIT.format(mistake)])
-            retract(reply.id)
-        return _Outcome(_written_by_us(self._limits.fallback_answer), failure, attempt)
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> Any:
+        return self._tool_guard.wrap_tool_call(self._resolve(request), handler)
 
-    async def _close(self, caller: Caller, request: ModelRequest[Any], limit: Limit) -> _Outcome:
-        """Ask for an answer with no tools on offer. The turn ends with one even if the model gives none."""
-        prompt = await self._prompt(request, _CLOSING.format(REASONS[limit]))
-        ours = _written_by_us(f"I stopped before finishing, because {REASONS[limit]}.")
-        try:
-            attempt = await caller.ask(request, prompt, retries=min(self._limits.model_retries, 1))
-        except ModelFailed:
-            log.warning("the model failed to give a closing answer")
-            return _Outcome(ours, limit)
-        reply = attempt.reply
-        if not (reply.tool_calls or reply.invalid_tool_calls or _is_empty(reply)):
-            try:
-                return _Outcome(reply, limit, attempt, structured=self._structured(reply))
-            except ValueError:
-                return _Outcome(reply, limit, attempt)
-        retract(reply.id)
-        return _Outcome(ours, limit, attempt)
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> Any:
+        return await self._tool_guard.awrap_tool_call(self._resolve(request), handler)
 
-    async def _prompt(self, request: ModelRequest[Any], *notes: str) -> Prompt:
-        return Prompt(
-            fixed=request.system_message,
-            dynamic=await self._dynamic.text(request) if self._dynamic else "",
-            notes=[self._schema.instruction, *notes] if self._schema else notes,
-            tool_tokens=sum(map(self._size_of, request.tools)),
-        )
+    def _offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        return self._toolbox.offer(request) if self._toolbox else request
 
-    def _size_of(self, tool: BaseTool | dict[str, Any]) -> int:
-        if isinstance(tool, dict):
-            return tokens.of_json(tool)
-        known = self._tool_sizes.get(tool.name)
-        if known is None or known[0] is not tool:
-            known = self._tool_sizes[tool.name] = tool, tokens.of_json(convert_to_openai_tool(tool))
-        return known[1]
-
-    def _structured(self, reply: AIMessage) -> Any:
-        return self._schema.parse(reply.text) if self._schema else None
+    def _resolve(self, request: ToolCallRequest) -> ToolCallRequest:
+        return self._toolbox.resolve(request) if self._toolbox else request
 
 
-def _name(tool: BaseTool | dict[str, Any]) -> str:
-    if isinstance(tool, BaseTool):
-        return tool.name
-    return str(tool.get("function", tool).get("name") or tool.get("type"))
-
-
-def _is_empty(reply: AIMessage) -> bool:
-    return not reply.text.strip() and all(
-        block["type"] in ("text", "reasoning") for block in reply.content_blocks
-    )
-
-
-def _written_by_us(text: str) -> AIMessage:
-    return AIMessage(text, id=str(uuid4()))
+def _with_update(response: ModelResponse[Any], update: dict[str, Any]) -> ExtendedModelResponse[Any]:
+    return ExtendedModelResponse(response, Command(update=update) if update else None)

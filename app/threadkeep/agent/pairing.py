@@ -74,9 +74,8 @@ def exchanges(transcript: Sequence[AnyMessage], send_reasoning: str) -> list[Exc
     for index, message in enumerate(transcript):
         if isinstance(message, AIMessage):
             reply = _unnamed(message, keep_reasoning=index >= reasoning_from)
-            paired = _paired(reply, results[index], taken)
-            if len(paired) > 1 or message.text.strip():
-                found.append(Exchange(paired))
+            if results[index] or message.text.strip():
+                found.append(Exchange(_paired(reply, results[index], taken)))
         elif isinstance(message, SystemMessage):
             found.append(Exchange([message]))
         elif not isinstance(message, ToolMessage):

@@ -9,6 +9,9 @@ from threadkeep.agent.context import View
 
 KEY = "threadkeep"
 
+_PIECE = 32
+_MOST_CHANGED = 4000
+
 
 def record_of(message: AnyMessage) -> dict[str, Any]:
     record = message.response_metadata.get(KEY)
@@ -35,19 +38,33 @@ def _by_reference(key: str, value: Any, transcript: Sequence[AnyMessage]) -> Any
         earlier = sent.get(key) if isinstance(sent, dict) else None
         if earlier == value:
             return {"same_as": message.id}
-        if isinstance(earlier, str) and isinstance(value, str) and (edit := _edit(earlier, value)):
-            return {"same_as": message.id, **edit}
+        if isinstance(earlier, str) and isinstance(value, str) and (parts := _parts(earlier, value)):
+            return {"same_as": message.id, "parts": parts}
         if isinstance(earlier, str | list):
             break
     return value
 
 
-def _edit(old: str, new: str) -> dict[str, Any] | None:
-    """A prompt that holds the time, or is cut shorter at each step, differs from the last in one place."""
-    start = _shared_start(old, new)
-    end = _shared_start(old[start:][::-1], new[start:][::-1])
-    middle = new[start : len(new) - end]
-    return {"head": start, "middle": middle, "tail": end} if len(middle) < len(new) // 2 else None
+def _parts(old: str, new: str) -> list[str | list[int]] | None:
+    """`new` as texts and `[start, end]` ranges of `old`, or None if they have too little in common.
+
+    A prompt that holds the time, or is cut shorter at each step, is nearly the same as the last one.
+    difflib would take quadratic time over it.
+    """
+    parts: list[str | list[int]] = []
+    position = cost = 0
+    while position < len(new):
+        piece = new[position : position + _PIECE]
+        if (start := old.find(piece)) >= 0:
+            length = _shared_start(old[start:], new[position:])
+            parts.append([start, start + length])
+        else:
+            length = len(piece)
+            parts.append(piece)
+        position += length
+        if (cost := cost + _PIECE) > min(len(new) // 2, _MOST_CHANGED):
+            return None
+    return parts
 
 
 def _shared_start(one: str, other: str) -> int:

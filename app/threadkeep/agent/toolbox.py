@@ -1,25 +1,22 @@
 """Offering an agent the MCP tools that work right now."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import structlog
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import ToolMessage
+from langchain.agents.middleware import ModelRequest
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
 
-from threadkeep.agent.caller import Handler
 from threadkeep.agent.context import extended
 from threadkeep.mcp.supervisor import Supervisor
 
 log = structlog.get_logger(__name__)
 
 
-class McpToolbox(AgentMiddleware[Any, Any, Any]):
+class McpToolbox:
     """`patterns` gives, for each server, globs for the tools that the agent may use."""
 
     def __init__(self, agent: str, patterns: Mapping[str, Sequence[str]], supervisor: Supervisor) -> None:
@@ -32,7 +29,7 @@ class McpToolbox(AgentMiddleware[Any, Any, Any]):
         """With those of servers that are down: a call that is already made should hear why it fails."""
         return [tool for server in self._patterns for tool in self._listed(server)]
 
-    async def awrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> ModelResponse[Any]:
+    def offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         tools, notes = list(request.tools), []
         for server in self._patterns:
             outage = self._supervisor.unavailable(server)
@@ -50,19 +47,14 @@ class McpToolbox(AgentMiddleware[Any, Any, Any]):
                     log.warning("an agent has lost tools", agent=self._agent, server=server, reason=reason)
                 else:
                     log.info("an agent has its tools again", agent=self._agent, server=server)
-        return await handler(
-            replace(request, tools=tools, system_message=extended(request.system_message, notes))
-        )
+        return replace(request, tools=tools, system_message=extended(request.system_message, notes))
 
-    async def awrap_tool_call(
-        self,
-        request: ToolCallRequest,
-        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
-    ) -> ToolMessage | Command[Any]:
+    def resolve(self, request: ToolCallRequest) -> ToolCallRequest:
         tools = self.known_tools()
         tool = request.tool or next((tool for tool in tools if tool.name == request.tool_call["name"]), None)
-        runtime = replace(request.runtime, tools=[*request.runtime.tools, *tools])
-        return await handler(replace(request, tool=tool, runtime=runtime))
+        return replace(
+            request, tool=tool, runtime=replace(request.runtime, tools=[*request.runtime.tools, *tools])
+        )
 
     def _listed(self, server: str) -> list[BaseTool]:
         patterns = self._patterns[server]

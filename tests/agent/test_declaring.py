@@ -1,0 +1,60 @@
+"""Mistakes in an agent's entry stop the start, with the line and the cause."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from threadkeep.agent.build import build_agent
+from threadkeep.errors import ConfigError
+from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.settings.loader import load_project
+
+PARTS = Path(__file__).with_name("project") / "parts.py"
+MODEL = 'model: {name: m, base_url: "http://127.0.0.1:1/v1"}'
+HEAD = f"""\
+mcpServers:
+  notes: {{command: "{sys.executable}", args: [-P, -m, threadkeep.demo.notes_server, notes.db]}}
+  mail: {{command: never-started, disabled: true}}
+agents:
+  ops:
+"""
+
+MISTAKES = {
+    "tools: [note]": 'unknown tool "note". Did you mean "notes"?',
+    "tools: [notes__read_noet]": 'Did you mean "notes__read_note"?',
+    "tools: [read_note]": 'Did you mean "notes__read_note"?',
+    f'tools: ["{PARTS}:tools", "{PARTS}:echo"]': 'two tools named "echo"',
+    'tools: ["os:sep"]': "lists os:sep, a str",
+    "policies: {delete_note: {approval: never}}\ntools: [notes, mail]": 'Did you mean "notes__delete_note"?',
+    "policies: {notes__add_note: {after: [nothing]}}\ntools: [notes]": "matches none of its tools",
+    "policies: {notes__add_note: {args: {titel: {maxLength: 9}}}}\ntools: [notes]": 'the argument "titel"',
+    'policies: {"*": {check: "os:nothing"}}\ntools: [notes]': 'nothing named "nothing"',
+    "dynamic_prompt: {tool: notes__schema}": 'unknown tool "notes__schema"',
+    'dynamic_prompt: {function: "os:sep"}': "not a function",
+    "fallback_model: a-name-alone": "Set api_key or OPENAI_API_KEY, or base_url",
+    "fallback_model: {name: m, provider: nobody}": "Unsupported provider",
+    'fallback_model: {object: "os:sep"}': "Name a LangChain chat model",
+}
+
+
+def project_with(folder, lines):
+    path = folder / "threadkeep.yaml"
+    path.write_text(HEAD + textwrap.indent(f"{lines}\n{MODEL}\n", "    "))
+    return load_project(path)
+
+
+async def test_each_mistake_is_reported_with_its_line_and_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    # The tools of a server that is down can't be checked, so these must pass.
+    sound = project_with(tmp_path, "tools: [mail__send]\npolicies: {mail__send: {approval: never}}")
+
+    async with Supervisor(sound.mcp_servers, tmp_path) as supervisor:
+        build_agent("ops", sound, supervisor)
+        for lines, advice in MISTAKES.items():
+            with pytest.raises(ConfigError, match=r"threadkeep\.yaml:6: ") as raised:
+                build_agent("ops", project_with(tmp_path, lines), supervisor)
+            assert advice in str(raised.value)
