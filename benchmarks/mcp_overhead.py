@@ -18,6 +18,7 @@ import structlog
 import uvloop
 from mcp import ClientSession, StdioServerParameters, stdio_client
 from mcp.server.fastmcp import FastMCP
+from mcp.types import CallToolResult
 
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.mcp import McpServerConfig
@@ -25,6 +26,7 @@ from threadkeep.settings.mcp import McpServerConfig
 ROUNDS = 2000
 WARM_UP = 100
 LARGE = 15 * 2**20
+ROWS = 300_000
 SERVE = [str(Path(__file__).resolve()), "serve"]
 
 
@@ -35,6 +37,11 @@ def serve() -> None:
     @server.tool(structured_output=False)
     async def repeat(text: str, times: int) -> str:
         return text * times
+
+    @server.tool()
+    async def rows() -> CallToolResult:
+        table = [{"id": number, "name": f"row {number}", "tags": ["a", "b"]} for number in range(ROWS)]
+        return CallToolResult(content=[], structuredContent={"rows": table})
 
     server.run()
 
@@ -74,7 +81,7 @@ async def main() -> None:
         ClientSession(*streams) as session,
     ):
         await session.initialize()
-        (tool,) = supervisor.tools("s")
+        tool, rows = supervisor.tools("s")
 
         def supervised(times: int) -> Awaitable[object]:
             arguments = {"text": "x", "times": times}
@@ -88,6 +95,8 @@ async def main() -> None:
         )
         stalls = [await longest_stall(supervised(LARGE)) for _ in range(5)]
         print(f"15 MiB of text holds the event loop for {statistics.median(stalls):.0f} ms at a stretch")
+        stalls = [await longest_stall(rows.ainvoke({})) for _ in range(5)]
+        print(f"{ROWS} structured rows (15 MB) hold it for {statistics.median(stalls):.0f} ms")
 
 
 if __name__ == "__main__":

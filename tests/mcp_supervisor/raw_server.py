@@ -83,6 +83,12 @@ def wait(request, gate):
 
 
 @tool
+def nap(request, seconds, label):
+    time.sleep(seconds)
+    return text(label)
+
+
+@tool
 def block(request, gate):
     return wait(request, gate)
 
@@ -96,9 +102,9 @@ def crash(request, words="going down"):
 @tool
 def spawn(request):
     """Children that ignore SIGTERM and hold our stderr: one in our group, one in a session of its own."""
-    signal_free = [sys.executable, "-c", STUBBORN]
+    command = [sys.executable, "-c", STUBBORN]
     children = [
-        subprocess.Popen(signal_free, stdout=subprocess.PIPE, pass_fds=[os.dup(1)], start_new_session=apart)
+        subprocess.Popen(command, stdout=subprocess.PIPE, pass_fds=[os.dup(1)], start_new_session=apart)
         for apart in (False, True)
     ]
     for child in children:
@@ -158,7 +164,7 @@ def ask(request, message, gate=None):
 def listing(cursor):
     if "NO_TOOLS" in os.environ:
         return {"tools": []}
-    hints = {"echo": {"readOnlyHint": True}, "count": {"idempotentHint": True}}
+    hints = {"echo": {"readOnlyHint": True}, "nap": {"readOnlyHint": True}}
     tools = [
         {"name": name, "inputSchema": {"type": "object"}, "annotations": hints.get(name)} for name in TOOLS
     ]

@@ -7,11 +7,31 @@ from pathlib import Path
 import anyio
 import uvicorn
 from mcp.server.fastmcp import Context, FastMCP
+from mcp.server.streamable_http import EventMessage, EventStore
 from pydantic import BaseModel
 from starlette.responses import RedirectResponse, Response
 
 MODE = sys.argv[1]
-server = FastMCP("sdk", json_response=MODE == "json", log_level="ERROR")
+
+
+class Events(EventStore):
+    def __init__(self):
+        self.stored = []
+
+    async def store_event(self, stream_id, message):
+        self.stored.append((stream_id, message))
+        return str(len(self.stored))
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        wanted, _ = self.stored[int(last_event_id) - 1]
+        for number, (stream_id, message) in enumerate(self.stored, 1):
+            if number > int(last_event_id) and stream_id == wanted and message:
+                await send_callback(EventMessage(message, str(number)))
+        return wanted
+
+
+resumable = {"event_store": Events(), "retry_interval": 50} if MODE == "http" else {}
+server = FastMCP("sdk", json_response=MODE == "json", log_level="ERROR", **resumable)
 
 
 class Colour(BaseModel):
@@ -44,6 +64,12 @@ async def wait(gate: str) -> str:
 async def ask(message: str, ctx: Context) -> str:
     reply = await ctx.elicit(message, Colour)
     return reply.data.colour if reply.action == "accept" else reply.action
+
+
+@server.tool()
+async def hang_up(ctx: Context) -> str:
+    await ctx.close_sse_stream()
+    return "sent later"
 
 
 @server.tool()

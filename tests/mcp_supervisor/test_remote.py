@@ -85,6 +85,11 @@ async def test_one_failed_request_harms_no_other_call(sites):
         assert (await waiting).content == "released"
 
 
+async def test_a_stream_that_the_server_closes_early_is_resumed(sites):
+    async with supervise(sites["http"].folder, s=sites["http"].entry()) as supervisor:
+        assert (await call(supervisor, "s__hang_up")).content == "sent later"
+
+
 async def test_over_http_several_runs_can_be_asked_at_once(sites):
     site, people = sites["http"], {"red": Person(), "blue": Person()}
     async with supervise(site.folder, s=site.entry()) as supervisor:

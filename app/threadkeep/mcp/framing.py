@@ -1,5 +1,6 @@
 """From a server's bytes to JSON-RPC messages, in bounded memory."""
 
+import gc
 import json
 import re
 from collections.abc import AsyncIterator
@@ -119,10 +120,16 @@ def decode(line: bytes) -> tuple[bytes, list[Message]]:
 
 
 def _parse(text: bytes) -> Any:
+    # JSON has no cycles, and looking for them as it grows makes a large answer take six times as long.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass
+    finally:
+        if collecting:
+            gc.enable()
     try:
         # Invalid UTF-8, NaN and lone surrogates: the round trip leaves values that can be stored.
         return orjson.loads(wire.dumps(json.loads(text.decode(errors="replace"), strict=False)))

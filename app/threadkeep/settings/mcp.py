@@ -33,8 +33,8 @@ Transport = Annotated[Literal["stdio", "http", "sse"], BeforeValidator(_as_trans
 class McpServerConfig(Section):
     command: str | None = Field(None, min_length=1)
     """The program of a server that runs as a child process."""
-    args: list[Text] = []
-    env: dict[str, Secret] = {}
+    args: list[Text] = Field([])
+    env: dict[str, Secret] = Field({})
     """Added to a minimal environment."""
     env_file: str | None = Field(None, validation_alias=AliasChoices("env_file", "envFile"))
     """A dotenv file with more of `env`, relative to the project file."""
@@ -43,7 +43,7 @@ class McpServerConfig(Section):
 
     url: SecretStr | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     """The address of a remote server."""
-    headers: dict[str, Secret] = {}
+    headers: dict[str, Secret] = Field({})
     type: Transport | None = Field(None, validation_alias=AliasChoices("type", "transport", "transportType"))
     """Unset, a `url` is tried as streamable HTTP and then as SSE."""
 
