@@ -39,16 +39,25 @@ class Edge(CORSMiddleware):
             and (why := self._objection(Headers(scope=scope)))
         ):
             await problem(403, why)(scope, receive, send)
+        elif scope["type"] == "websocket" and not self._allows_origin(Headers(scope=scope)):
+            # CORS doesn't cover a WebSocket, and browsers send cookies with one.
+            why = "This server doesn't know that Origin. List it in http.cors.allow_origins."
+            await problem(403, why)(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
 
     def _objection(self, headers: Headers) -> str | None:
-        host, origin = headers.get("host", "localhost"), headers.get("origin")
-        if not self._allows_host(host):
+        if not self._allows_host(headers.get("host", "localhost")):
             return "This server has no auth and doesn't know that Host. List it in THREADKEEP_ALLOWED_HOSTS."
-        if origin and origin.partition("://")[2] != host and not self.is_allowed_origin(origin):
+        if not self._allows_origin(headers):
             return "This server has no auth and doesn't know that Origin. List it in http.cors.allow_origins."
         return None
+
+    def _allows_origin(self, headers: Headers) -> bool:
+        origin = headers.get("origin")
+        return (
+            not origin or origin.partition("://")[2] == headers.get("host") or self.is_allowed_origin(origin)
+        )
 
     def _allows_host(self, host: str) -> bool:
         try:

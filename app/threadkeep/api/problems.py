@@ -5,10 +5,10 @@ from typing import Any
 
 import psycopg
 import structlog
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, HTTPConnection
 
 from threadkeep.api.bodies import reply
 from threadkeep.db.pool import is_transient
@@ -35,7 +35,7 @@ def refusal(error: RequestError) -> Response:
     return problem(error.status, str(error), headers, error.fields)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def explain(request: HTTPConnection, error: Exception) -> Response:
     if isinstance(error, RequestError):
         return refusal(error)
     if isinstance(error, HTTPException):
@@ -70,4 +70,4 @@ def answer_errors(app: FastAPI) -> None:
         psycopg.Error,
         Exception,
     ):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, explain)

@@ -12,6 +12,7 @@ from threadkeep import wire
 from threadkeep.api.services import Services
 from threadkeep.errors import Unavailable
 from threadkeep.events.log import Event
+from threadkeep.protocol.stored import FLAG, MARK
 from threadkeep.runs.follow import Ended, EventRenderer, Gap, RunFollower
 from threadkeep.runs.records import Run
 
@@ -88,6 +89,8 @@ async def run_frames(
                 wanted = (
                     [one for one in item if one.name == "metadata" or mode_of(one) in modes]
                     if modes
+                    else [one for one in item if not one.name.startswith(MARK)]
+                    if run.kwargs.get(FLAG)
                     else item
                 )
                 async for chunk in frames(renderer, wanted):

@@ -1,0 +1,186 @@
+"""Logs a run as the thread protocol's events. Its own start and end are told by `protocol.telling`."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import orjson
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
+from langgraph.stream import ProtocolEvent
+
+from threadkeep import wire
+from threadkeep.events.log import Event
+from threadkeep.protocol.messages import MessageEvents
+from threadkeep.protocol.stored import MARK, Envelope, envelope_of
+from threadkeep.worker.streaming import INTERRUPT, stored_ids
+from threadkeep.worker.subgraphs import Change, Namespace
+
+Log = Callable[[str, Any], None]
+
+_WITHDRAWN = {"event": "error", "code": "retracted", "message": "The reply broke off, and is not kept."}
+
+
+class Narrator:
+    """`events` makes events of the graph's stream, and `log` stores one. Transformers go between them."""
+
+    def __init__(self, add: Log, add_packed: Log, hold: Log) -> None:
+        self._add = add
+        self._add_packed = add_packed
+        self._hold = hold
+        self._messages: dict[str, tuple[Namespace, dict[str, Any], MessageEvents]] = {}
+        self._values: ProtocolEvent | None = None
+
+    def events(self, namespace: Namespace, mode: str, data: Any) -> Iterator[ProtocolEvent]:
+        if mode == "messages":
+            yield from self._message(namespace, *data)
+        elif mode != "values":
+            yield _event(mode, namespace, data)
+        elif not (isinstance(data, dict) and INTERRUPT in data):
+            if not namespace:
+                yield from self.end_messages(data)
+            yield _event(mode, namespace, data)
+
+    def of_change(self, change: Change) -> ProtocolEvent:
+        data: dict[str, Any] = {"event": change.event, "graph_name": change.graph_name}
+        if change.event == "started" and change.tool_call_id:
+            data["cause"] = {"type": "toolCall", "tool_call_id": change.tool_call_id}
+        if change.event == "failed":
+            data["error"] = f"{type(change.error).__name__}: {change.error}"
+        return _event("lifecycle", change.namespace, data)
+
+    def end_messages(self, values: Any) -> Iterator[ProtocolEvent]:
+        """At a step's end, close what a failed try left half-streamed."""
+        messages, self._messages = self._messages, {}
+        unfinished = {key: draft for key, draft in messages.items() if not draft[2].finished}
+        kept = stored_ids(values) if unfinished else set()
+        for message_id, (namespace, metadata, message) in unfinished.items():
+            for data in message.finish() if message_id in kept else [_WITHDRAWN]:
+                yield _message_event(namespace, message_id, data, metadata)
+
+    def recall(self, event: Event) -> None:
+        """Take over the messages that an earlier attempt left open, so that they get an end."""
+        if event.name.startswith(MARK) and (envelope := envelope_of(event.name)).channel == "messages":
+            data = orjson.loads(event.data)
+            if data["event"] == "message-start":
+                metadata = {"langgraph_node": envelope.node}
+                self._messages[data["id"]] = tuple(envelope.namespace), metadata, MessageEvents()
+            elif data["event"] in ("message-finish", "error"):
+                self._messages.pop(data["id"], None)
+
+    def _message(
+        self, namespace: Namespace, message: BaseMessage, metadata: dict[str, Any]
+    ) -> Iterator[ProtocolEvent]:
+        message_id = message.id or ""
+        draft = self._messages.get(message_id)
+        if isinstance(message, RemoveMessage):
+            if draft and not draft[2].finished:
+                del self._messages[message_id]
+                yield _message_event(draft[0], message_id, _WITHDRAWN, draft[1])
+            return
+        # What a node writes without a model arrives with the next `values`.
+        if not isinstance(message, AIMessage) or not (
+            isinstance(message, AIMessageChunk) or "ls_model_type" in metadata
+        ):
+            return
+        if draft is None:
+            draft = namespace, {**metadata, "run_id": message_id}, MessageEvents()
+            self._messages[message_id] = draft
+        if not draft[2].finished:
+            for data in draft[2].add(message):
+                yield _message_event(namespace, message_id, data, draft[1])
+
+    def log(self, event: ProtocolEvent) -> None:
+        # LangGraph sends a step's values and then its checkpoint. Clients pair them in the other order.
+        method, params = event["method"], event["params"]
+        if not (
+            method == "checkpoints"
+            and self._values
+            and self._values["params"]["namespace"] == params["namespace"]
+        ):
+            self.flush()
+        if method == "values":
+            self._values = event
+        else:
+            self._log(event)
+            self.flush()
+
+    def flush(self) -> None:
+        values, self._values = self._values, None
+        if values is not None:
+            self._log(values)
+
+    def _log(self, event: ProtocolEvent) -> None:
+        method, params = event["method"], event["params"]
+        data, envelope = params["data"], Envelope(method, params["namespace"], params["timestamp"])
+        if method == "messages":
+            self._add(envelope._replace(node=data[1].get("langgraph_node")).name(), data[0])
+        elif method == "values":
+            self._add_packed(envelope.name(), data)
+        elif method == "checkpoints":
+            self._add(envelope.name(), _checkpoint(data))
+        elif method == "tasks":
+            self._log_task(envelope, data)
+        elif method == "updates":
+            self._log_update(envelope, data)
+        elif method == "lifecycle" and data["event"] == "interrupted":
+            self._hold(envelope.name(), data)
+        elif method.startswith("custom"):
+            channel, data = _custom(method, data)
+            self._add(envelope._replace(channel=channel).name(), data)
+        else:
+            self._add(envelope.name(), data)
+
+    def _log_task(self, envelope: Envelope, task: dict[str, Any]) -> None:
+        # A task's input repeats the state, and its metadata the config.
+        shown = {name: value for name, value in task.items() if name not in ("input", "metadata", "result")}
+        if task.get("interrupts"):
+            self._hold(envelope.name(), {**shown, "result": task["result"]})
+        elif "result" in task:
+            within = orjson.loads(wire.dumps(shown)), "result"
+            self._add_packed(envelope._replace(within=within).name(), task["result"])
+        else:
+            self._add(envelope.name(), shown)
+
+    def _log_update(self, envelope: Envelope, update: dict[str, Any]) -> None:
+        if INTERRUPT in update:
+            self._hold(envelope.name(), update)
+            return
+        # A subgraph's update is its whole transcript, so these are packed too.
+        for node, written in update.items():
+            if node != "__metadata__":
+                self._add_packed(envelope._replace(node=node, within=({}, node)).name(), written)
+
+
+def _event(method: str, namespace: Namespace, data: Any) -> ProtocolEvent:
+    timestamp = int(time.time() * 1000)
+    return {
+        "type": "event",
+        "method": method,
+        "params": {"namespace": list(namespace), "timestamp": timestamp, "data": data},
+    }
+
+
+def _message_event(
+    namespace: Namespace, message_id: str, data: dict[str, Any], metadata: dict[str, Any]
+) -> ProtocolEvent:
+    # Replies may interleave. The Python client tells them apart by `id`, the JS one by `run_id`.
+    data = {**data, "id": message_id, "run_id": message_id}
+    if data["event"] == "message-start":
+        data["metadata"] = {"langgraph_node": metadata.get("langgraph_node")}
+    return _event("messages", namespace, (data, metadata))
+
+
+def _checkpoint(data: dict[str, Any]) -> dict[str, Any]:
+    shown = {"id": data["config"]["configurable"]["checkpoint_id"]}
+    if data["parent_config"]:
+        shown["parent_id"] = data["parent_config"]["configurable"]["checkpoint_id"]
+    return shown | {name: data["metadata"].get(name) for name in ("step", "source")}
+
+
+def _custom(method: str, data: Any) -> tuple[str, Any]:
+    if name := method.partition(":")[2]:
+        return method, {"name": name, "payload": data}
+    if not isinstance(data, dict):
+        return method, {"payload": data}
+    is_named = isinstance(data.get("name"), str) and "payload" in data
+    return f"custom:{data['name']}" if is_named else method, data
