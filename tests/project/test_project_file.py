@@ -56,7 +56,7 @@ def test_later_stages_can_point_at_a_line(write, tmp_path):
         (AGENT + "    tools: [${TOOL}]", 'write "${NAME}" with the quotes'),
         (AGENT + '    prompt: "open\n    tools: []', "4: this is not valid YAML"),
         (AGENT + "    prompt: \x07", "4: remove the control character U+0007"),
-        (AGENT + "    prompt: ${env:HOME}", "4: write a variable as ${NAME}"),
+        (AGENT + "    prompt: ${input:HOME}", "4: write a variable as ${NAME}"),
         (GRAPH + "---\n" + GRAPH, "Remove this --- line"),
         (GRAPH + "env: [a]", "2: env must be text, or a mapping"),
         (GRAPH + "env: {A: [1]}", "2: env.A must be text"),
@@ -166,6 +166,14 @@ def test_variables_are_expanded_once(write):
     text = AGENT + "    max_steps: ${STEPS}\n    prompt: ${TRICKY}|${EMPTY:-x}|${EMPTY}|$${STEPS}|$5"
     agent = load_project(write("threadkeep.yaml", text)).agents["a"]
     assert (agent.max_steps, agent.prompt) == (7, "a: ${STEPS} #|x||${STEPS}|$5")
+
+
+def test_cursors_variables_are_expanded(write):
+    os.environ.update(TOKEN="t")
+    path = write("threadkeep.yaml", AGENT + "    prompt: ${env:TOKEN} ${workspaceFolder}/docs ${userHome}")
+    assert (
+        load_project(path).agents["a"].prompt == f"t {path.absolute().parent}/docs {os.path.expanduser('~')}"
+    )
 
 
 def test_every_unset_variable_is_named_with_its_line(write):

@@ -14,7 +14,9 @@ from threadkeep.errors import ConfigError
 from threadkeep.settings.document import Location, Source, read_text, shown
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
-_REFERENCE = re.compile(r"\$\$\{|\$\{(?:(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII)
+_REFERENCE = re.compile(
+    r"\$\$\{|\$\{(?:(?:env:(?!-))?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII
+)
 
 
 def load_dotenv_file(path: Path) -> None:
@@ -89,6 +91,9 @@ class Expander:
         name, default = match["name"], match["default"]
         if name is None:
             problem = "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${."
+        elif name in ("workspaceFolder", "userHome"):
+            # Cursor's own, so that its mcpServers blocks can be pasted.
+            return str(Path.home() if name == "userHome" else self._source.path.parent)
         elif (value := self._variables.get(name, os.environ.get(name))) or (value == "" and default is None):
             self._used.append((location, name, value))
             return value
