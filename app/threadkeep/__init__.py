@@ -11,9 +11,19 @@ if TYPE_CHECKING:
     from threadkeep.mcp.hosted import mcp_tools
     from threadkeep.tools.effects import EffectFailed, idempotency_key, once
     from threadkeep.tools.node import guarded_tool_node
+    from threadkeep.tools.results import latest_result
     from threadkeep.tools.skills import skill
 
-__all__ = ["EffectFailed", "guarded_tool_node", "guards", "idempotency_key", "mcp_tools", "once", "skill"]
+__all__ = [
+    "EffectFailed",
+    "guarded_tool_node",
+    "guards",
+    "idempotency_key",
+    "latest_result",
+    "mcp_tools",
+    "once",
+    "skill",
+]
 
 # Imported on first use: LangChain takes seconds to load, and `threadkeep --help` needs none of it.
 _HOMES = {
@@ -21,6 +31,7 @@ _HOMES = {
     "guarded_tool_node": "tools.node",
     "guards": "agent.guards",
     "idempotency_key": "tools.effects",
+    "latest_result": "tools.results",
     "mcp_tools": "mcp.hosted",
     "once": "tools.effects",
     "skill": "tools.skills",

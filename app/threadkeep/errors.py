@@ -6,9 +6,10 @@ ThreadkeepError
 ├── RequestError      a caller's request can't be served; carries an HTTP status
 │   ├── Unauthenticated, Forbidden, NotFound, Conflict
 │   └── TooLarge, Invalid, TooManyRequests, Unavailable
-└── UnstorableState   a graph produced a value that no checkpoint can hold
+├── UnstorableState   a graph produced a value that no checkpoint can hold
+└── Superseded        another worker has taken this run over
 
-Superseded            another worker has taken this run over
+The agent, the tool guards and the MCP supervisor add their own below ThreadkeepError.
 """
 
 from typing import Any

@@ -44,6 +44,9 @@ def build_agent(
     fallback = None
     if config.fallback_model is not None:
         fallback = load_model(config.fallback_model, project, (*here, "fallback_model"))
+    if config.show_prompt is None:
+        # Whoever may read a thread reads its notes, and with auth on that includes end users.
+        config = config.model_copy(update={"show_prompt": project.auth is None})
     model_guard = ModelGuard(
         config, fallback_model=fallback, dynamic=selection.dynamic_part(), output_schema=config.output_schema
     )

@@ -27,6 +27,7 @@ def guards(
     model_retries: int = _DEFAULT.model_retries,
     retry_delay: float | str = _DEFAULT.retry_delay,
     fallback_answer: str = _DEFAULT.fallback_answer,
+    show_prompt: bool = False,
     fallback_model: BaseChatModel | None = None,
     dynamic_prompt: Callable[..., Any] | None = None,
     output_schema: dict[str, Any] | None = None,
@@ -48,6 +49,7 @@ def guards(
             "model_retries": model_retries,
             "retry_delay": retry_delay,
             "fallback_answer": fallback_answer,
+            "show_prompt": show_prompt,
         }
     )
     dynamic = DynamicPart(dynamic_prompt) if dynamic_prompt else None

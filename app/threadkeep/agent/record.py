@@ -18,10 +18,12 @@ def record_of(message: AnyMessage) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
-def describe(view: View, tool_names: list[str], transcript: Sequence[AnyMessage]) -> dict[str, Any]:
+def describe(
+    view: View, tool_names: list[str], transcript: Sequence[AnyMessage], show_prompt: bool
+) -> dict[str, Any]:
     """Name messages by id, and refer to earlier notes for long values, so that a note stays small."""
     values = {
-        "system": view.system.text if view.system else "",
+        "system": view.system.text if view.system and show_prompt else "",
         "summary": view.memory.summary,
         "tools": tool_names,
     }

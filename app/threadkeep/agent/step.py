@@ -110,7 +110,9 @@ class ModelGuard:
         }
         if outcome.attempt:
             names = [_name(tool) for tool in request.tools]
-            note["sent"] = record.describe(outcome.attempt.view, names, state["messages"])
+            note["sent"] = record.describe(
+                outcome.attempt.view, names, state["messages"], bool(self._limits.show_prompt)
+            )
         note = {key: value for key, value in note.items() if value is not None}
         metadata = {**outcome.reply.response_metadata, record.KEY: note}
         reply = outcome.reply.model_copy(update={"response_metadata": metadata})

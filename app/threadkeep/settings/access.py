@@ -10,7 +10,7 @@ from threadkeep.settings.base import Duration, Section
 class ApiKey(Section):
     key: SecretStr = Field(min_length=1)
     user: str = Field(min_length=1)
-    roles: list[str] = []
+    roles: list[str] = Field([])
     """`approver`, `admin`, and any role that an approval policy names."""
 
 
@@ -40,7 +40,7 @@ class UserLimits(Section):
 
 
 class AuthConfig(Section):
-    api_keys: list[ApiKey] = []
+    api_keys: list[ApiKey] = Field([])
     jwt: JwtConfig | None = None
     path: str | None = None
     """A `langgraph_sdk.Auth` object, as `./auth.py:auth`."""
@@ -65,9 +65,9 @@ class ApprovalConfig(Section):
 class WebhookConfig(Section):
     secret: SecretStr = Field(min_length=16)
     """Signs every delivery."""
-    approvals: list[HttpUrl] = []
+    approvals: list[HttpUrl] = Field([])
     """Told of every approval that is requested, decided, expired or superseded."""
-    runs: list[HttpUrl] = []
+    runs: list[HttpUrl] = Field([])
     """Told of every finished run."""
-    allow: list[HttpUrl] = []
+    allow: list[HttpUrl] = Field([])
     """A run's own `webhook` must be one of these URLs, or lie below one."""

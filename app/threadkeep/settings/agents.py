@@ -79,6 +79,8 @@ class Limits(Section):
     retry_delay: Duration = 1
     """Before the first retry. It doubles each time."""
     fallback_answer: str = Field("I could not produce an answer. Please try again.", min_length=1)
+    show_prompt: bool | None = None
+    """Whether replies note the system message that was sent. Unset, only on a server without auth."""
 
 
 class AgentConfig(Limits):
