@@ -6,11 +6,14 @@ from uuid import UUID, uuid4
 
 from threadkeep.approvals import claims
 from threadkeep.approvals.claims import Claims
+from threadkeep.approvals.compatibility import Compatibility
 from threadkeep.approvals.decisions import Answer
-from threadkeep.assistants.directory import Assistant, Directory
+from threadkeep.assistants.directory import Directory
+from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.events.feed import Feed, topic
+from threadkeep.graphs.versions import version_for
 from threadkeep.runs import records
 from threadkeep.runs.kwargs import with_assistant
 from threadkeep.runs.lifecycle import Runs
@@ -44,12 +47,19 @@ class Submission:
 
 class Intake:
     def __init__(
-        self, locks: Locks, runs: Runs, directory: Directory, feed: Feed, config: ApprovalConfig
+        self,
+        locks: Locks,
+        runs: Runs,
+        directory: Directory,
+        feed: Feed,
+        compatibility: Compatibility,
+        config: ApprovalConfig,
     ) -> None:
         self._locks = locks
         self._runs = runs
         self._directory = directory
         self._feed = feed
+        self._compatibility = compatibility
         self._config = config
 
     async def submit(self, asked: Submission) -> Run:
@@ -67,16 +77,19 @@ class Intake:
                 return await self._answer(locked, asked, asked.answer, owns)
             if asked.kwargs.get("command") and thread.paused_with:
                 _refuse_steering(await locked.pending_approvals())
-            return await self._runs.create(locked, self._new_run(asked))
+            new = self._new_run(thread, asked)
+            if thread.paused_with and not (asked.kwargs.keys() & {"input", "checkpoint", "command"}):
+                await self._compatibility.check(locked, new, asked.caller)
+            return await self._runs.create(locked, new)
 
-    def _new_run(self, asked: Submission) -> NewRun:
+    def _new_run(self, thread: Thread, asked: Submission) -> NewRun:
         assert asked.assistant is not None
         user = asked.caller.user
         return NewRun(
             run_id=asked.run_id,
             assistant_id=asked.assistant.assistant_id,
             graph_id=asked.assistant.graph_id,
-            graph_version=self._directory.graph(asked.assistant.graph_id).version,
+            graph_version=_version(thread, self._directory, asked.assistant.graph_id),
             kwargs=with_assistant(asked.kwargs, asked.assistant),
             created_by=asked.caller.name,
             acting_for=dict(user.dict()) if user else None,
@@ -160,6 +173,7 @@ class Intake:
             and paused["acting_for"]["identity"] == asked.caller.name
         ):
             new = replace(new, acting_for=dict(asked.caller.user.dict()))  # Their credentials may be fresher.
+        await self._compatibility.check(locked, new, asked.caller)
         await claims.take(locked, matched, asked.caller, new.run_id)
         return await self._runs.create(locked, new)
 
@@ -172,12 +186,17 @@ def resume_of(
     return NewRun(
         assistant_id=UUID(thread.paused_with["assistant_id"]),
         graph_id=thread.graph_id,
-        graph_version=directory.graph(thread.graph_id).version,
+        graph_version=_version(thread, directory, thread.graph_id),
         kwargs={**thread.paused_with["kwargs"], **kwargs},
         created_by=None,
         acting_for=thread.paused_with["acting_for"],
         answers=answers,
     )
+
+
+def _version(thread: Thread, directory: Directory, graph_id: str) -> str:
+    last = thread.graph_version if thread.graph_id == graph_id else None
+    return version_for(directory.graph(graph_id), thread.thread_id, last)
 
 
 def _refuse_steering(pending: list[Approval]) -> None:

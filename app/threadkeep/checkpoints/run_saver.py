@@ -114,6 +114,9 @@ class RunSaver(Saver):
         # LangGraph doesn't wait for a task's writes either. The step's checkpoint takes them along.
         self.sink.commit_soon()
 
+    def drop_held(self) -> None:
+        self._held.clear()
+
     def held_rows(self) -> Rows:
         """For the transaction that stores the run's outcome."""
         rows = Rows()

@@ -31,11 +31,22 @@ def version_of(source: str | bytes) -> str:
 
 
 class HostedGraph:
-    def __init__(self, name: str, source: Any, *, version: str, description: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        source: Any,
+        *,
+        version: str,
+        description: str | None = None,
+        on_crash: str = "continue",
+    ) -> None:
         """`source` is a compiled graph, a builder or a factory; anything else raises TypeError."""
         self.name = name
         self.version = version
         self.description = description
+        self.on_crash = on_crash
+        self.shares: list[tuple[HostedGraph, float]] = []
+        """All its versions, each with its percentage of new threads, if it has more than one."""
         self._has_told_of_replacing = False
         self._source: Graph | Factory
         if callable(source) and not isinstance(source, Pregel | StateGraph):
@@ -106,7 +117,9 @@ def load_graph(name: str, project: Project) -> HostedGraph:
     file = getattr(import_module_of(entry.path, project, location), "__file__", None)
     version = entry.version or version_of(Path(file).read_bytes() if file else entry.path)
     try:
-        return HostedGraph(name, source, version=version, description=entry.description)
+        return HostedGraph(
+            name, source, version=version, description=entry.description, on_crash=entry.on_crash
+        )
     # Compiling a builder runs the project's code, which may raise anything.
     except Exception as error:
         raise project.error(

@@ -62,13 +62,15 @@ class Run:
         return self.acting_for["identity"] if self.acting_for else None
 
     def public(self) -> dict[str, Any]:
-        shown = {name: getattr(self, name) for name in _PUBLIC}
+        return {**{name: getattr(self, name) for name in _PUBLIC}, "kwargs": self.public_kwargs()}
+
+    def public_kwargs(self) -> dict[str, Any]:
         hidden = {
             name: without_secrets(self.kwargs[name])
             for name in ("config", "context")
             if isinstance(self.kwargs.get(name), dict)
         }
-        return {**shown, "kwargs": {**self.kwargs, **hidden}}
+        return {**self.kwargs, **hidden}
 
 
 _PUBLIC = (

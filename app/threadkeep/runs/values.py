@@ -52,10 +52,11 @@ class Outcome:
     state: Packed | None = None
     """None leaves the thread's state as it was."""
     checkpoint_id: str | None = None
+    graph_version: str | None = None
     paused: bool = False
     questions: list[Question] = field(default_factory=list)
     answer_refused: bool = False
-    """Whether the graph found an answer invalid, and so is still asking."""
+    """Whether the run's answers were refused or never reached the graph, which is then still asking."""
     asked_live: bool = False
     """Whether a live question may still be open."""
     usage: dict[str, int] = field(default_factory=dict)

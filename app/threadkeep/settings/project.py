@@ -21,6 +21,8 @@ class GraphConfig(Section):
     description: str | None = None
     version: str | None = Field(None, min_length=1)
     """Unset, it is a hash of the file that `path` names."""
+    on_crash: Literal["continue", "fail"] = "continue"
+    """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
 
 
 def _from_path(value: Any) -> Any:
@@ -102,6 +104,8 @@ class Project(Section):
     """Graphs written in Python, by name."""
     agents: dict[str, AgentConfig] = Field({})
     """Agents declared here, by name."""
+    versions: dict[str, dict[str, Annotated[float, Field(ge=0, le=100)]]] = Field({})
+    """Names that stand for several graphs or agents, each with its percentage of new threads."""
     mcp_servers: dict[str, McpServerConfig] = Field({}, alias="mcpServers")
     """MCP servers whose tools the agents may use, by name."""
     auth: AuthConfig | None = None

@@ -184,7 +184,7 @@ async def ask_again(conn: Connection, thread_id: UUID, answer_run_id: UUID) -> l
         conn,
         f"""
         INSERT INTO approvals ({kept})
-        SELECT {kept} FROM approvals WHERE thread_id = %s AND answer_run_id = %s
+        SELECT {kept} FROM approvals WHERE thread_id = %s AND answer_run_id = %s AND status = 'decided'
         ON CONFLICT (thread_id, interrupt_id) WHERE status = 'pending' DO NOTHING RETURNING {COLUMNS}
         """,
         [thread_id, answer_run_id],

@@ -1,7 +1,6 @@
 """One attempt at one run."""
 
 import asyncio
-from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -12,30 +11,34 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, is_invalid_resume
 from langgraph.runtime import RunControl
+from langgraph.types import StateSnapshot
 
 from threadkeep import wire
+from threadkeep.checkpoints import tables
 from threadkeep.db.pool import until_available
 from threadkeep.errors import Superseded, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import Graph
+from threadkeep.graphs.versions import at_version
 from threadkeep.queue.journal import Writer
 from threadkeep.runs.records import RunError
 from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.scope import current_scope
 from threadkeep.threads.interrupts import Question
 from threadkeep.worker import start
+from threadkeep.worker.detailed import streamer_for
 from threadkeep.worker.parts import Parts
 from threadkeep.worker.run_scope import AttemptScope
-from threadkeep.worker.streaming import Streamer, stored_ids
 from threadkeep.worker.usage import UsageCounter
 
 log = structlog.get_logger(__name__)
 
 Stop = Literal["cancel", "timeout", "hand over", "taken over", "write failed"]
 
-_UNWIND_SECONDS = 3
+_CANCELS = 4
+_UNWIND_SECONDS = 0.6
 _AGENT_NODE = "model"
 
 
@@ -50,7 +53,7 @@ class Execution:
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
         self._writer.seal = self._events.seal
         self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.last_message)
-        self._streamer = Streamer(run, self._events, self._saver, self._writer)
+        self._streamer = streamer_for(run, self._events, self._saver, self._writer)
         self._scope = AttemptScope(parts, attempt, self._streamer)
         self._usage = UsageCounter()
         self._control = RunControl()
@@ -104,22 +107,27 @@ class Execution:
         run = self.attempt.run
         config = start.config_of(run)
         try:
-            hosted = self._parts.directory.graph(run.graph_id)
+            hosted = at_version(self._parts.directory.graph(run.graph_id), run.graph_version)
             user, context = start.user_of(run), run.kwargs.get("context")
-            async with hosted.open(config, store=self._parts.store, user=user, context=context) as graph:
+            store = self._parts.spaces.of(user)
+            async with hosted.open(config, store=store, user=user, context=context) as graph:
                 config["configurable"] = self._saver.configure(config["configurable"])
-                return await self._supervise(graph, config)
+                max_crashes = 1 if hosted.on_crash == "fail" else self._parts.settings.max_attempts
+                outcome = await self._supervise(graph, config, max_crashes)
+            # During a deploy, the process that accepted the run may host another version than this one.
+            return outcome and replace(outcome, graph_version=hosted.version)
         except Superseded:
             raise
         # The project's code may raise anything, and may even try to exit.
         except (Exception, SystemExit) as error:
             log.exception("run failed")
-            return Outcome("error", _described(error))
+            undelivered = self._streamer.values is None and run.attempt == 1
+            return Outcome("error", _described(error), answer_refused=undelivered)
 
-    async def _supervise(self, graph: Graph, config: RunnableConfig) -> Outcome | None:
+    async def _supervise(self, graph: Graph, config: RunnableConfig, max_crashes: int) -> Outcome | None:
         settings = self._parts.settings
-        if self.attempt.run.crashes >= settings.max_attempts:
-            message = f"The run's worker died {self.attempt.run.crashes} times while executing it."
+        if self.attempt.run.crashes >= max_crashes:
+            message = f"The run's worker died while executing it (attempts: {self.attempt.run.crashes})."
             return await self._cut_short(
                 graph, config, Outcome("error", {"error": "WorkerDied", "message": message})
             )
@@ -152,9 +160,11 @@ class Execution:
         if task.done() and not task.cancelled() and task.result() is None and self._writer.failure is None:
             self._stopped = None  # Too late to stop.
         elif not task.done():
-            task.cancel()
-            # A node that won't stop is left behind. Once the run has ended, the fence keeps it from writing.
-            await asyncio.wait([task], timeout=_UNWIND_SECONDS)
+            # The first cancel waits for the nodes to unwind; the next leaves behind one that won't.
+            # Once the run has ended, the fence keeps that one from writing.
+            for _ in range(_CANCELS):
+                if task.cancel():
+                    await asyncio.wait([task], timeout=_UNWIND_SECONDS)
         if not task.done() or task.cancelled():
             return asyncio.CancelledError("a node was cancelled")
         return task.result()
@@ -170,7 +180,7 @@ class Execution:
         run, streamer = self.attempt.run, self._streamer
         has_progressed = False
         if run.attempt > 1:
-            state = await graph.aget_state(config)
+            state = await self._readable_state(graph, config)
             await self._retract_unstored(state.values)
             has_progressed = (state.metadata or {}).get("run_id") == str(run.run_id)
             if has_progressed and await start.stopped_at_breakpoint(run, graph, state, config):
@@ -181,51 +191,53 @@ class Execution:
         if not has_progressed:
             config = start.addressed(self.attempt, config)
             given = await start.input_of(self.attempt, graph, config)
-        subgraphs = bool(run.kwargs.get("stream_subgraphs"))
-        stream: Any = graph.astream(
+        await streamer.follow(
+            graph,
             given,
             {**config, "callbacks": [self._usage]},
             context=start.context_of(run, graph),
-            stream_mode=streamer.graph_modes,
             interrupt_before=run.kwargs.get("interrupt_before"),
             interrupt_after=run.kwargs.get("interrupt_after"),
             durability=run.kwargs.get("durability", "sync"),
-            subgraphs=subgraphs,
             control=self._control,
         )
-        async with aclosing(stream):
-            async for part in stream:
-                streamer.add(*part) if subgraphs else streamer.add((), *part)
-                if self._events.full:
-                    await self._writer.commit()
 
     async def _retract_unstored(self, values: Any) -> None:
         """Take back the messages that earlier attempts streamed and didn't get to store."""
         run = self.attempt.run
-        streamed: dict[str, tuple[str, dict[str, Any]]] = {}
         after = run.events_after or 0
         while page := await until_available(partial(event_log.read, self._parts.db, run.thread_id, after)):
             after = page[-1].id
             for event in page:
-                if event.name.partition("|")[0] == "messages":
-                    message, metadata = orjson.loads(event.data)
-                    streamed[message["id"]] = event.name, metadata
-        for message_id in streamed.keys() - stored_ids(values):
-            self._streamer.retract(streamed[message_id][0], message_id, streamed[message_id][1])
+                self._streamer.recall(event)
+        self._streamer.retract_recalled(values)
 
     async def _cut_short(self, graph: Graph, config: RunnableConfig, outcome: Outcome) -> Outcome:
         """The outcome with the state that the checkpoints hold, which is all that will last of the run."""
-        state = await graph.aget_state(config)
+        if self._streamer.values is None:
+            # The graph didn't get going. A Command that its reducers refuse mustn't be left for the next run.
+            self._saver.drop_held()
+            outcome = replace(outcome, answer_refused=self.attempt.run.attempt == 1)
+        state = await self._readable_state(graph, config)
         cut = self._streamer.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
         if cut and state.next == (_AGENT_NODE,) and "messages" in state.values:
             message = AIMessage(cut[1], id=cut[0], response_metadata={"finish_reason": "cancelled"})
             await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
             state = await graph.aget_state(config)
             self._streamer.add((), "values", state.values)
-        self._streamer.values = state.values
-        self._streamer.retract_drafts()
+        self._streamer.cut_short(state.values)
         self._saver.checkpoint_id = state.config["configurable"].get("checkpoint_id")
         return self._with_state(outcome)
+
+    async def _readable_state(self, graph: Graph, config: RunnableConfig) -> StateSnapshot:
+        """Reading applies finished tasks' writes. Those that a reducer refuses would spoil every read."""
+        try:
+            return await graph.aget_state(config)
+        except Exception:
+            run, head = self.attempt.run, self._saver.checkpoint_id
+            await self._writer.commit()
+            await self._scope.fenced(lambda conn: tables.delete_writes(conn, run.thread_id, run.run_id, head))
+            return await graph.aget_state(config)
 
     def _with_state(self, outcome: Outcome) -> Outcome:
         asked = self._saver.interrupts() if outcome.status == "success" else []

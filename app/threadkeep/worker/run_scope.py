@@ -2,11 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 from uuid import uuid4
 
+import psycopg
+
 from threadkeep.db.pool import Connection, until_available
 from threadkeep.errors import NotFound, Superseded
+from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
 from threadkeep.runs.follow import RECHECK_SECONDS
 from threadkeep.runs.values import Attempt
@@ -42,7 +46,15 @@ class AttemptScope:
         await until_available(lambda: self._record(asked))
         shown = {"interrupt_id": asked.interrupt_id, "value": question, "response_schema": response_schema}
         self._streamer.add((), "custom", {"type": "question", **shown})
-        deadline = asyncio.get_running_loop().time() + seconds
+        try:
+            return await self._answer(asked, watch, asyncio.get_running_loop().time() + seconds)
+        except asyncio.CancelledError:
+            # The run's end would withdraw it too, but the run may go on for long without this tool.
+            with suppress(psycopg.Error, NotFound):
+                await self._settle(asked, withdraw=True)
+            raise
+
+    async def _answer(self, asked: Question, watch: Watch, deadline: float) -> Any:
         while True:
             left = deadline - asyncio.get_running_loop().time()
             await watch.wait(min(max(left, 0.05), RECHECK_SECONDS))
@@ -65,10 +77,10 @@ class AttemptScope:
         except NotFound as error:
             raise Superseded(str(error)) from None
 
-    async def _settle(self, question: Question) -> Approval:
+    async def _settle(self, question: Question, *, withdraw: bool = False) -> Approval:
         async with self._parts.locks.thread(self.thread_id) as locked:
             approval = await interrupts.latest(locked.conn, self.thread_id, question.interrupt_id)
             assert approval is not None
-            if approval.overdue:
-                await locked.close_approval(approval, "expired")
+            if approval.overdue or withdraw:
+                await locked.close_approval(approval, "expired" if approval.overdue else "withdrawn")
             return approval

@@ -2,10 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any, get_type_hints
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.types import Command, Send, StateSnapshot
@@ -18,6 +17,7 @@ from threadkeep.runs.kwargs import unreserved
 from threadkeep.runs.records import Run
 from threadkeep.runs.values import Attempt
 from threadkeep.tools.repair import results_for_open_calls
+from threadkeep.tools.transcript import Reply, with_usable_calls
 
 
 def user_of(run: Run) -> User | None:
@@ -103,7 +103,7 @@ def _targets(goto: Any) -> list[str | Send]:
     return [one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in targets]
 
 
-async def _missing_results(state: StateSnapshot, new: list[Any]) -> list[ToolMessage]:
+async def _missing_results(state: StateSnapshot, new: list[Any]) -> Sequence[BaseMessage]:
     """Providers refuse a transcript with an unanswered tool call, which would end the thread for good."""
     messages = state.values.get("messages") if isinstance(state.values, dict) else None
     if not isinstance(messages, list):
@@ -116,11 +116,20 @@ async def _missing_results(state: StateSnapshot, new: list[Any]) -> list[ToolMes
         for message in task.result["messages"]
         if isinstance(message, ToolMessage)
     }
-    tail = list(takewhile(lambda message: isinstance(message, ToolMessage), reversed(messages)))
-    finished = [message for message in reversed(tail) if message.tool_call_id in written]
+    if (reply := Reply.latest(messages)) is None:
+        return []
+    mended = with_usable_calls(reply.message) if reply.message.id and not reply.answered else reply.message
+    results = {
+        result.tool_call_id: result for result in reply.answered.values() if result.tool_call_id in written
+    }
+    for result in await results_for_open_calls(
+        [*messages[: reply.position], mended, *messages[reply.position + 1 :]]
+    ):
+        results[result.tool_call_id] = result
     supplied = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
-    results = [*finished, *await results_for_open_calls(messages)]
-    return [result for result in results if result.tool_call_id not in supplied]
+    ids = [call["id"] for call in (*mended.tool_calls, *mended.invalid_tool_calls)]
+    in_order = [results[one] for one in dict.fromkeys(ids) if one in results and one not in supplied]
+    return in_order if mended is reply.message or not in_order else [mended, *in_order]
 
 
 async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, config: RunnableConfig) -> bool:
