@@ -1,0 +1,100 @@
+"""Calls per tool and minute, summed over all replicas. Counted in memory, and stored now and then."""
+
+import threading
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+import psycopg
+from psycopg.types.json import Json
+
+from threadkeep.db.pool import Database
+
+_BUCKET_SECONDS = (60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
+_MOST_BUCKETS = 72
+
+_ADD = """
+    INSERT INTO tool_stats AS stored
+    SELECT to_timestamp(minute), tool, calls, failures, total_ms, max_ms
+    FROM json_to_recordset(%s)
+        AS r(minute bigint, tool text, calls bigint, failures bigint, total_ms float8, max_ms float8)
+    -- One order for all replicas, or two of them could deadlock.
+    ORDER BY minute, tool
+    ON CONFLICT (minute, tool) DO UPDATE
+    SET calls = stored.calls + excluded.calls, failures = stored.failures + excluded.failures,
+        total_ms = stored.total_ms + excluded.total_ms, max_ms = greatest(stored.max_ms, excluded.max_ms)
+"""
+_READ = """
+    SELECT tool, to_timestamp(floor(extract(epoch FROM minute) / %(seconds)s) * %(seconds)s) AS start,
+           sum(calls)::bigint AS calls, sum(failures)::bigint AS failures,
+           round(sum(total_ms)::numeric, 1)::float8 AS total_ms, round(max(max_ms)::numeric, 1)::float8 AS max_ms
+    FROM tool_stats WHERE minute >= to_timestamp(%(since)s)
+    GROUP BY tool, start ORDER BY tool, start
+"""
+
+
+@dataclass(frozen=True)
+class Bucket:
+    tool: str
+    start: datetime
+    seconds: int
+    calls: int
+    failures: int
+    total_ms: float
+    max_ms: float
+
+
+@dataclass
+class _Sum:
+    calls: int = 0
+    failures: int = 0
+    total_ms: float = 0
+    max_ms: float = 0
+
+    def add(self, other: "_Sum") -> None:
+        self.calls += other.calls
+        self.failures += other.failures
+        self.total_ms += other.total_ms
+        self.max_ms = max(self.max_ms, other.max_ms)
+
+
+class ToolStats:
+    def __init__(self, db: Database, retention_seconds: float) -> None:
+        self._db = db
+        self._retention = retention_seconds
+        self._unstored: dict[tuple[int, str], _Sum] = {}
+        # Sync nodes call their tools on other threads.
+        self._lock = threading.Lock()
+
+    def count(self, tool: str, ms: float, failed: bool) -> None:
+        self._add((int(time.time()) // 60 * 60, tool), _Sum(1, failed, ms, ms))
+
+    def _add(self, key: tuple[int, str], more: _Sum) -> None:
+        with self._lock:
+            self._unstored.setdefault(key, _Sum()).add(more)
+
+    async def flush(self) -> None:
+        """Makes no query if nothing was counted."""
+        with self._lock:
+            sums, self._unstored = self._unstored, {}
+        if not sums:
+            return
+        rows = [{"minute": minute, "tool": tool, **vars(total)} for (minute, tool), total in sums.items()]
+        try:
+            await self._db.execute(_ADD, [Json(rows)])
+        except psycopg.OperationalError:
+            for key, total in sums.items():
+                self._add(key, total)
+            raise
+        await self._db.execute(
+            "DELETE FROM tool_stats WHERE minute < to_timestamp(%s)", [time.time() - self._retention]
+        )
+
+    async def read(self, hours: float) -> list[Bucket]:
+        """The longer the period, the longer the buckets. Those without a call are left out."""
+        await self.flush()
+        period = hours * 3600
+        seconds = next((size for size in _BUCKET_SECONDS if period / size <= _MOST_BUCKETS), 86400)
+        since = (time.time() - period) // seconds * seconds
+        rows = await self._db.fetch_all(_READ, {"seconds": seconds, "since": since})
+        return [Bucket(**row, seconds=seconds) for row in rows]
