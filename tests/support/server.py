@@ -100,7 +100,7 @@ class Server:
 
     def wait_until_serving(self):
         def banner():
-            assert self.process.poll() is None, f"the server exited:\n{self.log}"
+            assert self.process.poll() is None, f"the server exited:\n{self.log[-3000:]}"
             return re.search(r"serving on http://[^\s/]+:(\d+)", self.log[self._log_start :])
 
         self.port = int(until(banner, timeout=110, what="the server's banner")[1])

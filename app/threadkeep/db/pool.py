@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+import anyio
 import orjson
 import psycopg
 import structlog
@@ -111,13 +112,16 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:
         """A connection on which each statement commits by itself."""
-        while _was_dropped(conn := await self.pool.getconn()):
-            await conn.close()
-            await self.pool.putconn(conn)
-        try:
-            yield conn
-        finally:
-            await self.pool.putconn(conn)
+        # Starlette cancels a stream whose client has left at every await, which would break off the
+        # query and the connection's return too. asyncio's own cancels still get through.
+        with anyio.CancelScope(shield=True):
+            while _was_dropped(conn := await self.pool.getconn()):
+                await conn.close()
+                await self.pool.putconn(conn)
+            try:
+                yield conn
+            finally:
+                await self.pool.putconn(conn)
 
     @asynccontextmanager
     async def transaction(self, *, idle_seconds: int = 5) -> AsyncIterator[Connection]:

@@ -1,0 +1,107 @@
+"""Three replicas hold conversations while processes are killed, frozen and stopped."""
+
+import argparse
+import random
+import shutil
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+
+from chaos.checks import breaches
+from chaos.conversation import Breach, Conversation
+from chaos.faults import Faults
+from support.model import ScriptedModel, call, text_of
+from support.server import Server, until
+from threadkeep.db.cluster.server import private_cluster
+
+LEASE_SECONDS = 2
+USERS_AT_ONCE = 16
+
+
+def clerk(body):
+    asked = next(text_of(message) for message in reversed(body["messages"]) if message["role"] == "user")
+    what, order = asked.split()
+    if body["messages"][-1]["role"] == "user" and what in ("refund", "look"):
+        return call("refund", order=order) if what == "refund" else call("notes__list_notes")
+    return f"{asked}: " + "and so on " * 5
+
+
+def start_replicas(stack, folder, env):
+    shutil.copytree(Path(__file__).with_name("project"), folder / "project")
+    database = stack.enter_context(private_cluster(folder / "data"))
+    replicas = [Server(folder / "project", database, env, log_name=f"replica-{n}.log") for n in range(3)]
+    for replica in replicas:
+        stack.callback(replica.launch().stop)
+    return [replica.wait_until_serving() for replica in replicas]
+
+
+def run(seed, count, folder, *, fence):
+    """Returns the breaches."""
+    with ExitStack() as stack:
+        model = stack.enter_context(ScriptedModel(clerk))
+        env = {
+            "PYTHON": sys.executable,
+            "MODEL_URL": model.url,
+            "CHAOS_WITHOUT_FENCE": "" if fence else "1",
+            "THREADKEEP_LEASE": str(LEASE_SECONDS),
+            "THREADKEEP_MAX_ATTEMPTS": "100",
+            "THREADKEEP_DRAIN_TIMEOUT": "400ms",
+            "THREADKEEP_STREAM_HEARTBEAT": "500ms",
+        }
+        replicas = start_replicas(stack, folder, env)
+        faults = Faults(replicas, folder / "data", random.Random(seed), LEASE_SECONDS)
+        http = stack.enter_context(httpx.Client(timeout=2, trust_env=False))
+        urls = [replica.url for replica in replicas]
+        conversations = [
+            Conversation(http, urls, random.Random(f"{seed}-{n}"), f"o{n}") for n in range(count)
+        ]
+        with ThreadPoolExecutor(USERS_AT_ONCE) as pool:
+            held = [pool.submit(conversation.hold) for conversation in conversations]
+            while wait(held, timeout=0.5).not_done:
+                faults.strike()
+        faults.settle()
+        found, whole = [], []
+        for conversation, future in zip(conversations, held, strict=True):
+            try:
+                future.result()
+                whole.append(conversation)
+            except Breach as breach:
+                found.append(f"{breach} (thread {conversation.thread})")
+        until(lambda: all(replica.http.get("/ready").is_success for replica in replicas))
+        found += breaches(whole, replicas, faults)
+        [(runs, repeated)] = replicas[0].sql("SELECT count(*), count(*) FILTER (WHERE attempt > 1) FROM runs")
+        doubts = sum(conversation.doubts for conversation in conversations)
+        print(f"seed {seed}: {runs} runs, {repeated} moved, {doubts} in doubt; {dict(faults.counts)}")
+        return found
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    parser.add_argument("--conversations", type=int, default=200)
+    parser.add_argument("--without-fence", action="store_true", help="to see that the checks can fail")
+    args = parser.parse_args()
+    failed = False
+    for seed in args.seeds:
+        folder, began = Path(tempfile.mkdtemp(prefix="threadkeep-chaos-")), time.monotonic()
+        found = run(seed, args.conversations, folder, fence=not args.without_fence)
+        print(
+            *found[:20],
+            f"seed {seed}: {len(found)} breaches, in {time.monotonic() - began:.0f} s",
+            sep="\n",
+            flush=True,
+        )
+        if found:
+            failed = True
+            print(f"Logs and data are in {folder}")
+        else:
+            shutil.rmtree(folder)
+    return int(failed)
+
+
+sys.exit(main())

@@ -1,0 +1,93 @@
+"""What goes wrong, to the processes that the chaos run started."""
+
+import os
+import signal
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from support.server import until
+
+
+class Faults:
+    def __init__(self, replicas, data_dir, rng, lease):
+        self._replicas = replicas
+        self._pid_file = next(data_dir.rglob("postmaster.pid"))
+        self._rng = rng
+        self._lease = lease
+        self._deck = []
+        self._restarting = None
+        self.counts = Counter()
+        self.orphans = []
+
+    def strike(self):
+        """Each kind comes once before any comes again. One replica at a time is restarting."""
+        kinds = [
+            self.kill,
+            self.freeze,
+            self.freeze,
+            self.terminate,
+            self.crash_database,
+            self.kill_mcp_server,
+        ]
+        self._deck = self._deck or self._rng.sample(kinds, len(kinds))
+        fault = self._deck.pop()
+        self.counts[fault.__name__] += 1
+        if fault in (self.kill, self.terminate, self.crash_database):
+            self.settle()
+        fault(self._rng.choice([replica for replica in self._replicas if replica is not self._restarting]))
+
+    def settle(self):
+        if self._restarting is not None:
+            self._restarting.wait_until_serving()
+            self._restarting = None
+
+    def kill(self, replica):
+        self._restart(replica, signal.SIGKILL)
+
+    def terminate(self, replica):
+        self._restart(replica, signal.SIGTERM)
+
+    def freeze(self, replica):
+        replica.process.send_signal(signal.SIGSTOP)
+        time.sleep(self._lease * self._rng.uniform(1.2, 2.5))
+        replica.process.send_signal(signal.SIGCONT)
+
+    def crash_database(self, _):
+        """An immediate shutdown, with crash recovery. The private cluster's keeper starts it again."""
+        os.kill(before := self._postmaster(), signal.SIGQUIT)
+        until(
+            lambda: (
+                self._postmaster() not in (None, before) and self._replicas[0].http.get("/ready").is_success
+            )
+        )
+
+    def _postmaster(self):
+        with suppress(FileNotFoundError, IndexError):
+            return int(self._pid_file.read_text().split()[0])
+
+    def kill_mcp_server(self, replica):
+        [server] = replica.get("/mcp-servers")
+        if server["pid"]:
+            with suppress(ProcessLookupError):
+                os.kill(server["pid"], signal.SIGKILL)
+
+    def _restart(self, replica, number):
+        children = psutil.Process(replica.process.pid).children(recursive=True)
+        replica.process.send_signal(number)
+        replica.process.wait(60)
+        deadline = time.monotonic() + 5
+        replica.launch()
+        while (alive := [child for child in children if _lives(child)]) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        self.orphans += alive
+        self._restarting = replica
+
+
+def _lives(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,11 @@
+mcpServers:
+  notes:
+    command: ${PYTHON}
+    args: [-P, -m, threadkeep.demo.notes_server, notes.json]
+agents:
+  clerk:
+    model: {name: scripted, base_url: "${MODEL_URL}", api_key: unused}
+    tools: [notes__list_notes, ./tools.py:refund]
+    retry_delay: 50ms
+    policies:
+      refund: {approval: always, timeout: 5m}
