@@ -1,0 +1,73 @@
+import { approvalRows } from "../inbox/card.js";
+import * as api from "../lib/api.js";
+import { h, reconcile, show } from "../lib/dom.js";
+import { empty, labelled } from "../lib/widgets.js";
+import { titleFrom } from "../threads/list.js";
+import { LiveThread, startRun } from "../threads/live.js";
+import { restRow, workspace } from "../threads/workspace.js";
+import { composer } from "./composer.js";
+import { transcriptRows } from "./transcript.js";
+
+const LAST_AGENT = "threadkeep.agent";
+
+export const chatView = (context) => (context.place ? openThread(context) : newThread(context));
+
+function newThread({ agents, signal }) {
+  const shell = { view: "chat", live: null, title: "New thread", signal };
+  if (!agents.length) {
+    const advice = "Add one under agents or graphs in the project file, or ask for a key that may use one.";
+    return workspace({ ...shell, content: empty("chat", "No agent to talk to", advice) });
+  }
+  const options = agents.map(({ assistant_id, name }) =>
+    h("option", { value: assistant_id, selected: assistant_id === localStorage.getItem(LAST_AGENT) }, name),
+  );
+  const picker = h("select", { onchange: picked }, options);
+  const about = h("span");
+  const box = composer({ draftKey: "new", send });
+  let thread;
+
+  function picked() {
+    localStorage.setItem(LAST_AGENT, picker.value);
+    show(about, agents[picker.selectedIndex].description ?? "Write below to begin.");
+    box.useAgent(picker.value);
+  }
+
+  async function send(input, text, stepping) {
+    // Kept, so that trying again after a refusal leaves no empty thread behind.
+    thread ??= await api.post("threads", { metadata: { title: titleFrom(text) } });
+    await startRun(thread.thread_id, { assistant_id: picker.value, input }, stepping);
+    location.hash = `#/${stepping ? "inspector" : "chat"}/${thread.thread_id}`;
+  }
+
+  picked();
+  const welcome = h("div", { class: "centered" }, empty("chat", "Start a thread", about), labelled("Agent", picker));
+  return workspace({ ...shell, content: h("div", { class: "chat" }, welcome, box.element) });
+}
+
+function openThread({ place, agents, pending, signal }) {
+  const live = new LiveThread(place, signal);
+  const log = h("div", { class: "transcript" });
+  const scroller = h("div", { class: "scroller", role: "region", "aria-label": "Conversation", tabindex: 0 }, log);
+  const box = composer({ draftKey: place, send, stop: () => live.stop() });
+  // A thread that was created through the API may never have run.
+  const assistantId = () => live.assistantId ?? agents[0]?.assistant_id;
+  let asked = 0;
+
+  async function send(input, _, stepping) {
+    await live.run({ assistant_id: assistantId(), input }, stepping);
+    scroller.scrollTop = scroller.scrollHeight;
+    if (stepping) location.hash = `#/inspector/${place}`;
+  }
+
+  function draw() {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
+    reconcile(log, [...transcriptRows(live), ...approvalRows(live), ...restRow(live)]);
+    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+    if (asked !== live.approvals.length) pending.refresh();
+    asked = live.approvals.length;
+    box.useAgent(assistantId());
+    box.showState({ running: Boolean(live.activeRun), asking: live.approvals.some((one) => !one.live) });
+  }
+
+  return workspace({ view: "chat", live, signal, draw, content: h("div", { class: "chat" }, scroller, box.element) });
+}

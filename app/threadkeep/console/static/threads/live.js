@@ -1,0 +1,178 @@
+// One thread, kept current: its stored state, and on top of that what its run is streaming.
+
+import * as api from "../lib/api.js";
+import { callsOf, messagesIn, reasoningOf, roleOf, textOf } from "../lib/messages.js";
+import { poll } from "../lib/poll.js";
+
+const STREAM_MODES = ["messages-tuple", "updates", "custom"];
+const RECENT_RUNS = 50;
+const NOTES = new Map([
+  ["model_retry", ({ reason }) => `Trying the model again: ${reason}`],
+  ["model_fallback", ({ model }) => `Switched to the fallback model ${model}`],
+  ["context_overflow", () => "The request was too long. Sending a shorter one"],
+  ["tools_unavailable", ({ server }) => `The tools of ${server} are unavailable`],
+]);
+
+/** `stepping` pauses before each step. Going on from a pause runs the step that it stopped at. */
+export const startRun = (threadId, body, stepping) =>
+  api.post(`threads/${threadId}/runs`, { ...body, stream_mode: STREAM_MODES, interrupt_before: stepping ? "*" : null });
+
+const isUnfinished = (run) => run.status === "pending" || run.status === "running";
+
+/** Emits `change`, at most once a frame. */
+export class LiveThread extends EventTarget {
+  /** The record, without its values. Null until everything has loaded. */
+  thread = null;
+  state = null;
+  /** Newest first. */
+  runs = [];
+  approvals = [];
+  error = null;
+  /** What the agent last said of its own troubles. */
+  note = "";
+  #streamed = new Map();
+  #following = null;
+  #stale = true;
+  #frame = 0;
+  #signal;
+  #poll;
+
+  constructor(id, signal) {
+    super();
+    this.id = id;
+    this.#signal = signal;
+    this.#poll = poll(() => this.#load(), { seconds: 2, signal, onError: (error) => this.#failed(error) });
+  }
+
+  get activeRun() {
+    return this.runs.findLast(isUnfinished);
+  }
+
+  /** Whether the graph has steps left, and nothing is running or being asked. */
+  get canContinue() {
+    return !this.activeRun && !this.approvals.length && this.state.next.length > 0;
+  }
+
+  get assistantId() {
+    return this.runs[0]?.assistant_id ?? this.thread.metadata.assistant_id ?? this.thread.metadata.graph_id;
+  }
+
+  /** Stored messages, then those that a run was given or has streamed and that aren't stored yet. */
+  get messages() {
+    const stored = messagesIn(this.state.values);
+    const known = new Set(stored.map(({ id }) => id));
+    const isNew = ({ id }) => id && !known.has(id);
+    const inputOf = (run) => messagesIn(run?.kwargs.input).filter(isNew);
+    const [active, ...queued] = this.runs.filter(isUnfinished).reverse();
+    return [
+      ...stored,
+      ...inputOf(active),
+      ...[...this.#streamed.values()].filter(isNew),
+      ...queued.flatMap(inputOf).map((message) => ({ ...message, queued: true })),
+    ];
+  }
+
+  refresh() {
+    this.#stale = true;
+    return this.#poll();
+  }
+
+  async run(body, stepping) {
+    await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping);
+    await this.refresh();
+  }
+
+  async stop() {
+    try {
+      if (this.activeRun) await api.post(`threads/${this.id}/runs/${this.activeRun.run_id}/cancel`);
+    } catch (error) {
+      // 409: it finished first.
+      if (error.status !== 409) throw error;
+    }
+    await this.refresh();
+  }
+
+  async #load() {
+    const path = `threads/${this.id}`;
+    const select = ["thread_id", "status", "updated_at", "metadata", "usage"];
+    const [thread] = await api.post("threads/search", { ids: [this.id], select });
+    if (!thread) throw new api.ApiError(404, "It was deleted, or it belongs to someone else.");
+    if (!this.#stale && !this.activeRun && thread.updated_at === this.thread.updated_at) return;
+    this.#stale = false;
+    // Runs first: a state that is read after a run has ended holds all of that run's work.
+    const runs = await api.get(`${path}/runs`, { limit: RECENT_RUNS });
+    const [state, approvals] = await Promise.all([
+      api.get(`${path}/state`),
+      api.get("approvals", { thread_id: this.id }),
+    ]);
+    Object.assign(this, { thread, runs, state, approvals: approvals.reverse(), error: null });
+    this.#followActiveRun();
+    this.#changed();
+  }
+
+  #failed(error) {
+    this.error = error;
+    this.#stale = true;
+    this.#changed();
+  }
+
+  #followActiveRun() {
+    const runId = this.activeRun?.run_id;
+    if (this.#following?.runId !== runId) {
+      this.#following?.stop.abort();
+      this.#streamed.clear();
+      this.note = "";
+      // From -1, so that a page that opens in mid-answer gets the answer's start too.
+      this.#following = runId ? { runId, after: "-1", stop: new AbortController(), open: false } : null;
+    }
+    if (this.#following && !this.#following.open) this.#read(this.#following);
+  }
+
+  async #read(following) {
+    const signal = AbortSignal.any([this.#signal, following.stop.signal]);
+    const path = `threads/${this.id}/runs/${following.runId}/stream`;
+    following.open = true;
+    try {
+      for await (const event of api.events(path, following.after, signal)) {
+        if (signal.aborted) return;
+        following.after = event.id ?? following.after;
+        this.#hear(event);
+      }
+    } catch {
+      // The next poll reports a lasting fault, and otherwise reconnects after the last event heard.
+    }
+    following.open = false;
+  }
+
+  #hear({ name, data }) {
+    if (name === "messages") this.#add(data[0]);
+    else if (name === "custom") this.note = NOTES.get(data?.type)?.(data) ?? this.note;
+    else if (["updates", "values", "gap", "end", "error"].includes(name)) this.refresh();
+    this.#changed();
+  }
+
+  #add(message) {
+    if (message.type === "remove") this.#streamed.delete(message.id);
+    else if (message.type !== "AIMessageChunk") this.#streamed.set(message.id, message);
+    else this.#streamed.set(message.id, extended(this.#streamed.get(message.id) ?? {}, message));
+  }
+
+  #changed() {
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      if (!this.#signal.aborted) this.dispatchEvent(new Event("change"));
+    });
+  }
+}
+
+/** Calls get only their names here. Half of their arguments would mislead, and the stored message has all. */
+function extended(draft, chunk) {
+  const named = (chunk.tool_call_chunks ?? []).filter(({ name }) => name).map(({ id, name }) => ({ id, name }));
+  return {
+    id: chunk.id,
+    type: roleOf(chunk),
+    content: textOf(draft) + textOf(chunk),
+    additional_kwargs: { reasoning_content: reasoningOf(draft) + reasoningOf(chunk) },
+    tool_calls: [...callsOf(draft), ...named],
+  };
+}

@@ -1,0 +1,96 @@
+// For each tool, a heat map of its success rate and a line of its latency, over the same slots of time.
+
+import { h, svg } from "../lib/dom.js";
+import { count, duration, moment, number } from "../lib/format.js";
+
+const MOST_SLOTS = 28;
+const LEVELS = [
+  [0.99, "99% or more"],
+  [0.9, "90%"],
+  [0.5, "50%"],
+  [0, "less"],
+];
+
+const sum = (buckets, name) => buckets.reduce((total, bucket) => total + bucket[name], 0);
+
+function totalsOf(buckets) {
+  const [calls, failures] = [sum(buckets, "calls"), sum(buckets, "failures")];
+  const slowest = Math.max(0, ...buckets.map(({ max_ms }) => max_ms));
+  return { calls, failures, slowest, rate: 1 - failures / calls, mean: sum(buckets, "total_ms") / calls };
+}
+
+/** Rounded down, so that 100% means no failure at all. */
+const percent = ({ calls, failures }) => `${Math.floor((1000 * (calls - failures)) / calls) / 10}%`;
+
+/** The starts of the slots, and their length: a whole number of the server's buckets. */
+function slotsFor(buckets, hours) {
+  const unit = Math.max(...buckets.map(({ seconds }) => seconds)) * 1000;
+  const period = hours * 3_600_000;
+  const length = Math.ceil(period / (period > 86_400_000 ? MOST_SLOTS : 24) / unit) * unit;
+  const times = buckets.map(({ start }) => Date.parse(start));
+  // This machine's clock may differ from the server's, and no bucket must fall off either end.
+  const first = Math.floor(times.reduce((a, b) => Math.min(a, b), Date.now() - period) / length);
+  const last = Math.floor(times.reduce((a, b) => Math.max(a, b), Date.now()) / length);
+  return { length, starts: Array.from({ length: last - first + 1 }, (_, index) => (first + index) * length) };
+}
+
+function heatMap(slots) {
+  const cells = slots.map((slot) => {
+    if (!slot.calls) return h("span", { class: "cell" });
+    const title = `${moment(slot.start)}: ${percent(slot)} of ${count(slot.calls, "call")} succeeded, mean ${duration(slot.mean)}`;
+    return h("span", { class: `cell level-${LEVELS.findIndex(([least]) => slot.rate >= least)}`, role: "img", title });
+  });
+  return h("div", { class: "heat" }, cells);
+}
+
+function trend(slots) {
+  const [width, height, edge] = [132, 28, 3];
+  const used = slots.map((slot, index) => ({ ...slot, index })).filter(({ calls }) => calls);
+  const top = Math.max(1, ...used.map(({ mean }) => mean));
+  const points = used.map(({ mean, index }) => [
+    edge + (index / Math.max(1, slots.length - 1)) * (width - 2 * edge),
+    height - edge - (mean / top) * (height - 2 * edge),
+  ]);
+  const label = `Mean latency: ${used.map(({ mean }) => duration(mean)).join(", ")}`;
+  return svg(
+    "svg",
+    { class: "trend", width, height, role: "img", "aria-label": label },
+    svg("line", { x1: 0, x2: width, y1: height - 1, y2: height - 1 }),
+    svg("polyline", { points: points.join(" ") }),
+    points.slice(-1).map(([cx, cy]) => svg("circle", { cx, cy, r: 2.5 })),
+  );
+}
+
+export function statsTable(buckets, hours) {
+  const { length, starts } = slotsFor(buckets, hours);
+  const tools = [...Map.groupBy(buckets, ({ tool }) => tool)].map(([name, own]) => {
+    const bySlot = Map.groupBy(own, ({ start }) => Math.floor(Date.parse(start) / length) * length);
+    return { name, ...totalsOf(own), slots: starts.map((start) => ({ start, ...totalsOf(bySlot.get(start) ?? []) })) };
+  });
+  // Trouble first.
+  tools.sort((a, b) => a.rate - b.rate || a.name.localeCompare(b.name));
+
+  const figure = (label, text) => h("td", { class: "right", "data-label": label }, text);
+  const rows = tools.map((tool) =>
+    h(
+      "tr",
+      null,
+      h("th", { scope: "row", class: "mono" }, tool.name),
+      h("td", { class: "wide" }, heatMap(tool.slots)),
+      figure("Success", percent(tool)),
+      figure("Calls", number(tool.calls)),
+      h("td", { class: "line" }, trend(tool.slots)),
+      figure("Mean", duration(tool.mean)),
+      figure("Slowest", duration(tool.slowest)),
+    ),
+  );
+  const titles = ["Tool", `Success rate since ${moment(starts[0])}`, "Success", "Calls", "Latency", "Mean", "Slowest"];
+  const head = titles.map((title, index) => h("th", { scope: "col", class: [2, 3, 5, 6].includes(index) && "right" }, title));
+  const legend = LEVELS.map(([, label], level) => [h("span", { class: `cell level-${level}` }), label]);
+  return h(
+    "div",
+    { class: "stack" },
+    h("table", { class: "stats" }, h("thead", null, h("tr", null, head)), h("tbody", null, rows)),
+    h("small", { class: "legend muted" }, legend, h("span", { class: "cell" }), "no calls"),
+  );
+}
