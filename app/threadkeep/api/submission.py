@@ -1,7 +1,6 @@
 """From a request's body to an accepted run."""
 
 import hashlib
-from dataclasses import replace
 from typing import Annotated
 from uuid import UUID, uuid4, uuid5
 
@@ -13,6 +12,7 @@ from threadkeep.api.schemas.runs import Resume, RunCreate
 from threadkeep.api.services import Call
 from threadkeep.approvals.decisions import Answer
 from threadkeep.approvals.intake import Submission
+from threadkeep.runs.lifetime import temporary
 from threadkeep.runs.values import Idempotency
 from threadkeep.threads.records import NewThread
 
@@ -24,15 +24,13 @@ IdempotencyKey = Annotated[
 ]
 
 _STATELESS_NAMESPACE = UUID("0b7f3a52-5d0e-4c55-9a55-7d1c2f0e8e41")
-# Long enough for a client to reconnect, or to repeat its request.
-_STATELESS_MINUTES = 10
 
 
 async def submit_run(call: Call, thread_id: UUID | None, body: RunCreate, key: str | None) -> Delivery:
     """Without a thread's id, the run gets a thread of its own."""
     services, run_id, kwargs = call.services, uuid4(), body.stored()
     idempotency = _idempotency(key, body)
-    assistant = await services.directory.resolve(body.assistant_id)
+    assistant = await call.assistant(body.assistant_id)
     if body.webhook:
         kwargs["webhook"] = services.outbox.checked(body.webhook)
     new: NewThread | None = None
@@ -41,7 +39,7 @@ async def submit_run(call: Call, thread_id: UUID | None, body: RunCreate, key: s
         thread_id = uuid5(_STATELESS_NAMESPACE, repr((call.caller.name, key))) if key else uuid4()
         new = await _new_thread(call, thread_id)
         if body.on_completion == "delete":
-            new = replace(new, temporary=True, ttl_minutes=_STATELESS_MINUTES, ttl_strategy="delete")
+            new = temporary(new)
     elif body.if_not_exists == "create":
         new = await _new_thread(call, thread_id)
     grant = await call.grant(

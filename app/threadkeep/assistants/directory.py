@@ -1,38 +1,64 @@
 """From the `assistant_id` of a request to the graph that will run."""
 
 import difflib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
 from uuid import UUID, uuid5
 
-from threadkeep.errors import NotFound
+from threadkeep.assistants import records
+from threadkeep.assistants.records import Assistant
+from threadkeep.auth.caller import Grant
+from threadkeep.db.pool import Database
+from threadkeep.errors import Conflict, NotFound
 from threadkeep.graphs.hosted import HostedGraph
 
 # LangGraph's servers derive a graph's own assistant from this, so ids that clients have stored still work.
 _GRAPH_NAMESPACE = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 
 
-@dataclass(frozen=True)
-class Assistant:
-    assistant_id: UUID
-    graph_id: str
-    config: dict[str, Any] = field(default_factory=dict)
-    context: dict[str, Any] = field(default_factory=dict)
-
-
 class Directory:
     def __init__(self, graphs: Mapping[str, HostedGraph]) -> None:
         self.graphs = graphs
-        own = [Assistant(uuid5(_GRAPH_NAMESPACE, name), name) for name in graphs]
-        self._own = {
-            key: assistant for assistant in own for key in (assistant.graph_id, str(assistant.assistant_id))
-        }
+        own = [
+            Assistant(
+                uuid5(_GRAPH_NAMESPACE, name),
+                name,
+                name,
+                graph.description,
+                metadata={"created_by": "system"},
+            )
+            for name, graph in graphs.items()
+        ]
+        self.own = {key: one for one in own for key in (one.graph_id, str(one.assistant_id))}
+        """Each graph's own assistant, by name and by id. These have no rows, and never change."""
 
-    async def resolve(self, name_or_id: str) -> Assistant:
-        if name_or_id not in self._own:
-            raise self._unknown(name_or_id)
-        return self._own[name_or_id]
+    async def resolve(
+        self, db: Database, name_or_id: str, may_read: Callable[[UUID], Awaitable[Grant]]
+    ) -> Assistant:
+        """A graph's own assistant costs no query, and is for everyone. Raises NotFound."""
+        if own := self.own.get(name_or_id):
+            return own
+        assistant_id = self.id_of(name_or_id)
+        return self.own.get(str(assistant_id)) or await records.get(
+            db, assistant_id, await may_read(assistant_id)
+        )
+
+    def id_of(self, name_or_id: str) -> UUID:
+        if name_or_id in self.own:
+            return self.own[name_or_id].assistant_id
+        try:
+            return UUID(name_or_id)
+        except ValueError:
+            raise self._unknown(name_or_id) from None
+
+    def stored_id(self, name_or_id: str) -> UUID:
+        """The id of an assistant that may be changed."""
+        assistant_id = self.id_of(name_or_id)
+        if own := self.own.get(str(assistant_id)):
+            raise Conflict(
+                f'"{own.name}" comes from the project file, and can\'t be changed or deleted here. '
+                "Create an assistant for that graph instead."
+            )
+        return assistant_id
 
     def graph(self, graph_id: str) -> HostedGraph:
         if graph_id not in self.graphs:

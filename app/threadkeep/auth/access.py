@@ -26,6 +26,9 @@ class Access:
         per_minute = config.limits.requests_per_minute if config else None
         self._rate = _RateLimit(per_minute) if per_minute else None
 
+    def has_handlers_for(self, resource: str) -> bool:
+        return self._handlers is not None and self._handlers.names(resource)
+
     async def caller(self, request: HTTPConnection) -> Caller:
         """Raises Unauthenticated or TooManyRequests."""
         if not self.enabled:

@@ -27,6 +27,10 @@ class Handlers:
     def authenticates(self) -> bool:
         return self._authenticate is not None
 
+    def names(self, resource: str) -> bool:
+        """Whether a handler is for this resource in particular."""
+        return any(named == resource for named, _ in self._auth._handlers)
+
     async def caller(self, request: HTTPConnection) -> Caller:
         assert self._authenticate is not None
         offered = {

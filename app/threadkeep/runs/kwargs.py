@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from threadkeep.assistants.directory import Assistant
+from threadkeep.assistants.records import Assistant
 
 _CONFIG_KEYS = ("tags", "metadata", "recursion_limit", "max_concurrency", "run_name")
 # The server sets these. Through them a caller could reach another thread, or pose as another user.

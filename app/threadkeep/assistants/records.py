@@ -1,0 +1,194 @@
+"""The `assistants` table, and `assistant_versions`, which keeps every version."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from psycopg.types.json import Json, Jsonb
+
+from threadkeep.auth.caller import Grant
+from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.errors import NotFound
+from threadkeep.settings.secrets import without_secrets
+
+SortKey = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
+
+# For a graph's own assistant, which has no row: the same on every replica.
+_ALWAYS = datetime.fromtimestamp(0, UTC)
+
+
+@dataclass(frozen=True)
+class Assistant:
+    assistant_id: UUID
+    graph_id: str
+    name: str
+    description: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+    context: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    owner: str | None = None
+    version: int = 1
+    created_at: datetime = _ALWAYS
+    updated_at: datetime = _ALWAYS
+
+    def public(self) -> dict[str, Any]:
+        shown = {name: value for name, value in vars(self).items() if name != "owner"}
+        return {**shown, "config": without_secrets(self.config), "context": without_secrets(self.context)}
+
+
+_VERSIONED = "version, graph_id, name, description, config, context, metadata"
+_VALUES = "%(graph_id)s, %(name)s, %(description)s, %(config)s, %(context)s, %(metadata)s"
+_KEEP_VERSION = f"""
+    kept AS (
+        INSERT INTO assistant_versions (assistant_id, created_at, {_VERSIONED})
+        SELECT assistant_id, updated_at, {_VERSIONED} FROM written
+    )
+"""
+
+
+def _params(assistant: Assistant) -> dict[str, Any]:
+    wrapped = {"config": Json(assistant.config), "context": Json(assistant.context)}
+    return {**vars(assistant), **wrapped, "metadata": Jsonb(assistant.metadata)}
+
+
+async def insert_if_absent(db: Database, new: Assistant) -> Assistant | None:
+    row = await db.fetch_one(
+        f"""
+        WITH written AS (
+            INSERT INTO assistants (assistant_id, owner, {_VERSIONED})
+            VALUES (%(assistant_id)s, %(owner)s, 1, {_VALUES}) ON CONFLICT DO NOTHING RETURNING *
+        ), {_KEEP_VERSION}
+        SELECT * FROM written
+        """,
+        _params(new),
+    )
+    return Assistant(**row) if row else None
+
+
+async def get(db: Database, assistant_id: UUID, grant: Grant) -> Assistant:
+    async with db.connection() as conn:
+        return await _granted(conn, assistant_id, grant, "")
+
+
+async def _granted(conn: Connection, assistant_id: UUID, grant: Grant, locking: str) -> Assistant:
+    """Another user's assistant gets the same answer as one that doesn't exist."""
+    row = await fetch_one(conn, f"SELECT * FROM assistants WHERE assistant_id = %s {locking}", [assistant_id])
+    if row is None or not grant.allows(row["owner"], row["metadata"]):
+        raise NotFound(f"Assistant {assistant_id} was not found.")
+    return Assistant(**row)
+
+
+async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: dict[str, Any]) -> Assistant:
+    """Metadata is merged. Config and context are replaced, but for secrets that `changes` doesn't name."""
+    async with db.transaction() as conn:
+        old = await _granted(conn, assistant_id, grant, "FOR NO KEY UPDATE")
+        new = replace(old, **changes)
+        new = replace(
+            new,
+            metadata={**old.metadata, **new.metadata},
+            config=keeping_secrets(old.config, new.config),
+            context=keeping_secrets(old.context, new.context),
+        )
+        row = await fetch_one(
+            conn,
+            f"""
+            WITH written AS (
+                UPDATE assistants SET updated_at = clock_timestamp(), ({_VERSIONED}) = (
+                    (SELECT max(version) + 1 FROM assistant_versions WHERE assistant_id = %(assistant_id)s),
+                    {_VALUES}
+                )
+                WHERE assistant_id = %(assistant_id)s RETURNING *
+            ), {_KEEP_VERSION}
+            SELECT * FROM written
+            """,
+            _params(new),
+        )
+    assert row is not None
+    return Assistant(**row)
+
+
+def keeping_secrets(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """Replies leave secrets out, so a client that sends back what it read must not erase them."""
+    shown = without_secrets(old)
+    merged = {name: value for name, value in old.items() if name not in shown}
+    for name, value in new.items():
+        both_nest = name in shown and isinstance(value, dict) and isinstance(old[name], dict)
+        merged[name] = keeping_secrets(old[name], value) if both_nest else value
+    return merged
+
+
+async def set_version(db: Database, assistant_id: UUID, grant: Grant, version: int) -> Assistant:
+    async with db.transaction() as conn:
+        await _granted(conn, assistant_id, grant, "FOR NO KEY UPDATE")
+        chosen = "assistant_versions WHERE assistant_id = %(id)s AND version = %(version)s"
+        row = await fetch_one(
+            conn,
+            f"""
+            UPDATE assistants
+            SET updated_at = clock_timestamp(), ({_VERSIONED}) = (SELECT {_VERSIONED} FROM {chosen})
+            WHERE assistant_id = %(id)s AND EXISTS (SELECT FROM {chosen}) RETURNING *
+            """,
+            {"id": assistant_id, "version": version},
+        )
+    if row is None:
+        raise NotFound(f"Assistant {assistant_id} has no version {version}.")
+    return Assistant(**row)
+
+
+async def delete(db: Database, assistant_id: UUID, grant: Grant) -> None:
+    async with db.transaction() as conn:
+        await _granted(conn, assistant_id, grant, "FOR UPDATE")
+        await conn.execute("DELETE FROM assistants WHERE assistant_id = %s", [assistant_id])
+
+
+async def versions(
+    db: Database, assistant_id: UUID, metadata: dict[str, Any], limit: int, offset: int
+) -> list[Assistant]:
+    """Newest first."""
+    rows = await db.fetch_all(
+        """
+        SELECT *, created_at AS updated_at FROM assistant_versions WHERE assistant_id = %s AND metadata @> %s
+        ORDER BY version DESC LIMIT %s OFFSET %s
+        """,
+        [assistant_id, Jsonb(metadata), limit, offset],
+    )
+    return [Assistant(**row) for row in rows]
+
+
+@dataclass(frozen=True)
+class Filter:
+    grant: Grant
+    own: Sequence[Assistant]
+    """The graphs' own assistants, which everyone may see."""
+    metadata: dict[str, Any]
+    graph_id: str | None
+    name: str | None
+
+    def sql(self, params: dict[str, Any]) -> str:
+        """A FROM and a WHERE clause."""
+        params.update(vars(self), own=Json(self.own), metadata=Jsonb(self.metadata))
+        return f"""
+            FROM (
+                SELECT * FROM assistants WHERE {self.grant.sql(params, "assistants")}
+                UNION ALL SELECT * FROM json_populate_recordset(NULL::assistants, %(own)s)
+            ) AS visible
+            WHERE metadata @> %(metadata)s AND graph_id = coalesce(%(graph_id)s, graph_id)
+              AND strpos(lower(name), lower(coalesce(%(name)s, ''))) > 0
+        """
+
+
+async def search(
+    db: Database, where: Filter, sort_by: SortKey, ascending: bool, limit: int, offset: int
+) -> list[Assistant]:
+    params: dict[str, Any] = {"limit": limit, "offset": offset}
+    order = f"{sort_by} {'ASC' if ascending else 'DESC'}, name, assistant_id"
+    query = f"SELECT * {where.sql(params)} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
+    return [Assistant(**row) for row in await db.fetch_all(query, params)]
+
+
+async def count(db: Database, where: Filter) -> int:
+    params: dict[str, Any] = {}
+    [row] = await db.fetch_all(f"SELECT count(*) {where.sql(params)}", params)
+    return int(row["count"])

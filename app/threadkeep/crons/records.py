@@ -1,0 +1,180 @@
+"""The `crons` table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+import psycopg
+from psycopg.types.json import Json, Jsonb
+
+from threadkeep.auth.caller import Caller, Grant, User
+from threadkeep.crons.schedule import next_time
+from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.errors import NotFound
+from threadkeep.runs.records import Strategy
+from threadkeep.settings.secrets import without_secrets
+
+SortKey = Literal[
+    "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
+]
+
+
+@dataclass(frozen=True)
+class Cron:
+    cron_id: UUID
+    owner: str | None
+    acting_for: dict[str, Any] | None
+    """The user whom its runs are for, as they were when they last set it up."""
+    roles: list[str]
+    assistant_id: UUID
+    stored_assistant_id: UUID | None
+    thread_id: UUID | None
+    """None gives each run a thread of its own."""
+    schedule: str
+    timezone: str | None
+    end_time: datetime | None
+    enabled: bool
+    on_run_completed: Literal["delete", "keep"]
+    multitask_strategy: Strategy
+    kwargs: dict[str, Any]
+    metadata: dict[str, Any]
+    next_run_date: datetime | None = None
+    """None once `end_time` leaves no more."""
+    last_error: str | None = None
+    created_at: datetime | None = None
+    updated_at: datetime | None = None
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(User(self.acting_for) if self.acting_for else None, frozenset(self.roles))
+
+    def due_after(self, now: datetime) -> datetime | None:
+        due = next_time(self.schedule, self.timezone, now)
+        return None if self.end_time and due > self.end_time else due
+
+    def public(self) -> dict[str, Any]:
+        hidden = {
+            name: without_secrets(self.kwargs[name]) for name in ("config", "context") if name in self.kwargs
+        }
+        payload = {"assistant_id": self.assistant_id, "multitask_strategy": self.multitask_strategy}
+        shown = {name: value for name, value in vars(self).items() if name not in _NOT_SHOWN}
+        return {**shown, "user_id": self.owner, "payload": {**payload, **self.kwargs, **hidden}}
+
+
+_NOT_SHOWN = ("owner", "acting_for", "roles", "stored_assistant_id", "multitask_strategy", "kwargs")
+_WRITTEN = [name for name in Cron.__dataclass_fields__ if name not in ("created_at", "updated_at")]
+_COLUMNS, _VALUES = ", ".join(_WRITTEN), ", ".join(f"%({name})s" for name in _WRITTEN)
+
+
+def _params(cron: Cron) -> dict[str, Any]:
+    wrapped = {"acting_for": cron.acting_for and Json(cron.acting_for), "kwargs": Json(cron.kwargs)}
+    return {**vars(cron), **wrapped, "metadata": Jsonb(cron.metadata)}
+
+
+async def _now(conn: Connection) -> datetime:
+    """The database's clock, which all replicas share."""
+    row = await fetch_one(conn, "SELECT clock_timestamp() AS now")
+    assert row is not None and isinstance(row["now"], datetime)
+    return row["now"]
+
+
+async def insert(db: Database, cron: Cron) -> Cron:
+    async with db.connection() as conn:
+        cron = replace(cron, next_run_date=cron.due_after(await _now(conn)))
+        try:
+            row = await fetch_one(
+                conn, f"INSERT INTO crons ({_COLUMNS}) VALUES ({_VALUES}) RETURNING *", _params(cron)
+            )
+        except psycopg.errors.ForeignKeyViolation:
+            raise NotFound("The cron's thread or assistant has just been deleted.") from None
+    assert row is not None
+    return Cron(**row)
+
+
+async def get(db: Database, cron_id: UUID, grant: Grant) -> Cron:
+    async with db.connection() as conn:
+        return await _granted(conn, cron_id, grant, "")
+
+
+async def _granted(conn: Connection, cron_id: UUID, grant: Grant, locking: str) -> Cron:
+    row = await fetch_one(conn, f"SELECT * FROM crons WHERE cron_id = %s {locking}", [cron_id])
+    if row is None or not grant.allows(row["owner"], row["metadata"]):
+        raise NotFound(f"Cron {cron_id} was not found.")
+    return Cron(**row)
+
+
+async def update(db: Database, cron_id: UUID, grant: Grant, change: Callable[[Cron], Cron]) -> Cron:
+    async with db.transaction() as conn:
+        old = await _granted(conn, cron_id, grant, "FOR UPDATE")
+        new = change(old)
+        # Otherwise the time stands, so that an edit can't swallow a firing that is due.
+        if any(
+            vars(new)[name] != vars(old)[name] for name in ("schedule", "timezone", "end_time", "enabled")
+        ):
+            new = replace(new, next_run_date=new.due_after(await _now(conn)))
+        row = await fetch_one(
+            conn,
+            f"UPDATE crons SET ({_COLUMNS}) = ({_VALUES}), updated_at = now() "
+            "WHERE cron_id = %(cron_id)s RETURNING *",
+            _params(new),
+        )
+    assert row is not None
+    return Cron(**row)
+
+
+async def delete(db: Database, cron_id: UUID, grant: Grant) -> None:
+    async with db.transaction() as conn:
+        await _granted(conn, cron_id, grant, "FOR UPDATE")
+        await conn.execute("DELETE FROM crons WHERE cron_id = %s", [cron_id])
+
+
+async def most_overdue(db: Database) -> tuple[Cron, datetime] | None:
+    """With the time now."""
+    row = await db.fetch_one(
+        "SELECT *, now() FROM crons WHERE enabled AND next_run_date <= now() ORDER BY next_run_date LIMIT 1"
+    )
+    if row is None:
+        return None
+    now = row.pop("now")
+    return Cron(**row), now
+
+
+async def advance_if_unchanged(db: Database, cron: Cron, to: datetime | None, error: str | None) -> None:
+    await db.execute(
+        "UPDATE crons SET next_run_date = %s, last_error = %s WHERE cron_id = %s AND next_run_date = %s",
+        [to, error, cron.cron_id, cron.next_run_date],
+    )
+
+
+@dataclass(frozen=True)
+class Filter:
+    grant: Grant
+    assistant_id: UUID | None
+    thread_id: UUID | None
+    enabled: bool | None
+    metadata: dict[str, Any]
+
+    def sql(self, params: dict[str, Any]) -> str:
+        params.update(vars(self), metadata=Jsonb(self.metadata))
+        given = [name for name in ("assistant_id", "thread_id", "enabled") if params[name] is not None]
+        conditions = [self.grant.sql(params, "crons"), "metadata @> %(metadata)s"]
+        return " AND ".join([*conditions, *(f"{name} = %({name})s" for name in given)])
+
+
+async def search(
+    db: Database, where: Filter, sort_by: SortKey, ascending: bool, limit: int, offset: int
+) -> list[Cron]:
+    params: dict[str, Any] = {"limit": limit, "offset": offset}
+    query = f"""
+        SELECT * FROM crons WHERE {where.sql(params)}
+        ORDER BY {sort_by} {"ASC" if ascending else "DESC"}, cron_id LIMIT %(limit)s OFFSET %(offset)s
+    """
+    return [Cron(**row) for row in await db.fetch_all(query, params)]
+
+
+async def count(db: Database, where: Filter) -> int:
+    params: dict[str, Any] = {}
+    [row] = await db.fetch_all(f"SELECT count(*) FROM crons WHERE {where.sql(params)}", params)
+    return int(row["count"])

@@ -1,0 +1,93 @@
+"""LangGraph's Postgres store on our pool. The only user of that class's private methods."""
+
+import json
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+
+from langgraph.store.base import Result, SearchOp
+from langgraph.store.postgres.aio import AsyncPostgresStore
+from langgraph.store.postgres.base import PostgresIndexConfig
+from psycopg.rows import DictRow
+
+from threadkeep.db.pool import Connect, Connection, Database, Params
+from threadkeep.settings.project import StoreTtl
+
+_ITEMS_AT_ONCE = 2000
+_COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+
+
+class _LateCursor:
+    """Takes its connection at the first query. The stock store holds one while it waits for embeddings."""
+
+    def __init__(self, stack: AsyncExitStack, connect: Connect) -> None:
+        self._stack = stack
+        self._connect = connect
+        self._conn: Connection | None = None
+
+    async def execute(self, query: str, params: Params) -> None:
+        if self._conn is None:
+            self._conn = await self._stack.enter_async_context(self._connect())
+        # Not prepared: only a plan that sees the namespace can use the index on it.
+        self._result = await self._conn.execute(query, params, binary=True, prepare=False)
+
+    async def fetchall(self) -> list[DictRow]:
+        return await self._result.fetchall()
+
+
+class PostgresItems(AsyncPostgresStore):
+    """Use only `abatch`. The rest share one queue, where a slow or bad request harms its neighbours."""
+
+    def __init__(self, db: Database, ttl: StoreTtl, index: PostgresIndexConfig | None) -> None:
+        super().__init__(
+            db.pool,
+            index=index,
+            ttl={
+                "default_ttl": ttl.default_ttl,
+                "refresh_on_read": ttl.refresh_on_read,
+                "omit_expired": True,
+            },
+        )
+        self._db = db
+
+    def _ensure_task(self) -> None:
+        """Nothing is queued, so no task has to serve the queue."""
+
+    @asynccontextmanager
+    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
+        # An item and its vectors are two statements.
+        connect = partial(self._db.transaction, idle_seconds=60) if self.index_config else self._db.connection
+        async with AsyncExitStack() as stack:
+            yield _LateCursor(stack, connect)
+
+    async def _batch_search_ops(
+        self, search_ops: Sequence[tuple[int, SearchOp]], results: list[Result], cur: Any
+    ) -> None:
+        """The stock search by meaning takes too few candidates to reach any but the first pages."""
+        skipped = {place: op.offset if op.query else 0 for place, op in search_ops}
+        widened = [
+            (place, op._replace(limit=op.limit + skipped[place], offset=op.offset - skipped[place]))
+            for place, op in search_ops
+        ]
+        await super()._batch_search_ops(widened, results, cur)
+        for place, count in skipped.items():
+            if isinstance(found := results[place], list):
+                del found[:count]
+
+    def _get_filter_condition(self, key: str, op: str, value: Any) -> tuple[str, list[Any]]:
+        """The stock one compares numbers as text, so that 10 is less than 9."""
+        if op not in _COMPARISONS or type(value) not in (int, float):
+            return super()._get_filter_condition(key, op, value)
+        condition = f"jsonb_typeof(value->%s) = 'number' AND value->%s {_COMPARISONS[op]} %s::jsonb"
+        return condition, [key, key, json.dumps(value)]
+
+    async def sweep(self) -> None:
+        """Reads leave out expired items already; this frees their space."""
+        query = """
+            DELETE FROM store WHERE (prefix, key) IN (
+                SELECT prefix, key FROM store WHERE expires_at < now() LIMIT %s FOR UPDATE SKIP LOCKED
+            )
+        """
+        while await self._db.execute(query, [_ITEMS_AT_ONCE]) == _ITEMS_AT_ONCE:
+            pass
