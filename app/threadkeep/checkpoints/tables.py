@@ -1,5 +1,6 @@
 """The checkpoint tables, and what is done to them wholesale."""
 
+from collections.abc import Sequence
 from uuid import UUID
 
 from threadkeep.db.pool import Connection
@@ -56,6 +57,44 @@ async def delete_thread(conn: Connection, thread_id: UUID | str) -> None:
         await conn.execute(f"DELETE FROM {name} WHERE thread_id = %s", [str(thread_id)])
 
 
+async def copy_thread(conn: Connection, source: str, target: str) -> None:
+    params = {"source": str(source), "target": str(target)}
+    for name in _NAMES:
+        await conn.execute(
+            f"""
+            INSERT INTO {name} SELECT copied.*
+            FROM {name} AS t, jsonb_populate_record(t, jsonb_build_object('thread_id', %(target)s::text)) copied
+            WHERE t.thread_id = %(source)s
+            """,
+            params,
+        )
+    await conn.execute(
+        """
+        UPDATE checkpoints SET metadata = metadata || jsonb_build_object('thread_id', thread_id)
+        WHERE thread_id = %(target)s AND metadata ? 'thread_id'
+        """,
+        params,
+    )
+
+
+async def delete_runs(conn: Connection, run_ids: Sequence[str]) -> None:
+    cursor = await conn.execute(
+        """
+        WITH gone AS (
+            DELETE FROM checkpoints WHERE metadata->>'run_id' = ANY(%(runs)s::text[])
+            RETURNING thread_id, checkpoint_ns, checkpoint_id
+        ), writes AS (
+            DELETE FROM checkpoint_writes WHERE run_id::text = ANY(%(runs)s::text[])
+                OR (thread_id, checkpoint_ns, checkpoint_id) IN (SELECT * FROM gone)
+        )
+        SELECT DISTINCT thread_id FROM gone
+        """,
+        {"runs": [str(run_id) for run_id in run_ids]},
+    )
+    for row in await cursor.fetchall():
+        await delete_unused_blobs(conn, row["thread_id"])
+
+
 async def delete_last_run(conn: Connection, thread_id: UUID, run_id: UUID, messages_after: int) -> None:
     """Remove what the thread's latest run added."""
     params = {"thread": str(thread_id), "run": str(run_id), "after": messages_after}
@@ -71,13 +110,13 @@ async def delete_last_run(conn: Connection, thread_id: UUID, run_id: UUID, messa
         """,
         params,
     )
-    await _delete_unused_blobs(conn, thread_id)
+    await delete_unused_blobs(conn, thread_id)
     await conn.execute(
         "DELETE FROM checkpoint_messages WHERE thread_id = %(thread)s AND number > %(after)s", params
     )
 
 
-async def _delete_unused_blobs(conn: Connection, thread_id: UUID | str) -> None:
+async def delete_unused_blobs(conn: Connection, thread_id: UUID | str) -> None:
     await conn.execute(
         """
         DELETE FROM checkpoint_blobs
@@ -89,4 +128,13 @@ async def _delete_unused_blobs(conn: Connection, thread_id: UUID | str) -> None:
         )
         """,
         {"thread": str(thread_id)},
+    )
+
+
+async def delete_writes(conn: Connection, thread_id: UUID, run_id: UUID, checkpoint_id: str | None) -> None:
+    """Remove what one run's tasks wrote on top of one checkpoint."""
+    await conn.execute(
+        "DELETE FROM checkpoint_writes "
+        "WHERE thread_id = %s AND checkpoint_ns = '' AND checkpoint_id = %s AND run_id = %s",
+        [str(thread_id), checkpoint_id, run_id],
     )

@@ -22,6 +22,8 @@ class Locked:
     conn: Connection
     thread: Thread
     outbox: Outbox
+    is_new: bool = False
+    """Whether this transaction created the thread."""
     topics: set[str] = field(default_factory=set)
     """News for the other processes."""
     after_commit: list[Callable[[], None]] = field(default_factory=list)
@@ -63,12 +65,13 @@ class Locks:
         """Raises NotFound. Without a grant it is the server that acts."""
         async with self._db.transaction(idle_seconds=idle_seconds) as conn:
             thread = await records.insert_if_absent(conn, create) if create else None
+            is_new = thread is not None
             if thread is None:
                 thread = records.granted(
                     await records.find(conn, thread_id, lock=True), thread_id, grant or Grant()
                 )
             before = dict(vars(thread))
-            locked = Locked(conn, thread, self._outbox)
+            locked = Locked(conn, thread, self._outbox, is_new)
             yield locked
             await records.save(conn, thread, before)
             for payload in self._hub.payloads(locked.topics):

@@ -57,6 +57,12 @@ async def search(
         return [Thread(**row) for row in await cursor.fetchall()]
 
 
+async def ids(db: Database, where: Filter) -> list[UUID]:
+    params: dict[str, Any] = {}
+    rows = await db.fetch_all(f"SELECT thread_id FROM threads WHERE {where.sql(params)}", params)
+    return [row["thread_id"] for row in rows]
+
+
 async def count(db: Database, where: Filter) -> int:
     params: dict[str, Any] = {}
     [row] = await db.fetch_all(f"SELECT count(*) FROM threads WHERE {where.sql(params)}", params)

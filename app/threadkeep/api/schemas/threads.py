@@ -1,11 +1,12 @@
 """Threads and their state."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import Field
 
+from threadkeep.api.extract import PATH
 from threadkeep.api.schemas.common import (
     MAX_PAGE,
     Body,
@@ -17,6 +18,7 @@ from threadkeep.api.schemas.common import (
     Reply,
     Usage,
 )
+from threadkeep.api.schemas.runs import Steering
 from threadkeep.threads.records import ThreadStatus
 from threadkeep.threads.search import SortKey
 
@@ -27,11 +29,35 @@ class Ttl(Body):
     strategy: Literal["delete", "keep_latest"] = "delete"
 
 
+class NodeUpdate(Body):
+    values: Any = None
+    command: Steering | None = None
+    """In place of `values`."""
+    as_node: str | None = None
+
+
+class Superstep(Body):
+    updates: list[NodeUpdate] = Field(min_length=1)
+
+
 class ThreadCreate(Body):
     thread_id: UUID | None = None
     metadata: Json = Field({})
     if_exists: Literal["raise", "do_nothing"] = "raise"
     ttl: Ttl | None = None
+    supersteps: list[Superstep] = Field([], max_length=MAX_PAGE)
+    """Steps to start its history with. They need `graph_id` in the metadata."""
+
+
+class Prune(Body):
+    thread_ids: list[UUID] = Field(max_length=MAX_PAGE)
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+class Pruned(Reply):
+    pruned_count: int
+    skipped: list[UUID]
+    """Threads that weren't found, are busy, or have a pending approval that `delete` would destroy."""
 
 
 class ThreadPatch(Body):
@@ -55,12 +81,16 @@ class ThreadSearch(ThreadFilter):
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] | None = None
     """Fields to return. Leaving out `values` spares reading the messages."""
+    extract: dict[str, Annotated[str, Field(pattern=PATH, max_length=500)]] = Field({}, max_length=10)
+    """Names for paths such as `values.messages[-1]`. Each thread gets them under `extracted`."""
 
 
 class Thread(Reply):
     thread_id: UUID
     created_at: datetime
     updated_at: datetime
+    state_updated_at: datetime
+    """The same as `updated_at`."""
     metadata: Json
     status: ThreadStatus
     values: Any
@@ -73,6 +103,8 @@ class Thread(Reply):
 class StateAt(Body):
     checkpoint: Checkpoint
     subgraphs: bool = False
+    select: list[str] | None = None
+    """Fields to return; `values.NAME` is one key of the state."""
 
 
 class StateUpdate(Body):
@@ -88,6 +120,7 @@ class History(Body):
     """A checkpoint's id, a checkpoint, or a config that names one."""
     metadata: Json | None = None
     checkpoint: Checkpoint | None = None
+    select: list[str] | None = None
 
 
 class Task(Reply):

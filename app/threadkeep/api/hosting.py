@@ -1,0 +1,94 @@
+"""The project's own web app beside the API, and the prefix that both lie below."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.datastructures import URLPath
+from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from threadkeep.api.problems import problem
+from threadkeep.graphs.importing import describe_failure, import_object
+from threadkeep.settings.project import Project
+
+# Probes and scrapers are set up once for all projects, so these stay ours, and answer without the prefix too.
+_OPERATIONAL = ("/ok", "/ready", "/metrics")
+_DOCS = ("/docs", "/openapi.json")
+
+
+@dataclass(frozen=True)
+class ProjectApp:
+    app: Starlette
+    state: Mapping[str, Any]
+    """What its lifespan yielded."""
+
+
+@asynccontextmanager
+async def running_project_app(project: Project) -> AsyncIterator[ProjectApp | None]:
+    """Inside its lifespan. Raises ConfigError."""
+    if project.http.app is None:
+        yield None
+        return
+    location = ("http", "app")
+    app = import_object(project.http.app, project, location)
+    if not isinstance(app, Starlette):
+        raise project.error(location, f"{project.http.app} is not a Starlette or FastAPI app")
+    async with AsyncExitStack() as stack:
+        try:
+            state = await stack.enter_async_context(app.router.lifespan_context(app))
+        # The project's code may raise anything.
+        except Exception as error:
+            raise project.error(
+                location, f"its lifespan failed: {describe_failure(error, project)}"
+            ) from error
+        yield ProjectApp(app, state or {})
+
+
+class _ApiRoute(BaseRoute):
+    """Every route of the API, as one route of the project's app."""
+
+    def __init__(self, api: Starlette) -> None:
+        self._api = api
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        found = [route.matches({**scope})[0] for route in self._api.routes]
+        return max(found, key=lambda match: match.value), {}
+
+    def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
+        raise NoMatchFound(name, path_params)
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._api(scope, receive, send)
+
+
+def beside(own: ProjectApp, api: Starlette) -> ASGIApp:
+    """The project's middleware wraps the API too, and its routes win, as on LangGraph's server."""
+    routes = own.app.router.routes
+    # Static files at the root would swallow the whole API.
+    catch_alls = [place for place, route in enumerate(routes) if isinstance(route, Mount) and not route.path]
+    routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api))
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        is_ours = scope["path"].removeprefix(scope.get("root_path", "")) in (*_OPERATIONAL, *_DOCS)
+        await (api if is_ours else own.app)({**scope, "state": dict(own.state)}, receive, send)
+
+    return serve
+
+
+def below(prefix: str, app: ASGIApp) -> ASGIApp:
+    """`Location` headers stay without the prefix: both SDKs append them to a base URL that has it."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        if f"{scope['path']}/".startswith(f"{prefix}/"):
+            await app({**scope, "root_path": prefix}, receive, send)
+        elif scope["path"] in _OPERATIONAL:
+            await app(scope, receive, send)
+        else:
+            await problem(404, f"This server's routes lie below {prefix} (http.mount_prefix).")(
+                scope, receive, send
+            )
+
+    return serve
