@@ -2,23 +2,26 @@
 
 import asyncio
 import gc
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 import uvloop
-from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph_sdk import Auth
 
-from threadkeep.agent.build import build_agent
 from threadkeep.api.app import build_app
+from threadkeep.api.hosting import running_project_app
 from threadkeep.api.listener import Listener, bind
 from threadkeep.api.services import Services
+from threadkeep.approvals.compatibility import Compatibility
 from threadkeep.approvals.expiry import Expiry
 from threadkeep.approvals.intake import Intake
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.access import Access
 from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.console.site import with_console
+from threadkeep.crons.firing import Firing
 from threadkeep.db.hub import Hub
 from threadkeep.db.locate import database_url, reachable
 from threadkeep.db.migrate import migrate
@@ -26,6 +29,7 @@ from threadkeep.db.pool import Database
 from threadkeep.events.feed import Feed
 from threadkeep.graphs.hosted import HostedGraph, load_graphs, version_of
 from threadkeep.graphs.importing import import_object
+from threadkeep.graphs.versions import with_versions
 from threadkeep.mcp.hosted import hosting
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.queue.jobs import Queue
@@ -36,11 +40,20 @@ from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.locking import Locks
 from threadkeep.runs.retention import Retention
 from threadkeep.settings.env import Settings
-from threadkeep.settings.project import Project
+from threadkeep.settings.project import Project, StoreTtl, ThreadTtl
+from threadkeep.store.postgres import PostgresItems
+from threadkeep.store.spaces import Spaces
+from threadkeep.store.vectors import prepare_index
+from threadkeep.telemetry.calls import Telemetry
 from threadkeep.telemetry.logs import configure_logs
+from threadkeep.telemetry.metrics import Metrics
+from threadkeep.telemetry.secrets import configured_secrets
+from threadkeep.telemetry.tracing import tracing
+from threadkeep.tools.stats import ToolStats
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore, doing
 from threadkeep.worker.parts import Parts
+from threadkeep.worker.processes import run_copies
 from threadkeep.worker.worker import Worker
 
 # Sync nodes and tools mostly wait on a network. Python's default would let only a handful do so at once.
@@ -49,15 +62,31 @@ _THREADS = 256
 
 def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     """Serve until SIGTERM or SIGINT. Raises StartupError."""
-    configure_logs(settings.log_level)
+    configure_logs(settings.log_level, configured_secrets(settings, project))
     with bind(settings, has_auth=project.auth is not None) as socket, database_url(settings) as url:
         direct = settings.direct_database_url
         direct_url = reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL") if direct else url
         migrate(direct_url)
-        # Not asyncio.run: it would wait for the threads of sync nodes that never return.
-        uvloop.new_event_loop().run_until_complete(
-            _serve(settings, project, url, direct_url, Listener(socket, project, notes))
-        )
+
+        def serve_here(announce: bool) -> None:
+            _run(_serve(settings, project, url, direct_url, Listener(socket, project, notes, announce)))
+
+        if settings.workers == 1:
+            serve_here(True)
+        else:
+            run_copies(settings.workers, serve_here)
+
+
+def _run(main: Coroutine[Any, Any, None]) -> None:
+    """Not asyncio.run, which would wait for the threads of sync nodes that never return."""
+    loop = uvloop.new_event_loop()
+    task = loop.create_task(main)
+    task.add_done_callback(lambda _: loop.stop())
+    while not task.done():
+        # sys.exit() in a node or a tool stops the loop. It should fail that run, not the server.
+        with suppress(SystemExit):
+            loop.run_forever()
+    task.result()
 
 
 async def _serve(settings: Settings, project: Project, url: str, direct_url: str, listener: Listener) -> None:
@@ -75,12 +104,19 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
         feed = Feed(hub)
         queue = await stack.enter_async_context(Queue(db, hub))
         checkpoints = Checkpoints(db, project.checkpointer.serde)
-        store = AsyncPostgresStore(db.pool)
+        store_ttl, thread_ttl = project.store.ttl or StoreTtl(), project.checkpointer.ttl or ThreadTtl()
+        items = PostgresItems(db, store_ttl, await prepare_index(db, project))
+        spaces = Spaces(items, by_user=not access.has_handlers_for("store"))
         outbox = Outbox(db, queue, project.webhooks)
         locks = Locks(db, hub, outbox)
         dispatcher = Dispatcher(db, queue)
         runs = Runs(db, locks, dispatcher, feed, settings, project)
-        intake = Intake(locks, runs, directory, feed, project.approvals)
+        compatibility = Compatibility(directory, checkpoints, spaces)
+        intake = Intake(locks, runs, directory, feed, compatibility, project.approvals)
+        retention = Retention(db, locks, runs, checkpoints, settings.event_retention, thread_ttl)
+        tool_stats = ToolStats(db, settings.tool_stats_retention)
+        stack.push_async_callback(tool_stats.flush_if_possible)
+        metrics = Metrics()
         services = Services(
             settings,
             project,
@@ -88,13 +124,24 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
             feed,
             access,
             checkpoints,
-            store,
+            spaces,
             directory,
             supervisor,
             outbox,
             locks,
             runs,
             intake,
+            retention,
+            tool_stats,
+            metrics,
+        )
+
+        # Before the worker, so that graphs can rely on what its lifespan sets up.
+        project_app = await stack.enter_async_context(running_project_app(project))
+
+        # After the project's code has loaded, which may set up tracing in its own way.
+        telemetry = Telemetry(
+            metrics, stack.enter_context(tracing()), settings.log_contents, tool_stats.count
         )
 
         worker = None
@@ -103,20 +150,25 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
             lease = await stack.enter_async_context(
                 Lease(db, direct_url, settings.lease, settings.max_blocked)
             )
-            parts = Parts(settings, db, journal, feed, checkpoints, store, directory, locks, runs)
+            parts = Parts(settings, db, journal, feed, checkpoints, spaces, directory, locks, runs, telemetry)
             worker = dispatcher.local = Worker(parts, hub, queue, lease, dispatcher, outbox)
         await stack.enter_async_context(hub)
         if worker is not None:
-            retention = Retention(db, locks, runs, settings.event_retention)
             chores = [
                 *worker.chores,
                 Chore(runs.dispatch_due, every=1),
                 Chore(Expiry(db, locks, runs, directory).sweep, every=1),
-                Chore(retention.sweep, every=settings.sweep_interval),
+                Chore(Firing(db, intake, directory, access, project).fire_due, every=1),
+                Chore(retention.sweep, every=_sweep_seconds(thread_ttl, settings)),
+                Chore(tool_stats.flush, every=5),
+                Chore(items.sweep, every=_sweep_seconds(store_ttl, settings)),
             ]
             await stack.enter_async_context(doing(chores))
 
-        async with listener.serving(build_app(services), directory.graphs):
+        app = build_app(services, project_app)
+        if settings.role != "worker":
+            app = with_console(app, project.http.mount_prefix, project_app.app if project_app else None)
+        async with listener.serving(app, directory.graphs):
             # What was loaded stays for good; the collector needn't walk it again and again.
             gc.freeze()
             gc.set_threshold(20_000, 10, 10)
@@ -127,13 +179,20 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
             feed.close()
 
 
+def _sweep_seconds(ttl: StoreTtl | ThreadTtl, settings: Settings) -> float:
+    return ttl.sweep_interval_minutes * 60 if ttl.sweep_interval_minutes else settings.sweep_interval
+
+
 def _hosted_graphs(project: Project, supervisor: Supervisor) -> dict[str, HostedGraph]:
     graphs = load_graphs(project)
     for name, agent in project.agents.items():
+        # Here, because a project without agents would pay a third of its start for the model clients.
+        from threadkeep.agent.build import build_agent
+
         version = agent.version or version_of(agent.model_dump_json())
         graph = build_agent(name, project, supervisor)
         graphs[name] = HostedGraph(name, graph, version=version, description=agent.description)
-    return graphs
+    return with_versions(project, graphs)
 
 
 def _custom_auth(project: Project) -> Auth | None:

@@ -19,6 +19,7 @@ from threadkeep.agent.pairing import exchanges
 from threadkeep.agent.replies import Tap, retract
 from threadkeep.errors import Superseded
 from threadkeep.settings.agents import Limits
+from threadkeep.telemetry.observer import guard_tripped
 
 log = structlog.get_logger(__name__)
 
@@ -162,6 +163,7 @@ async def _cancellable(call: Awaitable[T]) -> T:
 
 def _announce(request: ModelRequest[Any], event: str, **fields: Any) -> None:
     request.runtime.stream_writer({"type": event, **fields})
+    guard_tripped(event)
     # A provider's words may quote the conversation, so they stay out of the log.
     log.warning(event.replace("_", " "), **{key: value for key, value in fields.items() if key != "reason"})
 

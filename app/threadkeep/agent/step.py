@@ -28,6 +28,7 @@ from threadkeep.agent.failures import ModelFailed
 from threadkeep.agent.replies import hit_length_limit, mend, retract
 from threadkeep.agent.turn import REASONS, Limit, Turn
 from threadkeep.settings.agents import Limits
+from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools.threads import block_on
 
 log = structlog.get_logger(__name__)
@@ -117,6 +118,7 @@ class ModelGuard:
         metadata = {**outcome.reply.response_metadata, record.KEY: note}
         reply = outcome.reply.model_copy(update={"response_metadata": metadata})
         if outcome.stop_reason not in (None, "answered"):
+            guard_tripped(outcome.stop_reason)
             log.info("an agent stopped early", reason=outcome.stop_reason, steps=turn.steps)
             request.runtime.stream_writer({"type": "agent_stopped", "reason": outcome.stop_reason})
 
@@ -139,6 +141,8 @@ class ModelGuard:
                     attempt.reply, None if structured is None else "answered", attempt, results, structured
                 )
             reply, refusals = mend(attempt.reply, attempt.tap, request.state["messages"])
+            if refusals:
+                guard_tripped("malformed_call")
             if reply.tool_calls:
                 return _Outcome(reply, None, attempt, list(refusals))
             if _is_empty(reply):

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Depends
-from langgraph.store.base import BaseStore
 from starlette.requests import HTTPConnection
 
 from threadkeep.approvals import inbox
 from threadkeep.approvals.intake import Intake
 from threadkeep.assistants.directory import Directory
+from threadkeep.assistants.records import Assistant
 from threadkeep.auth.access import Access
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.checkpoints.factory import Checkpoints
@@ -20,12 +20,17 @@ from threadkeep.events.feed import Feed
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.runs import records as run_records
 from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.lifetime import new_thread
 from threadkeep.runs.locking import Locks
 from threadkeep.runs.records import Run
+from threadkeep.runs.retention import Retention
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
+from threadkeep.store.spaces import Spaces
+from threadkeep.telemetry.metrics import Metrics
 from threadkeep.threads import records
 from threadkeep.threads.records import NewThread, Thread
+from threadkeep.tools.stats import ToolStats
 from threadkeep.webhooks.outbox import Outbox
 
 
@@ -37,13 +42,16 @@ class Services:
     feed: Feed
     access: Access
     checkpoints: Checkpoints
-    store: BaseStore
+    spaces: Spaces
     directory: Directory
     supervisor: Supervisor
     outbox: Outbox
     locks: Locks
     runs: Runs
     intake: Intake
+    retention: Retention
+    tool_stats: ToolStats
+    metrics: Metrics
     draining: bool = False
 
 
@@ -68,6 +76,12 @@ class Call:
                 original.clear()
                 original.update(value[name])
         return grant
+
+    async def assistant(self, name_or_id: str) -> Assistant:
+        """A graph's own, or a stored one that the caller may read. Raises NotFound."""
+        return await self.services.directory.resolve(
+            self.services.db, name_or_id, lambda found: self.grant("assistants", "read", assistant_id=found)
+        )
 
     async def readable_thread(self, thread_id: UUID) -> Thread:
         """The caller's own, or one that waits for their decision. Raises NotFound."""
@@ -95,14 +109,7 @@ class Call:
             raise Forbidden('This needs the role "admin".')
 
     def new_thread(self, thread_id: UUID, metadata: dict[str, Any]) -> NewThread:
-        ttl = self.services.project.checkpointer.ttl
-        return NewThread(
-            thread_id,
-            self.caller.name,
-            metadata,
-            ttl_minutes=ttl.default_ttl if ttl else None,
-            ttl_strategy=ttl.strategy if ttl else None,
-        )
+        return new_thread(self.services.project, thread_id, self.caller.name, metadata)
 
 
 async def _services(request: HTTPConnection) -> Services:

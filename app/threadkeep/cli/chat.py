@@ -1,49 +1,35 @@
 """`threadkeep chat`: a client like any other, of the public HTTP API."""
 
-import os
 import shlex
 from argparse import Namespace
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-import httpx
 from langgraph_sdk import get_sync_client
 from langgraph_sdk.errors import APIStatusError
 
 from threadkeep.cli.questions import answer_to
-from threadkeep.cli.terminal import Terminal, harmless
+from threadkeep.cli.remote import Remote, refused
+from threadkeep.cli.terminal import Terminal
 from threadkeep.cli.transcript import Transcript
 from threadkeep.demo.project import DEMO_FILE
 from threadkeep.errors import StartupError
 from threadkeep.settings.loader import find_project, served_names
-from threadkeep.settings.variables import load_dotenv_file
 
 _STREAM_MODES = ["messages-tuple", "values", "custom"]
 
 
 def run(args: Namespace) -> int:
-    load_dotenv_file(Path(".env"))
-    url = args.url or f"http://127.0.0.1:{os.environ.get('THREADKEEP_PORT') or 2024}"
-    if not url.startswith(("http://", "https://")):
-        raise StartupError("--url must start with http:// or https://")
+    remote = Remote.of(args)
     # For editing and history in input(). Not every Python has it.
     with suppress(ImportError):
         import readline  # noqa: F401
     try:
-        # None rather than left out: the SDK would then send a LangSmith key that it finds.
-        chat = Chat(url, args.api_key or os.environ.get("THREADKEEP_API_KEY") or None)
-        return chat.talk(args.agent, args.thread)
+        with remote.reaching():
+            # None rather than left out: the SDK would then send a LangSmith key that it finds.
+            return Chat(remote.url, remote.api_key).talk(args.agent, args.thread)
     except APIStatusError as error:
-        advice = " Give --api-key, or set THREADKEEP_API_KEY." if error.status_code == 401 else ""
-        raise StartupError(harmless(f"The server answered {error.status_code}: {error}{advice}")) from None
-    except (httpx.InvalidURL, UnicodeEncodeError):
-        raise StartupError("The URL or the API key has characters that can't be sent.") from None
-    except httpx.HTTPError as error:
-        raise StartupError(
-            f"Can't reach {httpx.URL(url).copy_with(userinfo=b'')} ({type(error).__name__}). "
-            "Start `threadkeep serve`, or give --url."
-        ) from None
+        raise refused(error.status_code, error) from None
 
 
 def _local_agent() -> str:

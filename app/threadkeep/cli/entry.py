@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
+from uuid import UUID
 
 from threadkeep.errors import StartupError
 
@@ -37,6 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
         choices=["all", "api", "worker"],
         help="answer requests, execute runs, or both (default: all)",
     )
+    serve.add_argument("--workers", type=int, metavar="N", help="processes to serve with (default: 1)")
 
     serve.add_argument("--reload", action="store_true", help="restart when the project's files change")
 
@@ -49,9 +51,20 @@ def build_parser() -> argparse.ArgumentParser:
     chat.add_argument(
         "agent", nargs="?", help="an agent's or graph's name (default: this project's only one)"
     )
-    chat.add_argument("--url", help="the server (default: http://127.0.0.1:2024)")
-    chat.add_argument("--api-key", metavar="KEY", help="default: $THREADKEEP_API_KEY")
     chat.add_argument("--thread", metavar="ID", help="continue this thread")
+
+    export = command("export", "write a thread of a running server, with its checkpoints, to a file")
+    export.add_argument("thread", type=UUID, metavar="THREAD", help="the thread's id")
+    export.add_argument("file", type=Path, metavar="FILE")
+
+    import_ = command("import", "make a new thread on a running server from an exported one")
+    import_.add_argument("file", type=Path, metavar="FILE")
+    # A module can't be named after a keyword.
+    import_.set_defaults(command="import_")
+
+    for client in (chat, export, import_):
+        client.add_argument("--url", help="the server (default: http://127.0.0.1:2024)")
+        client.add_argument("--api-key", metavar="KEY", help="default: $THREADKEEP_API_KEY")
 
     command("schema", "print the project file's JSON Schema")
     command("migrate", "bring the database's tables up to date", reads_project=True)

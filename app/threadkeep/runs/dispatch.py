@@ -14,6 +14,7 @@ from threadkeep.queue.jobs import Job, Queue
 from threadkeep.runs.locking import Locked
 from threadkeep.runs.records import COLUMNS, Run
 from threadkeep.runs.values import Attempt, LocalWorker, NewRun
+from threadkeep.telemetry.origin import current_origin
 
 TASK = "run"
 
@@ -21,12 +22,12 @@ _INSERT = f"""
     INSERT INTO runs (
         run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers,
         multitask_strategy, created_by, acting_for, idempotency_key, request_digest, not_before,
-        status, attempt, job_id, events_after, messages_after
+        origin, status, attempt, job_id, events_after, messages_after
     ) VALUES (
         %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s,
         %(kwargs)s, %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s,
         %(key)s, %(digest)s, clock_timestamp() + %(delay)s::float8 * interval '1 second',
-        %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
+        %(origin)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
         {last_number_sql("%(thread_id)s")}
     )
     RETURNING {COLUMNS.replace("runs.kwargs, ", "")}
@@ -58,6 +59,7 @@ class Dispatcher:
             "key": new.idempotency and new.idempotency.key,
             "digest": new.idempotency and new.idempotency.request_digest,
             "delay": new.after_seconds or None,
+            "origin": Json(current_origin(new.after_seconds)),
             **(await self._job_for(locked, new.run_id) if first else _WAITING),
         }
         row = await fetch_one(locked.conn, _INSERT, params)

@@ -9,6 +9,7 @@ from threadkeep.checkpoints.packing import Packed
 from threadkeep.db.pool import Connection, fetch_all, fetch_one
 from threadkeep.errors import NotFound
 from threadkeep.settings.secrets import without_secrets
+from threadkeep.telemetry.origin import Origin
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
@@ -38,6 +39,7 @@ class Run:
     acting_for: dict[str, Any] | None
     """The user whom the graph sees. For a resume that is the requester, not the approver."""
     request_digest: str | None
+    origin: Origin | None
     job_id: int | None
     attempt: int
     crashes: int

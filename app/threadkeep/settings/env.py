@@ -23,12 +23,15 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(2024, ge=0, le=65535)
     role: Literal["all", "api", "worker"] = "all"
+    workers: int = Field(1, ge=1, le=256)
 
     allow_no_auth: bool = False
     allowed_hosts: str = ""
     """Separated by commas."""
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_contents: bool = False
+    tool_stats_retention: Duration = 30 * 86400
 
     max_active_runs: int = Field(1000, ge=1)
     max_attempts: int = Field(4, ge=1)

@@ -1,16 +1,26 @@
 """Structured logs: readable on a terminal, JSON anywhere else. Libraries' logs take the same form."""
 
+import json
 import logging
+import re
 import sys
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from typing import Any
 
+import orjson
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor
+
+from threadkeep.telemetry.secrets import Scrubber, secrets_in
 
 # These print URLs, which may hold credentials, or repeat what we log ourselves.
 _QUIET = (
     "httpx",
     "httpx2",
     "httpcore",
+    "httpcore2",
+    "urllib3",
     "openai",
     "alembic",
     "procrastinate",
@@ -18,26 +28,91 @@ _QUIET = (
     "mcp",
     "sse_starlette",
 )
+_LONGEST_VALUE = 8000
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_run_secrets: ContextVar[Scrubber | None] = ContextVar("threadkeep_run_secrets", default=None)
 
 
-def configure_logs(level: str) -> None:
+def hide_in_this_run(*sent: Any) -> None:
+    """Keep the secrets in what a caller sent out of the lines that the current context logs."""
+    if (scrubber := Scrubber(secrets_in(sent))).secrets:
+        _run_secrets.set(scrubber)
+
+
+class JsonLines:
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+
+    def __call__(self, _logger: object, _method: str, event: EventDict) -> str:
+        try:
+            line = orjson.dumps(event, default=str).decode()
+        except TypeError:
+            pass
+        else:
+            # Most lines are short and plain. A backslash could hide a secret from the quick test.
+            plain = line.isascii() and "\\" not in line and len(line) < _LONGEST_VALUE
+            if plain and not self._scrubber.suspects(line) and _run_secrets.get() is None:
+                return line
+        # As ASCII, since some readers also end a line at U+0085 and U+2028.
+        return json.dumps(_cleaned(event, self._scrubber), separators=(",", ":"))
+
+
+class TerminalLines:
+    def __init__(self, scrubber: Scrubber) -> None:
+        self._scrubber = scrubber
+        # Not the default traceback: it prints local variables, and so secrets.
+        self._render = structlog.dev.ConsoleRenderer(
+            exception_formatter=structlog.dev.plain_traceback, repr_native_str=True
+        )
+
+    def __call__(self, logger: object, method: str, event: EventDict) -> str:
+        event = _cleaned(event, self._scrubber)
+        # The renderer escapes the other values. These two must not start a line, or move the cursor.
+        event["event"] = _escaped(str(event.get("event")))
+        if trace := event.get("exception"):
+            event["exception"] = "\n".join(f"  | {_escaped(line)}" for line in str(trace).split("\n"))
+        return self._render(logger, method, event)
+
+
+def _escaped(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _cleaned(event: EventDict, scrubber: Scrubber) -> dict[str, Any]:
+    of_run = _run_secrets.get()
+
+    def scrub(text: str) -> str:
+        return scrubber.scrub(of_run.scrub(text) if of_run else text)
+
+    return {name: _clean(value, scrub, depth=20) for name, value in event.items()}
+
+
+def _clean(value: Any, scrub: Callable[[str], str], depth: int) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, dict) and depth:
+        return {scrub(str(key)): _clean(item, scrub, depth - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple) and depth:
+        return [_clean(item, scrub, depth - 1) for item in value]
+    # Scrubbed first, or a cut could leave half a secret. The middle goes: a traceback ends in its cause.
+    text, half = scrub(str(value)), _LONGEST_VALUE // 2
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:half]}[...]{text[-half:]}"
+
+
+def configure_logs(level: str, secrets: Iterable[str] = ()) -> None:
+    on_terminal = sys.stderr.isatty()
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("%H:%M:%S", utc=False)
-        if sys.stderr.isatty()
+        if on_terminal
         else structlog.processors.TimeStamper("iso"),
     ]
-    rendering: list[Processor]
-    if sys.stderr.isatty():
-        # Not the default traceback: it prints local variables, and so secrets.
-        rendering = [
-            structlog.dev.ConsoleRenderer(
-                exception_formatter=structlog.dev.plain_traceback, repr_native_str=True
-            )
-        ]
-    else:
-        rendering = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    rendering: list[Processor] = [
+        structlog.processors.format_exc_info,
+        (TerminalLines if on_terminal else JsonLines)(Scrubber(secrets)),
+    ]
     structlog.configure(
         processors=[*shared, *rendering],
         wrapper_class=structlog.make_filtering_bound_logger(level),
@@ -52,6 +127,7 @@ def configure_logs(level: str) -> None:
         )
     )
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.WARNING)
     # In an outage it warns of every connection; the hub says it once.

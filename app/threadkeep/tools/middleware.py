@@ -15,12 +15,13 @@ from langgraph.types import Command
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
+from threadkeep.telemetry.observer import guard_tripped, guarded_call
 from threadkeep.tools import paging, transcript
 from threadkeep.tools.attempt import Runner, async_runner, blocking_runner
 from threadkeep.tools.call import GuardedCall, refusal, unreported
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.ordering import Schedule, schedule_for
-from threadkeep.tools.results import Result, answer
+from threadkeep.tools.results import Result, answer, message_in
 from threadkeep.tools.rules import Policies, PolicyBook, Resolve, Rules
 from threadkeep.tools.threads import block_on
 from threadkeep.tools.transcript import Reply
@@ -103,7 +104,10 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         schedule = self._schedule(request, reply, entry.step)
         awaited = schedule is not None and schedule.is_awaited(call)
 
-        with schedule.attending(call) if schedule else nullcontext():
+        with (
+            guarded_call(request.tool.name if request.tool else None, call["id"]) as watched,
+            schedule.attending(call) if schedule else nullcontext(),
+        ):
             rules = self._rules_or_answer(request)
             # Without rules, the tool may be one that started before a crash and has gone since.
             if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
@@ -125,6 +129,11 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             else:
                 result = await GuardedCall(request, rules, run, ledger, entry, schedule).result()
 
+            if watched and not entry.finished:
+                message = message_in(result, call["id"])
+                outcome = message.response_metadata.get("outcome", "ok") if message else "ok"
+                watched.ended(outcome, message and message.content)
+                guard_tripped(outcome)
             if not entry.finished and (entry.starts or entry.questions or awaited):
                 entry.finished, entry.result = True, result
                 await ledger.save(entry)

@@ -14,6 +14,7 @@ from langgraph.graph import StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Send
 
+from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools import paging
 from threadkeep.tools.call import refusal
 from threadkeep.tools.middleware import ToolGuard
@@ -112,6 +113,7 @@ class _Work:
             for call in message.tool_calls[whole:]
         }
         if self._malformed:
+            guard_tripped("malformed_call")
             # So that a call which comes `after` one of these sees that it failed.
             state = _with_messages(state, [*messages, *(found[0] for found in self._malformed.values())])
         self.calls = [call for call in self._open if call["id"] not in self._malformed]

@@ -1,7 +1,9 @@
 """Calls per tool and minute, summed over all replicas. Counted in memory, and stored now and then."""
 
+import asyncio
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -27,7 +29,8 @@ _ADD = """
 _READ = """
     SELECT tool, to_timestamp(floor(extract(epoch FROM minute) / %(seconds)s) * %(seconds)s) AS start,
            sum(calls)::bigint AS calls, sum(failures)::bigint AS failures,
-           round(sum(total_ms)::numeric, 1)::float8 AS total_ms, round(max(max_ms)::numeric, 1)::float8 AS max_ms
+           round(sum(total_ms)::numeric, 1)::float8 AS total_ms,
+           round(max(max_ms)::numeric, 1)::float8 AS max_ms
     FROM tool_stats WHERE minute >= to_timestamp(%(since)s)
     GROUP BY tool, start ORDER BY tool, start
 """
@@ -89,6 +92,11 @@ class ToolStats:
         await self._db.execute(
             "DELETE FROM tool_stats WHERE minute < to_timestamp(%s)", [time.time() - self._retention]
         )
+
+    async def flush_if_possible(self) -> None:
+        """For a process that is stopping, which these figures mustn't hold up."""
+        with suppress(psycopg.OperationalError, TimeoutError):
+            await asyncio.wait_for(self.flush(), 1)
 
     async def read(self, hours: float) -> list[Bucket]:
         """The longer the period, the longer the buckets. Those without a call are left out."""

@@ -26,12 +26,13 @@ from threadkeep.queue.journal import Writer
 from threadkeep.runs.records import RunError
 from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.scope import current_scope
+from threadkeep.telemetry.logs import hide_in_this_run
+from threadkeep.telemetry.observer import RunObserver
 from threadkeep.threads.interrupts import Question
 from threadkeep.worker import start
 from threadkeep.worker.detailed import streamer_for
 from threadkeep.worker.parts import Parts
 from threadkeep.worker.run_scope import AttemptScope
-from threadkeep.worker.usage import UsageCounter
 
 log = structlog.get_logger(__name__)
 
@@ -52,10 +53,12 @@ class Execution:
         )
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
         self._writer.seal = self._events.seal
-        self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.last_message)
+        self._saver = parts.checkpoints.for_run(
+            self._writer, run.thread_id, run.run_id, attempt.thread_checkpoint_id, attempt.last_message
+        )
         self._streamer = streamer_for(run, self._events, self._saver, self._writer)
         self._scope = AttemptScope(parts, attempt, self._streamer)
-        self._usage = UsageCounter()
+        self._observer = RunObserver(parts.telemetry, run.graph_id)
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
         self._woken = asyncio.Event()
@@ -74,18 +77,24 @@ class Execution:
         self._events.add(
             "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         )
+        hide_in_this_run(run.kwargs.get("config"), run.kwargs.get("context"), run.acting_for)
+        age = (run.updated_at - run.created_at).total_seconds() if run.attempt == 1 else None
+        self._observer.begin(run.thread_id, run.run_id, run.origin, age)
+        outcome = None
         try:
-            outcome = await self._outcome()
-            await self._store(outcome)
+            outcome = await self._store(await self._outcome())
         except Superseded:
             log.warning("this worker no longer holds the run; dropping it")
             self._parts.feed.poke(run.thread_id)
             return True
-        if outcome is not None:
-            log.info("run finished", status=outcome.status, paused=outcome.paused)
+        finally:
+            if outcome is None:
+                self._observer.end(None)
+            else:
+                self._observer.end(outcome.status, outcome.error and outcome.error["error"], outcome.paused)
         return outcome is not None
 
-    async def _store(self, outcome: Outcome | None) -> None:
+    async def _store(self, outcome: Outcome | None) -> Outcome | None:
         last_event = self._events.last_id
         try:
             await self._writer.commit()
@@ -98,10 +107,15 @@ class Execution:
         if outcome is not None:
             final = replace(
                 outcome,
-                usage=dict(self._usage.tokens),
+                usage=dict(self._observer.tokens),
                 asked_live=self._scope.has_asked or self.attempt.run.attempt > 1,
             )
-            await until_available(lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event))
+            run = await until_available(
+                lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
+            )
+            if run.status == "success" and final.state is not None:
+                self._parts.checkpoints.keep_for_next_run(self._saver, run.thread_id, final.state)
+        return outcome
 
     async def _outcome(self) -> Outcome | None:
         run = self.attempt.run
@@ -194,7 +208,7 @@ class Execution:
         await streamer.follow(
             graph,
             given,
-            {**config, "callbacks": [self._usage]},
+            {**config, "callbacks": [self._observer]},
             context=start.context_of(run, graph),
             interrupt_before=run.kwargs.get("interrupt_before"),
             interrupt_after=run.kwargs.get("interrupt_after"),

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from langgraph.store.base import BaseStore
-
 from threadkeep.assistants.directory import Directory
 from threadkeep.checkpoints.factory import Checkpoints
 from threadkeep.db.pool import Database
@@ -12,6 +10,8 @@ from threadkeep.queue.journal import Journal
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.locking import Locks
 from threadkeep.settings.env import Settings
+from threadkeep.store.spaces import Spaces
+from threadkeep.telemetry.calls import Telemetry
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Parts:
     journal: Journal
     feed: Feed
     checkpoints: Checkpoints
-    store: BaseStore
+    spaces: Spaces
     directory: Directory
     locks: Locks
     runs: Runs
+    telemetry: Telemetry

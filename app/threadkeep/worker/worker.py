@@ -99,7 +99,6 @@ class Worker:
 
     async def _execute(self, attempt: Attempt) -> None:
         run = attempt.run
-        structlog.contextvars.bind_contextvars(thread_id=str(run.thread_id), run_id=str(run.run_id))
         execution = self._executions[attempt.job_id] = Execution(self._parts, attempt)
         if not await execution.run():
             job = Job(attempt.job_id, dispatch.TASK, dispatch.job_args(run.thread_id, run.run_id))

@@ -1,0 +1,113 @@
+"""The log lines and figures of one model call or tool call."""
+
+import time
+from asyncio import CancelledError
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from opentelemetry.trace import Tracer
+
+from threadkeep.telemetry.metrics import Metrics
+
+log = structlog.get_logger(__name__)
+
+_TOOL_FAILURES = frozenset({"failed", "timed_out", "bad_output", "unknown"})
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """One per process."""
+
+    metrics: Metrics
+    tracer: Tracer | None
+    log_contents: bool
+    count_tool: Callable[[str, float, bool], None]
+    """Takes a tool's label, its milliseconds, and whether it failed."""
+
+
+def outcome_of(error: BaseException) -> str:
+    if isinstance(error, ParentCommand):
+        return "ok"
+    if isinstance(error, GraphBubbleUp):
+        return "paused"
+    return "cancelled" if isinstance(error, CancelledError | GeneratorExit) else "failed"
+
+
+def _about(error: BaseException | None, with_text: bool) -> dict[str, Any]:
+    if error is None:
+        return {}
+    fields: dict[str, Any] = {"error": type(error).__name__}
+    if isinstance(status := getattr(getattr(error, "response", None), "status_code", None), int):
+        fields["http_status"] = status
+    # An error's text often quotes the arguments or the conversation.
+    return {**fields, "error_text": str(error)} if with_text else fields
+
+
+@dataclass
+class ModelCall:
+    telemetry: Telemetry
+    model: str
+    began: float = field(default_factory=time.monotonic)
+    first_token: float | None = None
+
+    def ended(
+        self, outcome: str, usage: Mapping[str, int], error: BaseException | None = None, **contents: Any
+    ) -> None:
+        metrics, seconds = self.telemetry.metrics, time.monotonic() - self.began
+        label = metrics.model_names.label(self.model)
+        metrics.model_calls.labels(label, outcome).inc()
+        metrics.model_seconds.labels(label).observe(seconds)
+        fields = {"model": self.model, "duration_ms": round(seconds * 1000, 1), **usage, **contents}
+        if self.first_token is not None:
+            metrics.first_token.labels(label).observe(self.first_token - self.began)
+            fields["first_token_ms"] = round((self.first_token - self.began) * 1000, 1)
+        if usage:
+            metrics.tokens.labels(label, "input").inc(max(usage["input_tokens"], 0))
+            metrics.tokens.labels(label, "output").inc(max(usage["output_tokens"], 0))
+        if outcome == "failed":
+            log.warning("model call failed", **fields, **_about(error, self.telemetry.log_contents))
+        else:
+            log.info("model call finished", outcome=outcome, **fields)
+
+
+@dataclass
+class ToolCall:
+    telemetry: Telemetry
+    tool: str | None
+    """None if the model named a tool that doesn't exist."""
+    call_id: str | None
+    guarded: bool = False
+    """Then the guard reports the outcome, once, however many tries it took."""
+    began: float | None = None
+    returned: float | None = None
+    error: BaseException | None = None
+    reported: bool = False
+
+    def started(self, **contents: Any) -> None:
+        self.began, self.returned, self.error = self.began or time.monotonic(), None, None
+        log.info("tool call started", tool=self.tool, call_id=self.call_id, **contents)
+
+    def ended(self, outcome: str, result: Any = None) -> None:
+        self.reported = True
+        metrics, contents = self.telemetry.metrics, self.telemetry.log_contents
+        label = "(unknown)" if self.tool is None else metrics.tool_names.label(self.tool)
+        fields: dict[str, Any] = {"tool": self.tool or label, "call_id": self.call_id, "outcome": outcome}
+        failed = outcome in _TOOL_FAILURES
+        # A tool that has paused runs again from its start, and is counted then.
+        if outcome != "paused":
+            metrics.tool_calls.labels(label, outcome).inc()
+        if self.began is not None:
+            seconds = (self.returned or time.monotonic()) - self.began
+            fields["duration_ms"] = round(seconds * 1000, 1)
+            if outcome not in ("paused", "cancelled"):
+                metrics.tool_seconds.labels(label).observe(seconds)
+                self.telemetry.count_tool(label, seconds * 1000, failed)
+        if contents and result is not None:
+            fields["result"] = result
+        if failed:
+            log.warning("tool call failed", **fields, **_about(self.error, contents))
+        else:
+            log.info("tool call not run" if self.began is None else "tool call finished", **fields)
