@@ -1,6 +1,7 @@
 """The subscriptions of one connection, fed by one reader so that their events stay in order."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from uuid import UUID
@@ -10,12 +11,14 @@ from threadkeep.api.services import Call
 from threadkeep.errors import NotFound
 from threadkeep.protocol.follow import ThreadFollower, before_latest_run
 from threadkeep.protocol.notices import GAP, Filter, Notice
+from threadkeep.protocol.telling import Cancelled
 from threadkeep.runs.follow import Gap
 from threadkeep.runs.records import Run
 from threadkeep.threads import records
 
 Rendered = tuple[Notice | None, bytes]
 
+_PYTHON = re.compile("python|langgraph-sdk-py", re.IGNORECASE)
 _MAX_CHUNK_BYTES = 256 * 1024
 # Clients watch for a run's pause or end on a connection of its own, and stop reading their other one when it
 # comes. This lets the other one deliver first.
@@ -53,7 +56,9 @@ class Subscriptions:
         """For the subscriptions that there are now. Ends only by raising: Unavailable, or a refusal."""
         services, subscriptions = self._call.services, dict(self.by_id)
         only_watches = all(one.filter.channels <= _WATCHER_CHANNELS for one in subscriptions.values())
-        follower = ThreadFollower(services.db, services.feed, self._thread_id, self._read_run)
+        follower = ThreadFollower(
+            services.db, services.feed, self._thread_id, self._read_run, self._cancelled_as()
+        )
         async for item in follower.notices(min(one.since for one in subscriptions.values())):
             if isinstance(item, Gap):
                 yield [(None, GAP)]
@@ -72,6 +77,10 @@ class Subscriptions:
                     chunk, size = [], 0
             for one in current:
                 one.since = max([one.since, *(notice.seq or 0 for notice in item[-1:])])
+
+    def _cancelled_as(self) -> Cancelled:
+        """The Python SDK waits for ever after `interrupted`. The React hook shows `failed` as an error."""
+        return "failed" if _PYTHON.search(self._call.request.headers.get("user-agent", "")) else "interrupted"
 
     async def _read_run(self, run_id: UUID) -> Run | None:
         try:

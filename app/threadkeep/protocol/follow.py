@@ -25,12 +25,18 @@ class ThreadFollower:
     """`read_run` decides, run by run, whether the listener may listen. It gives None for a deleted run."""
 
     def __init__(
-        self, db: Database, feed: Feed, thread_id: UUID, read_run: Callable[[UUID], Awaitable[Run | None]]
+        self,
+        db: Database,
+        feed: Feed,
+        thread_id: UUID,
+        read_run: Callable[[UUID], Awaitable[Run | None]],
+        cancelled_as: telling.Cancelled,
     ) -> None:
         self._db = db
         self._watch = feed.watch(thread_id)
         self._thread_id = thread_id
         self._read_run = read_run
+        self._cancelled_as = cancelled_as
         self._position = 0
         self._untold: set[UUID] = set()
 
@@ -101,7 +107,7 @@ class ThreadFollower:
 
         run = await until_available(partial(self._read_run, run_id))
         if run is None:
-            yield list(telling.of_deletion(run_id))
+            yield list(telling.of_deletion(run_id, self._cancelled_as))
             return
         renderer = EventRenderer(self._db, self._thread_id)
         # An attempt's first event makes two notices, and `since` may lie between them.
@@ -112,13 +118,13 @@ class ThreadFollower:
             elif not isinstance(item, Ended):
                 yield fresh(telling.of_events(run, renderer, item))
             elif item.run is None or item.run.cancel_action == "rollback":
-                yield list(telling.of_deletion(run_id))
+                yield list(telling.of_deletion(run_id, self._cancelled_as))
                 return
             else:
                 paused = item.run.status == "success" and await until_available(
                     partial(self._paused, item.run)
                 )
-                yield fresh(telling.of_end(item.run, at_breakpoint=paused))
+                yield fresh(telling.of_end(item.run, self._cancelled_as, at_breakpoint=paused))
                 return
         raise _stopping()
 

@@ -48,7 +48,7 @@ class Notice:
         if envelope.node is not None:
             params["node"] = envelope.node
         # The JS client learns which run an event belongs to from this form of id.
-        place = self.seq or f"end-{data['event']}"
+        place = self.seq or "end"
         event = {"type": "event", "event_id": f"synth:{self.run_id}:{place}"}
         numbered = event if self.seq is None else {**event, "seq": self.seq}
         method = self.method or envelope.channel.partition(":")[0]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 import orjson
@@ -12,6 +12,9 @@ from threadkeep.protocol.notices import STRIDE, Notice
 from threadkeep.protocol.stored import FLAG, MARK, Envelope, envelope_of
 from threadkeep.runs.follow import EventRenderer
 from threadkeep.runs.records import Run
+
+Cancelled = Literal["interrupted", "failed"]
+"""The protocol has no status for a cancelled run."""
 
 _Told = tuple[str, dict[str, Any]]
 
@@ -35,30 +38,28 @@ def of_events(run: Run, renderer: EventRenderer, events: list[Event]) -> Iterato
                 yield Notice(run.run_id, event.id * STRIDE, Envelope(mode, namespace, now), (renderer, event))
 
 
-def of_end(run: Run, *, at_breakpoint: bool) -> Iterator[Notice]:
+def of_end(run: Run, cancelled_as: Cancelled, *, at_breakpoint: bool) -> Iterator[Notice]:
     state = run.output["rest"] if run.output and run.status == "success" else None
     asked = state.get("__interrupt__", []) if isinstance(state, dict) else []
-    told = [_request(interrupt) for interrupt in asked]
     if run.status == "interrupted":
-        ends = _cancelled("The run was cancelled.")
+        end = _cancellation(cancelled_as, "The run was cancelled.")
     elif run.status != "success":
         error = run.error or {"error": "Error", "message": "The run failed."}
-        ends = [{"event": "failed", "error": f"{error['error']}: {error['message']}"}]
+        end = {"event": "failed", "error": f"{error['error']}: {error['message']}"}
     else:
-        ends = [{"event": "interrupted" if asked or at_breakpoint else "completed"}]
-    told += [("lifecycle", {**end, "graph_name": run.graph_id}) for end in ends]
+        end = {"event": "interrupted" if asked or at_breakpoint else "completed"}
+    told = [*map(_request, asked), ("lifecycle", {**end, "graph_name": run.graph_id})]
     first = run.last_event * STRIDE + 2 if run.last_event and run.last_event != run.events_after else None
     return _numbered(run.run_id, first, _timestamp(run), told)
 
 
-def of_deletion(run_id: UUID) -> Iterator[Notice]:
-    ends = _cancelled("The run was rolled back, or its thread was deleted.")
-    return _numbered(run_id, None, int(time.time() * 1000), [("lifecycle", end) for end in ends])
+def of_deletion(run_id: UUID, cancelled_as: Cancelled) -> Iterator[Notice]:
+    end = _cancellation(cancelled_as, "The run was rolled back, or its thread was deleted.")
+    return _numbered(run_id, None, int(time.time() * 1000), [("lifecycle", end)])
 
 
-def _cancelled(why: str) -> list[dict[str, Any]]:
-    """The JS client takes the first as a quiet stop. The Python one stops only at `completed` or `failed`."""
-    return [{"event": "interrupted"}, {"event": "failed", "error": why}]
+def _cancellation(event: Cancelled, why: str) -> dict[str, Any]:
+    return {"event": event, "cancelled": True, "error": why}
 
 
 def _request(interrupt: dict[str, Any]) -> _Told:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
@@ -17,7 +17,11 @@ from threadkeep.worker.subgraphs import Change, Namespace
 
 Log = Callable[[str, Any], None]
 
-_WITHDRAWN = {"event": "error", "code": "retracted", "message": "The reply broke off, and is not kept."}
+
+class _Draft(NamedTuple):
+    namespace: Namespace
+    metadata: dict[str, Any]
+    events: MessageEvents
 
 
 class Narrator:
@@ -27,7 +31,7 @@ class Narrator:
         self._add = add
         self._add_packed = add_packed
         self._hold = hold
-        self._messages: dict[str, tuple[Namespace, dict[str, Any], MessageEvents]] = {}
+        self._messages: dict[str, _Draft] = {}
         self._values: ProtocolEvent | None = None
 
     def events(self, namespace: Namespace, mode: str, data: Any) -> Iterator[ProtocolEvent]:
@@ -51,10 +55,10 @@ class Narrator:
     def end_messages(self, values: Any) -> Iterator[ProtocolEvent]:
         """At a step's end, close what a failed try left half-streamed."""
         messages, self._messages = self._messages, {}
-        unfinished = {key: draft for key, draft in messages.items() if not draft[2].finished}
+        unfinished = {key: draft for key, draft in messages.items() if not draft.events.finished}
         kept = stored_ids(values) if unfinished else set()
         for message_id, (namespace, metadata, message) in unfinished.items():
-            for data in message.finish() if message_id in kept else [_WITHDRAWN]:
+            for data in message.finish() if message_id in kept else message.withdraw():
                 yield _message_event(namespace, message_id, data, metadata)
 
     def recall(self, event: Event) -> None:
@@ -63,7 +67,9 @@ class Narrator:
             data = orjson.loads(event.data)
             if data["event"] == "message-start":
                 metadata = {"langgraph_node": envelope.node}
-                self._messages[data["id"]] = tuple(envelope.namespace), metadata, MessageEvents()
+                self._messages[data["id"]] = _Draft(tuple(envelope.namespace), metadata, MessageEvents())
+            elif data["event"] == "content-block-start" and data["id"] in self._messages:
+                self._messages[data["id"]].events.size += 1
             elif data["event"] in ("message-finish", "error"):
                 self._messages.pop(data["id"], None)
 
@@ -73,9 +79,10 @@ class Narrator:
         message_id = message.id or ""
         draft = self._messages.get(message_id)
         if isinstance(message, RemoveMessage):
-            if draft and not draft[2].finished:
+            if draft and not draft.events.finished:
                 del self._messages[message_id]
-                yield _message_event(draft[0], message_id, _WITHDRAWN, draft[1])
+                for data in draft.events.withdraw():
+                    yield _message_event(draft.namespace, message_id, data, draft.metadata)
             return
         # What a node writes without a model arrives with the next `values`.
         if not isinstance(message, AIMessage) or not (
@@ -83,11 +90,11 @@ class Narrator:
         ):
             return
         if draft is None:
-            draft = namespace, {**metadata, "run_id": message_id}, MessageEvents()
+            draft = _Draft(namespace, {**metadata, "run_id": message_id}, MessageEvents())
             self._messages[message_id] = draft
-        if not draft[2].finished:
-            for data in draft[2].add(message):
-                yield _message_event(namespace, message_id, data, draft[1])
+        if not draft.events.finished:
+            for data in draft.events.add(message):
+                yield _message_event(namespace, message_id, data, draft.metadata)
 
     def log(self, event: ProtocolEvent) -> None:
         # LangGraph sends a step's values and then its checkpoint. Clients pair them in the other order.

@@ -1,0 +1,62 @@
+import json
+from typing import get_args
+
+from langgraph_sdk.schema import StreamMode
+
+from support.server import read_events, run_body
+
+
+def stream(server, graph, mode, **more):
+    return server.stream(server.thread(), graph, "Hello", stream_mode=mode, **more)[1:-1]
+
+
+def test_every_mode_of_the_sdk_streams_and_none_shows_a_secret(server, thread):
+    secrets = {"api_key": "hunter2", "cookie": "hunter2", "db": {"password": "hunter2"}, "colour": "red"}
+    config = {"configurable": secrets, "metadata": {"token": "hunter2"}}
+    events = stream(server, "tour", get_args(StreamMode), stream_subgraphs=True, config=config)
+    thread.start("tour", config=config)
+
+    names = {event.name.partition("|")[0] for event in events}
+    assert names == {*get_args(StreamMode), "messages/metadata", "messages/partial", "messages/complete"} - {
+        "messages-tuple"
+    }
+    shown = json.dumps([[event.data for event in events], thread.replay("completed")])
+    assert "hunter2" not in shown
+    assert '"red"' in shown
+
+
+def test_the_events_mode_is_astream_events_beside_the_other_modes(server):
+    events = stream(server, "tour", ["events", "values"])
+    traced = [event.data for event in events if event.name == "events"]
+    tokens = [one["data"]["chunk"]["content"] for one in traced if one["event"] == "on_chat_model_stream"]
+    values = [event.data for event in events if event.name != "events"]
+
+    assert "".join(tokens) == "hello therefrom below"
+    assert [len(one["messages"]) for one in values] == [1, 2, 3, 4, 5]
+    assert (traced[0]["event"], traced[-1]["event"]) == ("on_chain_start", "on_chain_end")
+    assert traced[-1]["data"]["output"] == values[-1]
+
+
+def test_an_interrupt_seen_among_events_can_be_answered_at_once(server):
+    thread, body = server.thread(), run_body("asks", "Hello", stream_mode="events")
+    with server.http.stream("POST", f"/threads/{thread}/runs/stream", json=body) as response:
+        next(event for event in read_events(response) if "Sure?" in json.dumps(event.data))
+        assert server.resume(thread, "yes").json()["messages"][-1]["content"] == "Sure? yes"
+
+
+def test_the_tools_mode_has_the_shape_that_the_clients_declare(server):
+    start, end = (event.data for event in stream(server, "tour", "tools"))
+    assert start == {
+        "event": "on_tool_start",
+        "toolCallId": "call-2",
+        "name": "double",
+        "input": {"number": 21},
+    }
+    assert (end["event"], end["name"], end["output"]["content"]) == ("on_tool_end", "double", "42")
+
+
+def test_the_lifecycle_mode_tells_how_each_subgraph_ended(server):
+    for graph, end in (("tour", "completed"), ("asks", "interrupted"), ("fails", "failed")):
+        events = stream(server, graph, "lifecycle")
+        assert [event.data["event"] for event in events] == ["started", end]
+        assert events[1].name == "|".join(["lifecycle", *events[1].data["namespace"]])
