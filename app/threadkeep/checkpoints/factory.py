@@ -1,21 +1,24 @@
 """Makes savers. The stock one serialises its queries with a lock, so nothing shares one."""
 
-from contextlib import nullcontext
 from typing import Any
 from uuid import UUID
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from threadkeep.checkpoints.packing import Packed, all_spans
+from threadkeep.checkpoints.recent import RecentMessages
 from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.checkpoints.saver import Saver
+from threadkeep.checkpoints.thread_saver import ThreadSaver
 from threadkeep.db.pool import Connection, Database
-from threadkeep.db.rows import DirectSink, Sink
+from threadkeep.db.rows import Sink
 from threadkeep.settings.project import SerdeConfig
 
 
 class Checkpoints:
     def __init__(self, db: Database, config: SerdeConfig) -> None:
         self._db = db
+        self._recent = RecentMessages()
         # None is strict: only LangGraph's safe types and the classes of a graph's own schema are revived.
         self._serde = JsonPlusSerializer(
             allowed_msgpack_modules=_allowed(config.allowed_msgpack_modules),
@@ -25,12 +28,19 @@ class Checkpoints:
     def reader(self) -> Saver:
         return Saver(self._db.connection, self._serde)
 
-    def in_transaction(self, conn: Connection) -> Saver:
+    def in_transaction(self, conn: Connection) -> ThreadSaver:
         """The caller holds the thread's lock, and no run is active."""
-        return Saver(lambda: nullcontext(conn), self._serde, DirectSink(conn))
+        return ThreadSaver(conn, self._serde)
 
-    def for_run(self, sink: Sink, thread_id: UUID, run_id: UUID, last_number: int) -> RunSaver:
-        return RunSaver(self._db.connection, self._serde, sink, thread_id, run_id, last_number)
+    def for_run(
+        self, sink: Sink, thread_id: UUID, run_id: UUID, checkpoint_id: str | None, last_number: int
+    ) -> RunSaver:
+        messages = self._recent.take(str(thread_id), checkpoint_id, last_number)
+        return RunSaver(self._db.connection, self._serde, sink, run_id, messages)
+
+    def keep_for_next_run(self, saver: RunSaver, thread_id: UUID, state: Packed) -> None:
+        """Call this once the run's outcome is stored, and is there to stay."""
+        self._recent.keep(saver.messages(thread_id).only(all_spans(state)), saver.checkpoint_id)
 
 
 def _allowed(setting: list[list[str]] | bool | None) -> Any:

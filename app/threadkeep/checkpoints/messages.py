@@ -96,7 +96,6 @@ class MessageTable:
     def __init__(self, thread_id: str, last_number: int | None = None) -> None:
         self.thread_id = thread_id
         self.last_number = last_number
-        self.size = 0
         self._by_number: dict[int, _Stored] = {}
         self._by_identity: dict[str | int, _Stored] = {}
 
@@ -114,6 +113,19 @@ class MessageTable:
                 rows.add(_TABLE, row, blob[1])
             found.append(stored.number)
         return spans_of(found)
+
+    def __len__(self) -> int:
+        return len(self._by_number)
+
+    @property
+    def size(self) -> int:
+        """Bytes as stored."""
+        return sum([len(stored.blob[1]) for stored in self._by_number.values()])
+
+    def only(self, spans: Spans) -> "MessageTable":
+        table = MessageTable(self.thread_id, self.last_number)
+        table._by_number = {number: self._by_number[number] for number in numbers(spans)}
+        return table
 
     def lacks(self, spans: Spans) -> Spans:
         return spans_of(sorted({number for number in numbers(spans) if number not in self._by_number}))
@@ -159,7 +171,6 @@ class MessageTable:
     def _remember(self, number: int, message: BaseMessage, blob: tuple[str, bytes]) -> _Stored:
         stored = self._by_number[number] = _Stored(number, message, blob)
         self._index(stored)
-        self.size += len(blob[1])
         return stored
 
     def _index(self, stored: _Stored) -> None:

@@ -19,6 +19,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.types import Interrupt
 
+from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db.pool import Connect, until_available
 from threadkeep.db.rows import Rows, Sink
@@ -45,15 +46,14 @@ class RunSaver(Saver):
         connect: Connect,
         serde: JsonPlusSerializer,
         sink: Sink,
-        thread_id: UUID,
         run_id: UUID,
-        last_number: int,
+        messages: MessageTable,
     ) -> None:
         super().__init__(connect, serde, sink)
         self._run_id = run_id
         self._held: dict[tuple[str, str], _Held] = {}
         self._has_written = False
-        self.messages(thread_id).last_number = last_number
+        self._messages[messages.thread_id] = messages
         self.checkpoint_id: str | None = None
         """Of the root graph: the last one that this run read or wrote."""
 

@@ -115,7 +115,7 @@ class Runs:
             await locked.conn.execute("DELETE FROM runs WHERE run_id = %s", [run.run_id])
         await self._dispatcher.next(locked)
 
-    async def finish_if_current(self, attempt: Attempt, outcome: Outcome, last_event: int) -> None:
+    async def finish_if_current(self, attempt: Attempt, outcome: Outcome, last_event: int) -> Run:
         """Record the outcome and dispatch the thread's next run.
 
         Raises Superseded if another worker has taken the run over, or the thread is gone.
@@ -124,7 +124,7 @@ class Runs:
             async with self._locks.thread(attempt.run.thread_id) as locked:
                 if not await jobs.remove(locked.conn, attempt.job_id):
                     raise Superseded(f"run {attempt.run.run_id} is no longer this worker's")
-                await self._finish(locked, attempt.run, outcome, last_event)
+                return await self._finish(locked, attempt.run, outcome, last_event)
         except NotFound as error:
             raise Superseded(str(error)) from None
 
@@ -187,7 +187,7 @@ class Runs:
         )
         return [row["run_id"] for row in found]
 
-    async def _finish(self, locked: Locked, run: Run, outcome: Outcome, last_event: int) -> None:
+    async def _finish(self, locked: Locked, run: Run, outcome: Outcome, last_event: int) -> Run:
         thread = locked.thread
         final = rows.Rows()
         final.extend(outcome.rows)
@@ -203,23 +203,35 @@ class Runs:
         else:
             await self._keep(locked, run, outcome)
         await self._dispatcher.next(locked)
+        return run
 
     async def _record(self, locked: Locked, run: Run, outcome: Outcome, last_event: int | None) -> Run:
         output = outcome.state or locked.thread.state
         if output and outcome.questions:
             output = with_interrupts(output, [question.as_interrupt() for question in outcome.questions])
+        public_kwargs = run.public_kwargs()
         row = await fetch_one(
             locked.conn,
             """
-            UPDATE runs SET status = CASE cancel_action WHEN 'rollback' THEN 'interrupted' ELSE %s END,
-                output = %s, error = %s, usage = %s, last_event = %s,
+            UPDATE runs
+            SET status = CASE cancel_action WHEN 'rollback' THEN 'interrupted' ELSE %(status)s END,
+                output = %(output)s, error = %(error)s, usage = %(usage)s, last_event = %(last_event)s,
+                graph_version = coalesce(%(version)s, graph_version), kwargs = coalesce(%(kwargs)s, kwargs),
                 job_id = NULL, not_before = NULL, acting_for = NULL, updated_at = clock_timestamp()
-            WHERE run_id = %s RETURNING status, cancel_action, cancel_reason, updated_at
+            WHERE run_id = %(run_id)s
+            RETURNING status, graph_version, cancel_action, cancel_reason, updated_at
             """,
-            [
-                *(outcome.status, output and Json(output), outcome.error and Json(outcome.error)),
-                *(Jsonb(outcome.usage), last_event, run.run_id),
-            ],
+            {
+                "status": outcome.status,
+                "output": output and Json(output),
+                "error": outcome.error and Json(outcome.error),
+                "usage": Jsonb(outcome.usage),
+                "last_event": last_event,
+                "version": outcome.graph_version,
+                # The caller's secrets were needed only while the run could still execute.
+                "kwargs": None if public_kwargs == run.kwargs else Json(public_kwargs),
+                "run_id": run.run_id,
+            },
         )
         assert row is not None
         run = replace(
