@@ -3,6 +3,7 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from langgraph_sdk import get_sync_client
 
@@ -141,3 +142,15 @@ def test_a_run_past_its_time_limit_ends_as_a_timeout(serve):
     run = server.create_run(thread, "echo", "wait")
     assert "time limit" in server.get(f"{run}/join")["__error__"]["message"]
     assert server.get(run)["status"] == "timeout"
+
+
+def test_worker_processes_are_replaced_and_end_with_their_parent(serve):
+    server = serve(project(), env=ENV, args=["--workers", "2"])
+    parent = psutil.Process(server.process.pid)
+    victim, _ = parent.children()
+    victim.kill()
+    copies = until(lambda: len(now := parent.children()) == 2 and victim not in now and now)
+    assert texts(server.wait(server.thread(), "echo", "hi")) == ["hi", "re: hi"]
+
+    server.kill()
+    until(lambda: all(not copy.is_running() or copy.status() == psutil.STATUS_ZOMBIE for copy in copies))

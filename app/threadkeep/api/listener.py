@@ -48,7 +48,8 @@ class _Server(uvicorn.Server):
 
 
 class Listener:
-    def __init__(self, bound: socket.socket, project: Project, notes: Sequence[str]) -> None:
+    def __init__(self, bound: socket.socket, project: Project, notes: Sequence[str], announce: bool) -> None:
+        self._announce = announce
         self._socket = bound
         self._project = project
         self._notes = notes
@@ -87,7 +88,8 @@ class Listener:
             self._socket.listen(config.backlog)
         except OSError as error:
             raise StartupError(f"Can't listen: {error.strerror}. Try another --port.") from None
-        self._print_banner(list(names))
+        if self._announce:
+            self._print_banner(list(names))
         task = asyncio.create_task(server.serve([self._socket]))
         try:
             yield
@@ -98,9 +100,10 @@ class Listener:
     def _print_banner(self, names: list[str]) -> None:
         host, port = self._socket.getsockname()[:2]
         host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        url = f"http://{host}:{port}"
+        url = f"http://{host}:{port}{self._project.http.mount_prefix}"
         lines = [
             f"Threadkeep is serving on {url} (API docs: {url}/docs)",
+            f"Console: {url}/console",
             f"Hosting: {', '.join(names)}",
             *self._notes,
         ]

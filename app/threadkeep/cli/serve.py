@@ -18,7 +18,7 @@ def run(args: Namespace) -> int:
 
 
 def _serve(project: Project | None, args: Namespace) -> None:
-    settings = read_settings(host=args.host, port=args.port, role=args.role)
+    settings = read_settings(host=args.host, port=args.port, role=args.role, workers=args.workers)
     if project is None:
         project, notes = load_demo(settings)
     else:
