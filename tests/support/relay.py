@@ -7,7 +7,7 @@ from contextlib import suppress
 
 class Relay:
     def __init__(self, target):
-        """New connections go to the port in `target`, which may be changed."""
+        """New connections go to `target`, a port or a socket's path, which may be changed."""
         self.target = target
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -25,7 +25,9 @@ class Relay:
         with suppress(OSError):
             while True:
                 near, _ = self._listener.accept()
-                far = socket.create_connection(("127.0.0.1", self.target))
+                on_disk = isinstance(self.target, str)
+                far = socket.socket(socket.AF_UNIX if on_disk else socket.AF_INET)
+                far.connect(self.target if on_disk else ("127.0.0.1", self.target))
                 for pair in ((near, far), (far, near)):
                     threading.Thread(target=_copy, args=pair, daemon=True).start()
 

@@ -60,7 +60,9 @@ class Hub:
         try:
             async with asyncio.timeout(10):
                 await self._connected.wait()
-                await self._db.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"- probe:{self._origin}"])
+                async with self._db.connection() as conn:
+                    probe = [CHANNEL, f"- probe:{self._origin}"]
+                    await conn.execute("SELECT pg_notify(%s, %s)", probe, prepare=False)
                 await heard.wait()
         except TimeoutError:
             await self.__aexit__()
