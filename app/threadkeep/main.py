@@ -140,9 +140,8 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
         project_app = await stack.enter_async_context(running_project_app(project))
 
         # After the project's code has loaded, which may set up tracing in its own way.
-        telemetry = Telemetry(
-            metrics, stack.enter_context(tracing()), settings.log_contents, tool_stats.count
-        )
+        tracer = stack.enter_context(tracing())
+        telemetry = Telemetry(metrics, tracer, settings.log_contents, tool_stats.count)
 
         worker = None
         if settings.role != "api":

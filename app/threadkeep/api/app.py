@@ -33,7 +33,12 @@ _DESCRIPTION = "The LangGraph server API, with approvals that are answered once.
 
 
 def build_app(services: Services, project_app: ProjectApp | None) -> ASGIApp:
-    app = FastAPI(title="Threadkeep", version=version("threadkeep"), description=_DESCRIPTION, telemetry=FASTAPI_TELEMETRY)
+    app = FastAPI(
+        title="Threadkeep",
+        version=version("threadkeep"),
+        description=_DESCRIPTION,
+        telemetry=FASTAPI_TELEMETRY,
+    )
     app.add_middleware(noting_route)
     app.state.services = services
     # Routes are tried in order, so the busiest come first.
@@ -43,7 +48,7 @@ def build_app(services: Services, project_app: ProjectApp | None) -> ASGIApp:
     for resource in (*served, mcp_servers, monitoring, health):
         app.include_router(resource.router)
     answer_errors(app)
-    whole = beside(project_app, app) if project_app and served else app
+    whole = beside(project_app, app, services.access) if project_app and served else app
     if prefix := services.project.http.mount_prefix:
         whole = below(prefix, whole)
     edge = Edge(whole, services.settings, services.project.http.cors, services.access.enabled)

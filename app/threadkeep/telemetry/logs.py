@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any
 
 import orjson
@@ -29,6 +30,9 @@ _QUIET = (
     "sse_starlette",
 )
 _LONGEST_VALUE = 8000
+_MOST_SECRETS_OF_A_RUN = 100
+# A caller could otherwise blank these out, by sending them as secrets.
+_OUR_OWN = frozenset({"thread_id", "run_id", "level", "timestamp"})
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _run_secrets: ContextVar[Scrubber | None] = ContextVar("threadkeep_run_secrets", default=None)
@@ -36,7 +40,7 @@ _run_secrets: ContextVar[Scrubber | None] = ContextVar("threadkeep_run_secrets",
 
 def hide_in_this_run(*sent: Any) -> None:
     """Keep the secrets in what a caller sent out of the lines that the current context logs."""
-    if (scrubber := Scrubber(secrets_in(sent))).secrets:
+    if (scrubber := Scrubber(islice(secrets_in(sent), _MOST_SECRETS_OF_A_RUN))).secrets:
         _run_secrets.set(scrubber)
 
 
@@ -85,7 +89,9 @@ def _cleaned(event: EventDict, scrubber: Scrubber) -> dict[str, Any]:
     def scrub(text: str) -> str:
         return scrubber.scrub(of_run.scrub(text) if of_run else text)
 
-    return {name: _clean(value, scrub, depth=20) for name, value in event.items()}
+    return {
+        name: _clean(value, str if name in _OUR_OWN else scrub, depth=20) for name, value in event.items()
+    }
 
 
 def _clean(value: Any, scrub: Callable[[str], str], depth: int) -> Any:

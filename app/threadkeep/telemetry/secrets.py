@@ -14,6 +14,7 @@ from threadkeep.settings.secrets import is_secret
 HIDDEN = "***"
 # Anything shorter would match ordinary text.
 _SHORTEST = 6
+_LONGEST_URL = 4096
 _URL_PASSWORD = r"(://[!$-.0-9;=?-~]{0,200}:)([!$-.0-;=?-~]{1,500})(?=@)"
 # The token must have a digit, or "Bearer tokens" would lose a word.
 _BEARER = r"(Bearer )((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{8,})"
@@ -33,7 +34,7 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
         value = value.get_secret_value()
     if isinstance(value, str):
         for pattern in _CREDENTIALS:
-            for _, password in pattern.findall(value):
+            for _, password in pattern.findall(value, 0, _LONGEST_URL):
                 yield from (password, unquote(password))
         # `__` marks what is internal, which must not be stored, but isn't a credential.
         if is_secret(name) and not name.startswith("__"):

@@ -1,4 +1,4 @@
-"""Starts OpenTelemetry if its standard variables ask. Otherwise its SDK isn't even imported."""
+"""Starts OpenTelemetry if its standard variables ask. Otherwise no exporter is even imported."""
 
 import os
 from collections.abc import Iterator
