@@ -1,0 +1,1 @@
+"""Threadkeep beside the floor and its peers, on the same workloads."""

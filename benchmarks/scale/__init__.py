@@ -1,0 +1,1 @@
+"""Storage, memory and cost as a server fills up, each beside its target."""

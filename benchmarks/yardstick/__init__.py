@@ -1,0 +1,1 @@
+"""One set of graphs, one client and one baseline, for any server of the LangGraph HTTP API."""
