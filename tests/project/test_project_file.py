@@ -149,11 +149,8 @@ def test_langgraph_json_loads_with_a_warning_for_each_unsupported_key(write):
     assert [warning.split(" is not")[0] for warning in project.warnings] == [
         "langgraph.json:3: ui",
         "langgraph.json:4: http.disable_store",
-        "langgraph.json:4: http.mount_prefix",
         "langgraph.json:5: webhooks.headers",
         "langgraph.json:6: telepathy",
-        "langgraph.json:7: store.index",
-        "langgraph.json:7: store.ttl",
     ]
     assert project.webhooks is None
     assert project.http.mount_prefix == "/api"

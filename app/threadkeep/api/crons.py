@@ -55,7 +55,7 @@ async def get_cron(cron_id: UUID, call: Authenticated) -> Response:
 
 @router.patch("/runs/crons/{cron_id}", response_model=schemas.Cron)
 async def patch_cron(cron_id: UUID, body: schemas.CronPatch, call: Authenticated) -> Response:
-    """Metadata is merged. Whoever changes what its runs are given becomes the user that they run for."""
+    """Metadata is merged. Whoever changes its runs' settings, admins aside, becomes their user."""
     kwargs = _kwargs(call, body)
     grant = await call.grant(
         "crons",
@@ -69,7 +69,8 @@ async def patch_cron(cron_id: UUID, body: schemas.CronPatch, call: Authenticated
 
     def change(cron: Cron) -> Cron:
         fields = body.model_dump(include=_OWN_FIELDS, exclude_unset=True)
-        if kwargs:
+        # Nobody may put words in another's mouth; nor may an admin's edit lend the owner an admin's reach.
+        if kwargs and (cron.owner == call.caller.name or not call.caller.is_admin):
             fields |= _identity(call.caller)
         settings = {
             name: keeping_secrets(cron.kwargs.get(name, {}), kwargs[name])

@@ -7,10 +7,14 @@ from typing import Any
 
 from starlette.applications import Starlette
 from starlette.datastructures import URLPath
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from threadkeep.api.problems import problem
+from threadkeep.api.problems import problem, refusal
+from threadkeep.auth.access import Access
+from threadkeep.errors import RequestError
 from threadkeep.graphs.importing import describe_failure, import_object
 from threadkeep.settings.project import Project
 
@@ -24,6 +28,7 @@ class ProjectApp:
     app: Starlette
     state: Mapping[str, Any]
     """What its lifespan yielded."""
+    needs_auth: bool
 
 
 @asynccontextmanager
@@ -44,7 +49,7 @@ async def running_project_app(project: Project) -> AsyncIterator[ProjectApp | No
             raise project.error(
                 location, f"its lifespan failed: {describe_failure(error, project)}"
             ) from error
-        yield ProjectApp(app, state or {})
+        yield ProjectApp(app, state or {}, project.http.enable_custom_route_auth)
 
 
 class _ApiRoute(BaseRoute):
@@ -64,18 +69,33 @@ class _ApiRoute(BaseRoute):
         await self._api(scope, receive, send)
 
 
-def beside(own: ProjectApp, api: Starlette) -> ASGIApp:
-    """The project's middleware wraps the API too, and its routes win, as on LangGraph's server."""
+def beside(own: ProjectApp, api: Starlette, access: Access) -> ASGIApp:
+    """The project's middleware wraps the API too, and its routes win."""
     routes = own.app.router.routes
     # Static files at the root would swallow the whole API.
     catch_alls = [place for place, route in enumerate(routes) if isinstance(route, Mount) and not route.path]
     routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api))
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        is_ours = scope["path"].removeprefix(scope.get("root_path", "")) in (*_OPERATIONAL, *_DOCS)
-        await (api if is_ours else own.app)({**scope, "state": dict(own.state)}, receive, send)
+        scope["state"] = dict(own.state)
+        app: ASGIApp = own.app
+        if scope["path"].removeprefix(scope.get("root_path", "")) in (*_OPERATIONAL, *_DOCS):
+            app = api
+        elif own.needs_auth and not _leads_to_api(routes, scope):
+            try:
+                scope["user"] = (await access.caller(HTTPConnection(scope))).user
+            except RequestError as error:
+                app = refusal(error)
+            except HTTPException as error:
+                app = problem(error.status_code, str(error.detail), error.headers)
+        await app(scope, receive, send)
 
     return serve
+
+
+def _leads_to_api(routes: list[BaseRoute], scope: Scope) -> bool:
+    chosen = next((route for route in routes if route.matches({**scope})[0] is Match.FULL), None)
+    return isinstance(chosen, _ApiRoute)
 
 
 def below(prefix: str, app: ASGIApp) -> ASGIApp:
@@ -83,7 +103,8 @@ def below(prefix: str, app: ASGIApp) -> ASGIApp:
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if f"{scope['path']}/".startswith(f"{prefix}/"):
-            await app({**scope, "root_path": prefix}, receive, send)
+            scope["root_path"] = prefix
+            await app(scope, receive, send)
         elif scope["path"] in _OPERATIONAL:
             await app(scope, receive, send)
         else:

@@ -29,7 +29,6 @@ _UNSUPPORTED: dict[Location, tuple[str, ...]] = {
     ("checkpointer", "serde"): ("pickle_fallback",),
     ("http",): (
         "configurable_headers",
-        "enable_custom_route_auth",
         "logging_headers",
         "middleware_order",
         *(f"disable_{name}" for name in _SWITCHES),
@@ -38,15 +37,6 @@ _UNSUPPORTED: dict[Location, tuple[str, ...]] = {
     ("store", "ttl"): ("omit_expired",),
     ("webhooks",): ("env_prefix", "headers", "url"),
 }
-# The schema has these, so they are validated, but the server doesn't act on them.
-_UNUSED: tuple[Location, ...] = (
-    ("checkpointer", "ttl", "sweep_interval_minutes"),
-    ("checkpointer", "ttl", "sweep_limit"),
-    ("http", "app"),
-    ("http", "mount_prefix"),
-    ("store", "index"),
-    ("store", "ttl"),
-)
 
 
 def drop_foreign_keys(data: dict[str, Any], source: Source, shape: Shape) -> list[str]:
@@ -54,7 +44,7 @@ def drop_foreign_keys(data: dict[str, Any], source: Source, shape: Shape) -> lis
     for key in _BUILD_ONLY:
         data.pop(key, None)
     dropped = _drop(data, (), shape, lenient=source.path.name == "langgraph.json")
-    idle = sorted([*dropped, *(place for place in _UNUSED if place in source.lines)], key=source.line)
+    idle = sorted(dropped, key=source.line)
     return [source.at(place, f"{dotted(place)} is not supported, and has no effect") for place in idle]
 
 

@@ -58,7 +58,7 @@ class ThreadTtl(Section):
     """In minutes."""
     sweep_interval_minutes: Minutes | None = None
     sweep_limit: int = Field(1000, ge=1)
-    """Threads per sweep."""
+    """Threads that a sweep looks up at a time."""
 
 
 class SerdeConfig(Section):
@@ -92,6 +92,8 @@ def _as_prefix(value: str) -> str:
 class HttpConfig(Section):
     app: str | None = None
     """A Starlette or FastAPI app to serve beside the API, as `./file.py:name`."""
+    enable_custom_route_auth: bool = False
+    """Whether the routes of `app` need the same credentials as the API."""
     cors: CorsConfig | None = None
     mount_prefix: Annotated[str, AfterValidator(_as_prefix)] = ""
     """A path that every route lies below, such as `/agents`."""
