@@ -3,6 +3,7 @@ from typing import get_args
 
 from langgraph_sdk.schema import StreamMode
 
+from protocol.listener import data, text
 from support.server import read_events, run_body
 
 
@@ -60,3 +61,20 @@ def test_the_lifecycle_mode_tells_how_each_subgraph_ended(server):
         events = stream(server, graph, "lifecycle")
         assert [event.data["event"] for event in events] == ["started", end]
         assert events[1].name == "|".join(["lifecycle", *events[1].data["namespace"]])
+
+
+def test_a_remote_graph_inside_a_node_streams_through(server, thread):
+    config = {"configurable": {"url": server.url}}
+    events = stream(
+        server, "delegates", ["messages-tuple", "tools", "debug"], stream_subgraphs=True, config=config
+    )
+    chunks = [event.data[0] for event in events if event.name.startswith("messages")]
+    assert (
+        "".join(one["content"] for one in chunks if one["type"] == "AIMessageChunk")
+        == "hello therefrom below"
+    )
+
+    thread.start("delegates", config=config)
+    told = thread.replay("completed")
+    assert text(told) == "hello therefrom below"
+    assert [one["event"] for one in data(told, "tools")] == ["tool-started", "tool-finished"]

@@ -12,7 +12,7 @@ from threadkeep import wire
 from threadkeep.events.log import Event
 from threadkeep.protocol.messages import MessageEvents
 from threadkeep.protocol.stored import MARK, Envelope, envelope_of
-from threadkeep.worker.streaming import INTERRUPT, stored_ids
+from threadkeep.worker.streaming import INTERRUPT, TOOL_EVENTS, as_message, stored_ids
 from threadkeep.worker.subgraphs import Change, Namespace
 
 Log = Callable[[str, Any], None]
@@ -36,7 +36,9 @@ class Narrator:
 
     def events(self, namespace: Namespace, mode: str, data: Any) -> Iterator[ProtocolEvent]:
         if mode == "messages":
-            yield from self._message(namespace, *data)
+            yield from self._message(namespace, as_message(data[0]), data[1])
+        elif mode == "tools" and data["event"] not in TOOL_EVENTS:
+            yield _event(mode, namespace, _remote_tool_event(data))
         elif mode != "values":
             yield _event(mode, namespace, data)
         elif not (isinstance(data, dict) and INTERRUPT in data):
@@ -175,6 +177,15 @@ def _message_event(
     if data["event"] == "message-start":
         data["metadata"] = {"langgraph_node": metadata.get("langgraph_node")}
     return _event("messages", namespace, (data, metadata))
+
+
+def _remote_tool_event(data: dict[str, Any]) -> dict[str, Any]:
+    """A RemoteGraph that is a node passes on the shape of the `tools` mode."""
+    for event, (name, old, new) in TOOL_EVENTS.items():
+        if name == data["event"]:
+            call = {"tool_call_id": data.get("toolCallId"), "tool_name": data.get("name")}
+            return {"event": event, **call, old: data.get(new)}
+    return data
 
 
 def _checkpoint(data: dict[str, Any]) -> dict[str, Any]:

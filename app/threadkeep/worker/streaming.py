@@ -5,7 +5,13 @@ from functools import partial
 from typing import Any
 
 import orjson
-from langchain_core.messages import AIMessageChunk, BaseMessage, RemoveMessage, message_chunk_to_message
+from langchain_core.messages import (
+    AIMessageChunk,
+    BaseMessage,
+    RemoveMessage,
+    message_chunk_to_message,
+    messages_from_dict,
+)
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StreamMode
 
@@ -23,7 +29,7 @@ from threadkeep.settings.secrets import without_secrets
 INTERRUPT = "__interrupt__"
 _GRAPH_MODES: tuple[StreamMode, ...] = ("custom", "tasks", "checkpoints", "debug", "tools")
 # LangGraph's tool events, as clients of the `tools` mode know them: the name, and a field's old and new key.
-_TOOL_EVENTS = {
+TOOL_EVENTS = {
     "tool-started": ("on_tool_start", "input", "input"),
     "tool-output-delta": ("on_tool_event", "delta", "data"),
     "tool-finished": ("on_tool_end", "output", "output"),
@@ -98,7 +104,9 @@ class Streamer:
                 self._events.add(mode + suffix, encoded)
 
     def _tool_event(self, data: dict[str, Any]) -> dict[str, Any]:
-        event, old, new = _TOOL_EVENTS[data["event"]]
+        if data["event"] not in TOOL_EVENTS:
+            return data  # From a RemoteGraph, whose server has renamed it.
+        event, old, new = TOOL_EVENTS[data["event"]]
         call_id = data["tool_call_id"]
         if "tool_name" in data:
             self._tool_names[call_id] = data["tool_name"]
@@ -127,7 +135,11 @@ class Streamer:
         return data, partial(_unpacked, data, self._saver.messages(self._run.thread_id))
 
     def _add_message(self, suffix: str, message: BaseMessage, metadata: dict[str, Any]) -> None:
-        draft = self._drafts.get(message.id)
+        try:
+            draft = self._drafts.get(message.id)
+        except AttributeError:
+            message = as_message(message)
+            draft = self._drafts.get(message.id)
         is_new = draft is None
         if draft is None:
             draft = self._drafts[message.id] = _Draft(suffix, without_secrets(metadata))
@@ -136,6 +148,8 @@ class Streamer:
             draft.whole |= message.chunk_position == "last"
         else:
             draft.whole = True
+            if isinstance(message, RemoveMessage):
+                draft.chunks.clear()
         if "messages-tuple" in self._wanted:
             self._events.add(f"messages{suffix}", wire.dumps([message, draft.metadata]))
         if "messages" in self._wanted:
@@ -193,6 +207,13 @@ class Streamer:
         if interrupts and "values" in self._wanted:
             events.append(self._events.number("values", *self._encode(with_interrupts(state, interrupts))))
         return events
+
+
+def as_message(given: Any) -> BaseMessage:
+    """A RemoteGraph that is a node passes on its server's JSON."""
+    return (
+        messages_from_dict([{"type": given["type"], "data": given}])[0] if isinstance(given, dict) else given
+    )
 
 
 def stored_ids(values: Any) -> set[str | None]:

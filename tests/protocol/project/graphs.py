@@ -1,11 +1,14 @@
 """Small graphs that between them produce every kind of event."""
 
+from uuid import uuid4
+
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langgraph.pregel.remote import RemoteGraph
 from langgraph.stream import StreamChannel, StreamTransformer
 from langgraph.types import interrupt
 
@@ -54,6 +57,12 @@ def fail(state):
     raise ValueError("it broke")
 
 
+async def ask_another_server(state, config):
+    given = config["configurable"]
+    remote = RemoteGraph("tour", url=given["url"], api_key="key-of-ann-0123456789")
+    return await remote.ainvoke(state, {**config, "configurable": {**given, "thread_id": str(uuid4())}})
+
+
 class Shouts(StreamTransformer):
     def init(self):
         self.channel = StreamChannel("shouts")
@@ -74,6 +83,7 @@ tour = chain(
 )
 asks = chain(("greet", saying("one moment")), ("inner", chain(("ask", asking("Sure?")))))
 fails = chain(("inner", chain(("fail", fail))))
+delegates = chain(("far", ask_another_server))
 steps = chain(("first", saying("one")), ("second", saying("two")), interrupt_before=["second"])
 
 asks_twice = StateGraph(MessagesState)
