@@ -26,3 +26,4 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - run: scripts/test
+      - run: scripts/chaos --conversations 60

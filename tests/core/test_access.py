@@ -21,7 +21,7 @@ KEYS = "".join(f"    - {{key: {name}-key, user: {name}, roles: {roles}}}\n" for 
 AUTH = (
     f"auth:\n  jwt: {{secret: {SECRET}, audience: agents}}\n  limits: {{active_runs: 3}}\n  api_keys:\n{KEYS}"
 )
-OPEN_ROUTES = {"/ok", "/ready", "/health", "/info"}
+OPEN_ROUTES = {"/ok", "/ready"}
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,11 @@
 from collections import Counter
 
+import pytest
+
 from support.core import paused
+from threadkeep.errors import ConfigError
+from threadkeep.graphs.versions import check_shares
+from threadkeep.settings.loader import load_project
 
 GRAPHS = """
     from langgraph.graph import START, StateGraph
@@ -65,3 +70,13 @@ def test_paused_threads_meet_a_deploy(serve):
     ids = [server.thread(thread_id=f"00000000-0000-4000-8000-{number:012d}") for number in range(80)]
     shares = Counter(server.get(server.create_run(thread, "kept", {}))["graph_version"] for thread in ids)
     assert shares.keys() == {"2.0", "3.0"} and 50 <= shares["2.0"] <= 70
+
+
+@pytest.mark.parametrize(
+    ("shares", "cause"), [("{v1: 60, v3: 40}", '"v3"'), ("{v1: 60, v2: 60}", "add up to 120")]
+)
+def test_a_mistake_in_the_shares_is_named_with_its_line(tmp_path, shares, cause):
+    file = tmp_path / "threadkeep.yaml"
+    file.write_text(project(v1=("old", "1"), v2=("old", "2")) + f"versions:\n  both: {shares}\n")
+    with pytest.raises(ConfigError, match=f"threadkeep.yaml:5: .*{cause}"):
+        check_shares(load_project(file))

@@ -72,6 +72,7 @@ class Server:
         self.database = database
         self.env = {**({"DATABASE_URL": database} if database else {}), **(env or {})}
         self.args = list(args)
+        self.python = sys.executable
         self.port = 0
         self.process = None
         self.http = None
@@ -90,7 +91,7 @@ class Server:
         self._log_start = len(self.log)
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "threadkeep", "serve", "--port", str(self.port), *self.args],
+                [self.python, "-P", "-m", "threadkeep", "serve", "--port", str(self.port), *self.args],
                 cwd=self.folder,
                 env={**clean_env(), **self.env},
                 stdout=log,

@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 from starlette.types import ASGIApp
@@ -48,8 +49,27 @@ def build_app(services: Services, project_app: ProjectApp | None) -> ASGIApp:
     for resource in (*served, mcp_servers, monitoring, health):
         app.include_router(resource.router)
     answer_errors(app)
+    if services.access.enabled:
+        _describe_credentials(app)
     whole = beside(project_app, app, services.access) if project_app and served else app
     if prefix := services.project.http.mount_prefix:
         whole = below(prefix, whole)
     edge = Edge(whole, services.settings, services.project.http.cors, services.access.enabled)
     return Requests(edge, services.metrics)
+
+
+def _describe_credentials(app: FastAPI) -> None:
+    """Give /docs its Authorize button. Not as dependencies, which every request would pay for."""
+    describe = app.openapi
+    schemes = {
+        "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},
+        "token": {"type": "http", "scheme": "bearer"},
+    }
+
+    def with_credentials() -> dict[str, Any]:
+        document = describe()
+        document["components"]["securitySchemes"] = schemes
+        document["security"] = [{name: []} for name in schemes]
+        return document
+
+    app.openapi = with_credentials  # type: ignore[method-assign]

@@ -12,6 +12,7 @@ from threadkeep.cli.report import Report
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import load_graph
 from threadkeep.graphs.importing import describe_failure, import_object, prepare_imports
+from threadkeep.graphs.versions import check_shares
 from threadkeep.mcp.hosted import hosting
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
@@ -19,6 +20,10 @@ from threadkeep.settings.project import Project
 
 async def check_project(project: Project, report: Report) -> None:
     prepare_imports(project)
+    try:
+        check_shares(project)
+    except ConfigError as error:
+        report.fault(str(error))
     # A required server that is down would end the check, and hide the faults after it.
     servers = {
         name: entry.model_copy(update={"required": False}) for name, entry in project.mcp_servers.items()

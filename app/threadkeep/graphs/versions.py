@@ -12,15 +12,21 @@ from threadkeep.settings.project import Project
 _MAJOR = re.compile(r"v?(\d{1,6})(?:\.|$)")
 
 
-def with_versions(project: Project, graphs: Mapping[str, HostedGraph]) -> dict[str, HostedGraph]:
-    """The graphs, and one more for each name under `versions`: its largest share, knowing of the others."""
-    hosted = dict(graphs)
+def check_shares(project: Project) -> None:
+    """Raises ConfigError."""
     for name, shares in project.versions.items():
         for member in shares:
-            if member not in graphs:
+            if member not in project.graphs and member not in project.agents:
                 raise project.error(("versions", name, member), f'no graph or agent is called "{member}"')
         if abs(sum(shares.values()) - 100) > 1e-6:
             raise project.error(("versions", name), f"the shares add up to {sum(shares.values()):g}, not 100")
+
+
+def with_versions(project: Project, graphs: Mapping[str, HostedGraph]) -> dict[str, HostedGraph]:
+    """The graphs, and one more for each name under `versions`: its largest share, knowing of the others."""
+    check_shares(project)
+    hosted = dict(graphs)
+    for name, shares in project.versions.items():
         if len({graphs[member].version for member in shares}) < len(shares):
             raise project.error(
                 ("versions", name), "two of these have the same version. Give each a `version`"
