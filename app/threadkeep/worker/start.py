@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, get_type_hints
+from typing import Any, cast, get_type_hints
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -42,8 +42,9 @@ def config_of(run: Run) -> RunnableConfig:
             "langgraph_auth_permissions": user.permissions,
         }
     metadata = {**unreserved({**given.get("metadata", {}), **run.metadata}), **names}
-    config: RunnableConfig = given
-    return {**config, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
+    return cast(
+        RunnableConfig, {**given, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
+    )
 
 
 def context_of(run: Run, graph: Graph) -> dict[str, Any] | None:

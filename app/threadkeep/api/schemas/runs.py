@@ -10,7 +10,17 @@ from threadkeep.api.schemas.common import Body, Checkpoint, Json, Reply, Usage
 from threadkeep.runs.records import RunStatus, Strategy
 
 StreamMode = Literal[
-    "values", "updates", "messages-tuple", "messages", "custom", "tasks", "checkpoints", "debug", "tools"
+    "values",
+    "updates",
+    "messages-tuple",
+    "messages",
+    "custom",
+    "tasks",
+    "checkpoints",
+    "debug",
+    "tools",
+    "events",
+    "lifecycle",
 ]
 
 
@@ -154,7 +164,7 @@ class RunError(Reply):
     message: str
 
 
-class Run(Reply):
+class Run(Reply):  # type: ignore[no-redef]  # mypy's plugin gives __init__ a `kwargs` of its own
     run_id: UUID
     thread_id: UUID
     assistant_id: UUID
