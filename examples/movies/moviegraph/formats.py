@@ -37,10 +37,10 @@ class Reader:
 
     def read(self, movies_file: Path, ratings_file: Path) -> Dataset:
         movies: dict[int, Movie] = {}
-        for place, fields in self._rows(movies_file, _MOVIE_COLUMNS):
-            number = _whole(fields[0], "movie id", place)
+        for place, (id, title, genres) in self._rows(movies_file, _MOVIE_COLUMNS):
+            number = _whole(id, "movie id", place)
             self.counts["repeated movies skipped" if number in movies else "movies"] += 1
-            movies.setdefault(number, _movie(*fields, place))
+            movies.setdefault(number, _movie(id, title, genres, place))
         if not movies:
             raise MoviesError(f"{movies_file.name} holds no movies.")
         # Both data sets call their files movies.dat and ratings.dat, but only IMDb's ids are this long.
@@ -85,7 +85,7 @@ class Reader:
     def _lines(self, file: Path) -> Iterator[str]:
         encoding = self._encoding or ("latin-1" if file.suffix == ".item" else "utf-8-sig")
         try:
-            with self._progress.open(file, encoding=encoding, description=f"Reading {file.name}") as lines:
+            with self._progress.open(file, "r", encoding=encoding, description=file.name) as lines:
                 yield from lines
         except UnicodeError:
             raise MoviesError(
