@@ -245,6 +245,8 @@ def _without_secrets(mode: str, data: Any) -> Any:
     if mode == "debug":
         tasks = [
             {**task, "checkpoint": wire.checkpoint_of(task["state"]), "state": None}
+            if task["state"]
+            else task
             for task in data["payload"]["tasks"]
         ]
         return {**data, "payload": {**_without_secrets("checkpoints", data["payload"]), "tasks": tasks}}
