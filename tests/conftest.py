@@ -1,5 +1,6 @@
 import itertools
 import textwrap
+import uuid
 from pathlib import Path
 
 import psycopg
@@ -42,7 +43,7 @@ def _serving(new_database, tmp_path_factory):
         if database == "new":
             database = like.database if like else new_database()
         env = {**(like.env if like else {}), **(env or {})}
-        servers.append(Server(folder, database, env, args, log_name=f"server-{len(servers)}.log"))
+        servers.append(Server(folder, database, env, args, log_name=f"server-{uuid.uuid4().hex[:6]}.log"))
         return servers[-1].start() if start else servers[-1]
 
     yield serve
