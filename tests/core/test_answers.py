@@ -233,7 +233,8 @@ def test_an_expired_tool_approval_is_rejected_and_another_interrupt_is_closed(se
         assert (late.status_code, late.json()["status"]) == (409, "expired")
 
 
-def test_an_answer_whose_update_the_graph_refuses_is_asked_for_again(server):
+@pytest.mark.parametrize("steering", [{"update": {"log": 5}}, {"goto": "nowhere"}])
+def test_an_answer_whose_steering_the_graph_refuses_is_asked_for_again(server, steering):
     thread, interrupt_id = paused(server)
-    assert "__error__" in server.resume(thread, "yes", update={"log": 5}).json()
+    assert "__error__" in server.resume(thread, "yes", **steering).json()
     assert server.resume(thread, "yes", interrupt_id=interrupt_id).json() == {"log": [{"answer": "yes"}]}

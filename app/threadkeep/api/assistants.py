@@ -145,15 +145,19 @@ async def get_schemas(assistant_id: str, call: Authenticated) -> Response:
 
 
 @router.get("/assistants/{assistant_id}/subgraphs", response_model=dict[str, schemas.GraphSchemas])
+async def get_subgraphs(assistant_id: str, call: Authenticated, recurse: bool = False) -> Response:
+    return await get_subgraphs_in(assistant_id, "", call, recurse)
+
+
 @router.get(
     "/assistants/{assistant_id}/subgraphs/{namespace}", response_model=dict[str, schemas.GraphSchemas]
 )
-async def get_subgraphs(assistant_id: str, call: Authenticated, recurse: bool = False) -> Response:
+async def get_subgraphs_in(
+    assistant_id: str, namespace: str, call: Authenticated, recurse: bool = False
+) -> Response:
     assistant = await _readable(call, assistant_id)
     async with _graph(call, assistant) as (graph, _):
-        found = await asyncio.to_thread(
-            shape.subgraphs, graph, call.request.path_params.get("namespace"), recurse
-        )
+        found = await asyncio.to_thread(shape.subgraphs, graph, namespace or None, recurse)
     return reply({name: {"graph_id": assistant.graph_id, **one} for name, one in found.items()})
 
 

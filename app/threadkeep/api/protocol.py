@@ -1,6 +1,5 @@
 """The thread protocol's routes."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
@@ -60,16 +59,8 @@ class _EndlessStream(Response):
         await sse.event_stream(self._call.services, self._frames(), {})(scope, receive, send_unless_cut)
 
     async def _frames(self) -> AsyncIterator[bytes]:
-        chunks = self._subscriptions.chunks()
         try:
-            while True:
-                # A disconnect cancels again and again. In the middle of a query, that would cost the pool
-                # a connection, and clients close subscriptions all the time.
-                reading = asyncio.ensure_future(anext(chunks))
-                try:
-                    chunk = await asyncio.shield(reading)
-                finally:
-                    reading.cancel()
+            async for chunk in self._subscriptions.chunks():
                 yield b"".join(map(_frame, chunk))
         except Unavailable:
             self._is_cut = True

@@ -6,7 +6,7 @@ from typing import Any, cast, get_type_hints
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import START
+from langgraph.constants import END, START
 from langgraph.types import Command, Send, StateSnapshot
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
@@ -74,7 +74,9 @@ def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     checkpoint = attempt.run.kwargs.get("checkpoint")
     is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.thread_checkpoint_id
     # Clients name the head with every message. That is no time travel, and needn't pay for it.
-    if not checkpoint or (is_head and attempt.run.kwargs.get("input") is not None):
+    # Nor is going on after a cancel or a failure, where a fork would hide the step's effects from `once`.
+    goes_on = attempt.run.kwargs.get("input") is not None or attempt.thread_cut_short
+    if not checkpoint or (is_head and goes_on):
         return config
     return {**config, "configurable": {**config["configurable"], **checkpoint}}
 
@@ -88,7 +90,7 @@ async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> An
             # Always by id: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
             resume=run.answers or None,
             update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
-            goto=_targets(command.get("goto") or []),
+            goto=_targets(command.get("goto") or [], graph),
         )
     given = run.kwargs.get("input")
     may_have_open_calls = attempt.thread_cut_short or "checkpoint_id" in config["configurable"]
@@ -99,8 +101,12 @@ async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> An
     return given
 
 
-def _targets(goto: Any) -> list[str | Send]:
+def _targets(goto: Any, graph: Graph) -> list[str | Send]:
     targets = goto if isinstance(goto, list) else [goto]
+    for name in [one if isinstance(one, str) else one["node"] for one in targets]:
+        # LangGraph would only log it, and report success.
+        if name != END and name not in graph.nodes:
+            raise ValueError(f'`goto` names "{name}", which is not a node of this graph.')
     return [one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in targets]
 
 
