@@ -33,7 +33,7 @@ class Environment:
             subprocess.run([self.python, "-m", "venv", "--clear", stamp.parent], check=True)
         except (OSError, subprocess.CalledProcessError):
             raise SystemExit(f"{self.name} needs a working {self.python} on the PATH, with venv.") from None
-        pip = [self.program("pip"), "install", "--quiet", "--disable-pip-version-check"]
+        pip = [str(self.program("pip")), "install", "--quiet", "--disable-pip-version-check"]
         if subprocess.run([*pip, *self.requirements], env={**os.environ, "PYTHONPATH": ""}).returncode:
             raise SystemExit(f"Couldn't install {wanted}, for the reason that pip gives above.")
         stamp.write_text(wanted)

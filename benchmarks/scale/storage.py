@@ -28,15 +28,16 @@ async def checkpoints(cluster: Cluster, sizes: Sizes) -> list[Finding]:
     with cluster.fresh_database() as database, threadkeep(database) as running:
         async with connect(running) as server:
             thread = await server.thread()
+            empty = _megabytes(database, "%")
             for turn in range(1, turns + 1):
                 await server.turn(thread, "chat", 20, text=noise(turn - 1))
                 if turn in (turns // 10, turns):
-                    taken.append((_megabytes(database, "checkpoint%"), _megabytes(database, "%")))
+                    taken.append((_megabytes(database, "checkpoint%"), _megabytes(database, "%") - empty))
     (early, early_total), (late, late_total) = taken
     return [
         Finding(f"checkpoint tables after {turns // 10:,} turns of 1 KB, MB", early, at_most=5),
         _growth("checkpoint tables", turns, early, late),
-        _growth("all tables", turns, early_total, late_total),
+        _growth("growth of all tables", turns, early_total, late_total),
     ]
 
 
