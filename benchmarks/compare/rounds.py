@@ -44,20 +44,33 @@ def run(cluster: Cluster, results: Results, workloads: Sequence[str], rounds: in
         main = MAIN[::-1] if index % 2 else MAIN
         for contender in (*main, *(PEERS if index < peer_rounds else ())):
             began = time.monotonic()
-            figures: Figures = {}
+            figures, failures = _measure(cluster, contender, workloads)
             results.rounds[contender.name].append(figures)
-            try:
-                with cluster.fresh_database() as database, contender.start(database) as running:
-                    for name in workloads:
-                        if name not in contender.skips:
-                            figures |= asyncio.run(_workload(running, name))
-                    if "tool_turns" in workloads and contender.uses_database:
-                        figures |= asyncio.run(_costs(cluster, database, running))
-            # The yardstick exits on a wrong answer. One server's failure shouldn't cost the others' figures.
-            except (SystemExit, aiohttp.ClientError, TimeoutError) as error:
-                results.failures.append(f"{contender.name} failed in round {index + 1}: {error!r}")
-                print(results.failures[-1], file=sys.stderr)
+            results.failures += [f"In round {index + 1}, {contender.name} {what}" for what in failures]
             print(f"Round {index + 1}, {contender.name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+
+def _measure(cluster: Cluster, contender: Contender, workloads: Sequence[str]) -> tuple[Figures, list[str]]:
+    """After a failed step the server starts anew, so that runs left over don't weigh on the next."""
+    steps = [name for name in workloads if name not in contender.skips]
+    if "tool_turns" in steps and contender.uses_database:
+        steps.append("costs")
+    figures: Figures = {}
+    failures = []
+    while steps:
+        step = None
+        try:
+            with cluster.fresh_database() as database, contender.start(database) as running:
+                while steps:
+                    step = steps.pop(0)
+                    work = _costs(cluster, database, running) if step == "costs" else _workload(running, step)
+                    figures |= asyncio.run(work)
+        # The yardstick exits on a wrong answer.
+        except (SystemExit, aiohttp.ClientError, TimeoutError) as error:
+            failures.append(f"failed at {step or 'its start'}: {type(error).__name__} {error}")
+            if step is None:
+                break
+    return figures, failures
 
 
 async def _workload(running: Running, name: str) -> Figures:
