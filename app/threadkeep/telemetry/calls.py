@@ -9,10 +9,9 @@ from typing import Any
 import structlog
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from opentelemetry.trace import Tracer
+from structlog.typing import FilteringBoundLogger
 
 from threadkeep.telemetry.metrics import Metrics
-
-log = structlog.get_logger(__name__)
 
 _TOOL_FAILURES = frozenset({"failed", "timed_out", "bad_output", "unknown"})
 
@@ -26,6 +25,8 @@ class Telemetry:
     log_contents: bool
     count_tool: Callable[[str, float, bool], None]
     """Takes a tool's label, its milliseconds, and whether it failed."""
+    log: FilteringBoundLogger = field(default_factory=lambda: structlog.get_logger().bind())
+    """Bound once: a module's lazy logger looks itself up for every line."""
 
 
 def outcome_of(error: BaseException) -> str:
@@ -68,9 +69,11 @@ class ModelCall:
             metrics.tokens.labels(label, "input").inc(max(usage["input_tokens"], 0))
             metrics.tokens.labels(label, "output").inc(max(usage["output_tokens"], 0))
         if outcome == "failed":
-            log.warning("model call failed", **fields, **_about(error, self.telemetry.log_contents))
+            self.telemetry.log.warning(
+                "model call failed", **fields, **_about(error, self.telemetry.log_contents)
+            )
         else:
-            log.info("model call finished", outcome=outcome, **fields)
+            self.telemetry.log.info("model call finished", outcome=outcome, **fields)
 
 
 @dataclass
@@ -88,7 +91,7 @@ class ToolCall:
 
     def started(self, **contents: Any) -> None:
         self.began, self.returned, self.error = self.began or time.monotonic(), None, None
-        log.info("tool call started", tool=self.tool, call_id=self.call_id, **contents)
+        self.telemetry.log.info("tool call started", tool=self.tool, call_id=self.call_id, **contents)
 
     def ended(self, outcome: str, result: Any = None) -> None:
         self.reported = True
@@ -108,6 +111,8 @@ class ToolCall:
         if contents and result is not None:
             fields["result"] = result
         if failed:
-            log.warning("tool call failed", **fields, **_about(self.error, contents))
+            self.telemetry.log.warning("tool call failed", **fields, **_about(self.error, contents))
         else:
-            log.info("tool call not run" if self.began is None else "tool call finished", **fields)
+            self.telemetry.log.info(
+                "tool call not run" if self.began is None else "tool call finished", **fields
+            )

@@ -4,8 +4,10 @@ import json
 import logging
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -29,6 +31,7 @@ _QUIET = (
     "mcp",
     "sse_starlette",
 )
+_LEVELS = {"exception": "error", "warn": "warning"}
 _LONGEST_VALUE = 8000
 _MOST_SECRETS_OF_A_RUN = 100
 # A caller could otherwise blank these out, by sending them as secrets.
@@ -50,7 +53,7 @@ class JsonLines:
 
     def __call__(self, _logger: object, _method: str, event: EventDict) -> str:
         try:
-            line = orjson.dumps(event, default=str).decode()
+            line = orjson.dumps(event, default=str, option=orjson.OPT_UTC_Z).decode()
         except TypeError:
             pass
         else:
@@ -71,7 +74,7 @@ class TerminalLines:
         )
 
     def __call__(self, logger: object, method: str, event: EventDict) -> str:
-        event = _cleaned(event, self._scrubber)
+        event = {**_cleaned(event, self._scrubber), "timestamp": time.strftime("%H:%M:%S")}
         # The renderer escapes the other values. These two must not start a line, or move the cursor.
         event["event"] = _escaped(str(event.get("event")))
         if trace := event.get("exception"):
@@ -97,6 +100,8 @@ def _cleaned(event: EventDict, scrubber: Scrubber) -> dict[str, Any]:
 def _clean(value: Any, scrub: Callable[[str], str], depth: int) -> Any:
     if value is None or isinstance(value, int | float):
         return value
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, dict) and depth:
         return {scrub(str(key)): _clean(item, scrub, depth - 1) for key, item in value.items()}
     if isinstance(value, list | tuple) and depth:
@@ -106,18 +111,20 @@ def _clean(value: Any, scrub: Callable[[str], str], depth: int) -> Any:
     return text if len(text) <= _LONGEST_VALUE else f"{text[:half]}[...]{text[-half:]}"
 
 
+def _stamp(_logger: object, method: str, event: EventDict) -> EventDict:
+    """Leaves the time for orjson to format, which costs a fraction of structlog's TimeStamper."""
+    event["level"], event["timestamp"] = _LEVELS.get(method, method), datetime.now(UTC)
+    return event
+
+
 def configure_logs(level: str, secrets: Iterable[str] = ()) -> None:
-    on_terminal = sys.stderr.isatty()
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("%H:%M:%S", utc=False)
-        if on_terminal
-        else structlog.processors.TimeStamper("iso"),
+        _stamp,
     ]
     rendering: list[Processor] = [
         structlog.processors.format_exc_info,
-        (TerminalLines if on_terminal else JsonLines)(Scrubber(secrets)),
+        (TerminalLines if sys.stderr.isatty() else JsonLines)(Scrubber(secrets)),
     ]
     structlog.configure(
         processors=[*shared, *rendering],

@@ -1,5 +1,6 @@
 """Watches one attempt at a run through LangChain's callbacks, and so works in any graph."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -18,8 +19,6 @@ from threadkeep.telemetry.calls import ModelCall, Telemetry, ToolCall, outcome_o
 from threadkeep.telemetry.metrics import GUARDS
 from threadkeep.telemetry.origin import Origin
 from threadkeep.telemetry.spans import RunSpans
-
-log = structlog.get_logger(__name__)
 
 _TOKENS = ("input_tokens", "output_tokens", "total_tokens")
 
@@ -58,6 +57,7 @@ class RunObserver(BaseCallbackHandler):
 
     def __init__(self, telemetry: Telemetry, graph: str) -> None:
         self.tokens: Counter[str] = Counter()
+        self.cancelled = False
         self._telemetry = telemetry
         self._graph = graph
         self._began = time.monotonic()
@@ -99,7 +99,9 @@ class RunObserver(BaseCallbackHandler):
             metrics.runs.labels(self._graph, status).inc()
             metrics.run_seconds.labels(self._graph).observe(seconds)
             ms = round(seconds * 1000, 1)
-            log.info("run finished", graph=self._graph, status=status, paused=paused, duration_ms=ms)
+            self._telemetry.log.info(
+                "run finished", graph=self._graph, status=status, paused=paused, duration_ms=ms
+            )
         if self._spans:
             self._spans.close(status or "handed_over", error)
 
@@ -132,11 +134,16 @@ class RunObserver(BaseCallbackHandler):
         model = str(metadata.get("ls_model_name") or (serialized or {}).get("name") or "(unknown)")
         self._models[key] = self._silent[key] = ModelCall(self._telemetry, model)
         contents = {} if prompt is None else {"last_message": prompt}
-        log.info("model call started", model=model, node=metadata.get("langgraph_node"), **contents)
+        self._telemetry.log.info(
+            "model call started", model=model, node=metadata.get("langgraph_node"), **contents
+        )
         if self._spans:
             self._spans.model(key, more.get("parent_run_id"), operation, model, metadata)
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
+        if self.cancelled:
+            # No cancel reaches a sync node's stream, and on Python 3.11 ChatOpenAI's can lose one.
+            raise asyncio.CancelledError
         if self._silent and (call := self._silent.pop(run_id, None)):
             call.first_token = time.monotonic()
 

@@ -1,5 +1,6 @@
 """Gives each request an id, and counts it."""
 
+import logging
 import os
 import re
 import time
@@ -34,6 +35,7 @@ class Requests:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics
+        self._logs_all = log.is_enabled_for(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -66,10 +68,11 @@ class Requests:
         self._metrics.requests.labels(method, route, status).inc()
         self._metrics.request_seconds.labels(method, route).observe(seconds)
         # Without the query, which may hold what a user searched for.
-        (log.warning if status == 500 else log.debug)(
-            "request answered",
-            method=method,
-            path=scope["path"],
-            status=status,
-            duration_ms=round(seconds * 1000, 1),
-        )
+        if status == 500 or self._logs_all:
+            (log.warning if status == 500 else log.debug)(
+                "request answered",
+                method=method,
+                path=scope["path"],
+                status=status,
+                duration_ms=round(seconds * 1000, 1),
+            )
