@@ -95,7 +95,11 @@ function frame(agents, signal) {
     main,
   );
   pending.addEventListener("change", count);
-  api.connection.addEventListener("offline", () => show(offline, "The server can't be reached. Trying again…"), { signal });
+  api.connection.addEventListener(
+    "offline",
+    () => show(offline, "The server can't be reached. Trying again…"),
+    { signal },
+  );
   api.connection.addEventListener("online", () => show(offline), { signal });
   addEventListener("hashchange", route, { signal });
   route();

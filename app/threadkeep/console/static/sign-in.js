@@ -25,7 +25,11 @@ export function signIn(then) {
     "form",
     { class: "card stack sign-in", onsubmit: submit },
     h("h1", { class: "brand" }, h("img", { src: "console/icon.svg", alt: "" }), "Threadkeep"),
-    h("p", { class: "muted" }, "This server asks who you are. Your key stays in this tab until you close it."),
+    h(
+      "p",
+      { class: "muted" },
+      "This server asks who you are. Your key stays in this tab until you close it.",
+    ),
     labelled("API key or token", key),
     refused && notice("bad", "The server didn't accept that key. It may be mistyped or have expired."),
     h("button", { class: "primary" }, "Sign in"),

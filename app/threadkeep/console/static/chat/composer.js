@@ -6,19 +6,33 @@ import { compact, parseTyped } from "../lib/json.js";
 import { attempt, button } from "../lib/widgets.js";
 
 // randomUUID exists only on https and localhost.
-const newId = () => [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("-");
+const newId = () =>
+  [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("-");
 
-/** The input's fields if the graph takes no messages, else null. */
-async function fieldsOf(assistantId) {
-  // Without a schema, messages are the best guess, and the run will say if it was wrong.
+const MESSAGES = { placeholder: "Write a message", isJson: () => false };
+const UNKNOWN = {
+  placeholder: "Write a message, or the graph's input as JSON",
+  isJson: (text) => /^\s*\{/.test(text),
+};
+
+/** What the graph takes as input. */
+async function kindOf(assistantId) {
   const schemas = await api.get(`assistants/${encodeURIComponent(assistantId)}/schemas`).catch(() => null);
   const properties = schemas?.input_schema?.properties;
-  return properties && !("messages" in properties) ? Object.keys(properties) : null;
+  if (!properties) return UNKNOWN;
+  if ("messages" in properties) return MESSAGES;
+  const example = compact(Object.fromEntries(Object.keys(properties).map((name) => [name, "…"])));
+  return { placeholder: `This graph takes JSON: ${example}`, isJson: () => true };
 }
 
 export function composer({ draftKey, send, stop }) {
   const draft = `threadkeep.draft ${draftKey}`;
-  const attributes = { rows: 1, "aria-label": "Message", placeholder: "Write a message", "data-first": true };
+  const attributes = {
+    rows: 1,
+    "aria-label": "Message",
+    placeholder: MESSAGES.placeholder,
+    "data-first": true,
+  };
   const text = h("textarea", { ...attributes, onkeydown, oninput: keepDraft }, sessionStorage.getItem(draft));
   const stepping = h("input", { type: "checkbox" });
   const hint = h("span", { class: "hint muted" });
@@ -31,14 +45,19 @@ export function composer({ draftKey, send, stop }) {
     h(
       "div",
       { class: "row" },
-      h("label", { class: "check muted", title: "Pause before each step, in the Inspector" }, stepping, "Step through"),
+      h(
+        "label",
+        { class: "check muted", title: "Pause before each step, in the Inspector" },
+        stepping,
+        "Step through",
+      ),
       hint,
       stopButton,
       h("button", { class: "primary" }, "Send"),
     ),
   );
   let agent;
-  let fields = null;
+  let kind = MESSAGES;
 
   function keepDraft() {
     if (text.value) sessionStorage.setItem(draft, text.value);
@@ -55,7 +74,8 @@ export function composer({ draftKey, send, stop }) {
     if (!typed.trim()) return;
     attempt(form, problems, async () => {
       // With an id of its own, the message can be shown before it is stored, and only once after.
-      const input = (await fields) ? parseTyped(typed) : { messages: [{ role: "user", content: typed, id: newId() }] };
+      const message = { role: "user", content: typed, id: newId() };
+      const input = (await kind).isJson(typed) ? parseTyped(typed) : { messages: [message] };
       await send(input, typed, stepping.checked);
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
       keepDraft();
@@ -65,15 +85,18 @@ export function composer({ draftKey, send, stop }) {
   async function useAgent(assistantId) {
     if (agent === assistantId) return;
     agent = assistantId;
-    const names = await (fields = fieldsOf(assistantId));
-    if (agent !== assistantId) return;
-    const example = names && compact(Object.fromEntries(names.map((name) => [name, "…"])));
-    text.placeholder = example ? `This graph takes JSON: ${example}` : attributes.placeholder;
+    kind = kindOf(assistantId);
+    const { placeholder } = await kind;
+    if (agent === assistantId) text.placeholder = placeholder;
   }
 
   function showState({ running, asking }) {
     stopButton.hidden = !running;
-    hint.textContent = asking ? "A new message drops the open question." : running ? "A new message waits its turn." : "";
+    hint.textContent = asking
+      ? "A new message drops the open question."
+      : running
+        ? "A new message waits its turn."
+        : "";
   }
 
   showState({});

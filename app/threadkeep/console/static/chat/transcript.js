@@ -24,13 +24,16 @@ export function transcriptRows(live) {
   const results = new Map(messages.filter((one) => one.tool_call_id).map((one) => [one.tool_call_id, one]));
   const called = new Set(messages.flatMap(callsOf).map(({ id }) => id));
   const asked = new Set(approvals.map(({ value }) => value?.tool_call_id));
-  const waiting = (id) => (asked.has(id) ? ["waiting", "warn"] : activeRun ? ["running", "busy"] : ["no result"]);
+  const waiting = (id) =>
+    asked.has(id) ? ["waiting", "warn"] : activeRun ? ["running", "busy"] : ["no result"];
 
   const rows = messages.flatMap((message, place) => {
     const key = message.id ?? place;
     const role = roleOf(message);
     if (role === "tool") {
-      return called.has(message.tool_call_id) ? [] : row(key, { call: { name: message.name }, result: message }, toolCall);
+      return called.has(message.tool_call_id)
+        ? []
+        : row(key, { call: { name: message.name }, result: message }, toolCall);
     }
     const [text, reasoning] = [textOf(message), reasoningOf(message)];
     const calls = callsOf(message).map((call, index) => {
@@ -45,10 +48,15 @@ export function transcriptRows(live) {
   });
 
   const others = isObject(state.values) ? Object.entries(state.values) : [["value", state.values]];
-  const shown = others.filter(([name, value]) => value != null && !(messages.length && NOT_SHOWN.includes(name)));
-  if (shown.length) rows.push(row("state", { values: Object.fromEntries(shown), open: !messages.length }, otherState));
+  const shown = others.filter(
+    ([name, value]) => value != null && !(messages.length && NOT_SHOWN.includes(name)),
+  );
+  if (shown.length)
+    rows.push(row("state", { values: Object.fromEntries(shown), open: !messages.length }, otherState));
   if (activeRun && !approvals.length) {
-    rows.push(row("working", live.note || (activeRun.status === "pending" ? "Waiting to start" : "Working"), working));
+    rows.push(
+      row("working", live.note || (activeRun.status === "pending" ? "Waiting to start" : "Working"), working),
+    );
   }
   return rows;
 }

@@ -40,14 +40,23 @@ function newThread({ agents, signal }) {
   }
 
   picked();
-  const welcome = h("div", { class: "centered" }, empty("chat", "Start a thread", about), labelled("Agent", picker));
+  const welcome = h(
+    "div",
+    { class: "centered" },
+    empty("chat", "Start a thread", about),
+    labelled("Agent", picker),
+  );
   return workspace({ ...shell, content: h("div", { class: "chat" }, welcome, box.element) });
 }
 
 function openThread({ place, agents, pending, signal }) {
   const live = new LiveThread(place, signal);
   const log = h("div", { class: "transcript" });
-  const scroller = h("div", { class: "scroller", role: "region", "aria-label": "Conversation", tabindex: 0 }, log);
+  const scroller = h(
+    "div",
+    { class: "scroller", role: "region", "aria-label": "Conversation", tabindex: 0 },
+    log,
+  );
   const box = composer({ draftKey: place, send, stop: () => live.stop() });
   // A thread that was created through the API may never have run.
   const assistantId = () => live.assistantId ?? agents[0]?.assistant_id;
@@ -69,5 +78,11 @@ function openThread({ place, agents, pending, signal }) {
     box.showState({ running: Boolean(live.activeRun), asking: live.approvals.some((one) => !one.live) });
   }
 
-  return workspace({ view: "chat", live, signal, draw, content: h("div", { class: "chat" }, scroller, box.element) });
+  return workspace({
+    view: "chat",
+    live,
+    signal,
+    draw,
+    content: h("div", { class: "chat" }, scroller, box.element),
+  });
 }

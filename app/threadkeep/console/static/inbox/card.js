@@ -50,7 +50,13 @@ export function approvalCard(approval, { linked = false, onAnswered }) {
   const element = h(
     "article",
     { class: "card stack approval", tabindex: -1, "aria-label": kind },
-    h("header", { class: "row" }, h("span", { class: "label" }, kind), h("small", { class: "muted" }, origin(approval, linked)), left),
+    h(
+      "header",
+      { class: "row" },
+      h("span", { class: "label" }, kind),
+      h("small", { class: "muted" }, origin(approval, linked)),
+      left,
+    ),
     h("h2", null, title),
     body,
     terms(approval) && h("small", { class: "muted" }, terms(approval)),
@@ -66,8 +72,16 @@ export function approvalCard(approval, { linked = false, onAnswered }) {
 
   function offer() {
     // The second click of a double click may land on the next question.
-    const choose = (choice) => (event) => event.detail < 2 && (choice.form ? open(choice) : send(() => choice.value));
-    show(controls, h("div", { class: "actions" }, choices.map((one) => button(one.label, choose(one), one.style))));
+    const choose = (choice) => (event) =>
+      event.detail < 2 && (choice.form ? open(choice) : send(() => choice.value));
+    show(
+      controls,
+      h(
+        "div",
+        { class: "actions" },
+        choices.map((one) => button(one.label, choose(one), one.style)),
+      ),
+    );
   }
 
   function back() {
@@ -83,15 +97,29 @@ export function approvalCard(approval, { linked = false, onAnswered }) {
       send(form.read);
     };
     const onkeydown = (event) => event.key === "Escape" && back();
-    const buttons = h("div", { class: "actions" }, h("button", { class: "primary" }, choice.submit), button("Back", back));
+    const buttons = h(
+      "div",
+      { class: "actions" },
+      h("button", { class: "primary" }, choice.submit),
+      button("Back", back),
+    );
     show(controls, h("form", { class: "stack", onsubmit, onkeydown }, form.element, buttons));
     controls.querySelector("textarea, input, select, button").focus();
+    controls.scrollIntoView({ block: "nearest" });
   }
 
   function close(record) {
     const hadFocus = element.contains(document.activeElement);
     const by = record.decided_by && `by ${record.decided_by}`;
-    show(controls, h("div", { class: "row verdict", role: "status" }, verdictBadge(record), h("span", { class: "muted" }, by)));
+    show(
+      controls,
+      h(
+        "div",
+        { class: "row verdict", role: "status" },
+        verdictBadge(record),
+        h("span", { class: "muted" }, by),
+      ),
+    );
     element.classList.add("closed");
     if (left) left.remove();
     if (hadFocus) element.focus();

@@ -19,13 +19,22 @@ function entry(record, old) {
   return h(
     "details",
     { class: "call", open: old?.open },
-    h("summary", null, h("span", { class: "preview" }, title), h("small", { class: "muted" }, when), verdictBadge(record)),
+    h(
+      "summary",
+      null,
+      h("span", { class: "preview" }, title),
+      h("small", { class: "muted" }, when),
+      verdictBadge(record),
+    ),
     h(
       "div",
       { class: "stack" },
       h("small", { class: "muted" }, origin(record, true)),
       body,
-      (status === "decided" || decision !== null) && [h("h3", { class: "label" }, "Decision"), code(pretty(decision))],
+      (status === "decided" || decision !== null) && [
+        h("h3", { class: "label" }, "Decision"),
+        code(pretty(decision)),
+      ],
     ),
   );
 }
@@ -33,7 +42,11 @@ function entry(record, old) {
 export function auditTrail(signal) {
   const list = h("div", { class: "stack tight" });
   const remark = h("div");
-  const status = h("select", { onchange: () => turn(-offset) }, STATUSES.map((one) => h("option", null, one)));
+  const status = h(
+    "select",
+    { onchange: () => turn(-offset) },
+    STATUSES.map((one) => h("option", null, one)),
+  );
   const newer = button("Newer", () => turn(-PAGE));
   const older = button("Older", () => turn(PAGE));
   let offset = 0;
@@ -45,13 +58,29 @@ export function auditTrail(signal) {
 
   async function load() {
     const records = await api.get("approvals", { status: status.value, limit: PAGE, offset });
-    reconcile(list, records.map((one) => ({ key: one.approval_id, version: one.status, build: (old) => entry(one, old) })));
-    show(remark, !records.length && empty("inbox", "No records here", "Each question is kept with who decided it, and when."));
+    reconcile(
+      list,
+      records.map((one) => ({ key: one.approval_id, version: one.status, build: (old) => entry(one, old) })),
+    );
+    show(
+      remark,
+      !records.length &&
+        empty("inbox", "No records here", "Each question is kept with who decided it, and when."),
+    );
     newer.hidden = offset === 0;
     older.hidden = records.length < PAGE;
   }
 
   newer.hidden = older.hidden = true;
-  const refresh = poll(load, { seconds: 5, signal, onError: (error) => show(remark, notice("bad", error.message)) });
-  return [h("div", { class: "row" }, labelled("Status", status)), list, remark, h("div", { class: "actions" }, newer, older)];
+  const refresh = poll(load, {
+    seconds: 5,
+    signal,
+    onError: (error) => show(remark, notice("bad", error.message)),
+  });
+  return [
+    h("div", { class: "row" }, labelled("Status", status)),
+    list,
+    remark,
+    h("div", { class: "actions" }, newer, older),
+  ];
 }

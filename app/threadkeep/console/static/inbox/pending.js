@@ -11,7 +11,8 @@ export class Pending extends EventTarget {
 
   constructor(signal) {
     super();
-    const load = async () => this.#set({ approvals: await api.get("approvals", { limit: MOST }), error: null });
+    const load = async () =>
+      this.#set({ approvals: await api.get("approvals", { limit: MOST }), error: null });
     this.refresh = poll(load, { seconds: 3, signal, onError: (error) => this.#set({ error }) });
   }
 

@@ -15,16 +15,27 @@ const part = (title, content) => [h("h3", { class: "label" }, title), content];
 
 /** Returns `{kind, title, body, choices}`. */
 export function questionOf({ value, response_schema: schema }) {
+  try {
+    return knownKind(value, schema) ?? anyValue(value, schema);
+  } catch {
+    // Any graph can ask anything. A value that only looks like a known kind must not take the inbox down.
+    return anyValue(value, schema);
+  }
+}
+
+function knownKind(value, schema) {
   if (value?.type === "tool_approval") return toolApproval(value, schema);
   if (value?.type === "outcome_unknown") return outcomeUnknown(value);
   if (value?.type === "mcp_elicitation") return elicitation(value, schema);
-  if (Array.isArray(value?.action_requests) && Array.isArray(value.review_configs)) return batch(value);
-  return anyValue(value, schema);
+  return Array.isArray(value?.action_requests) && Array.isArray(value.review_configs) ? batch(value) : null;
 }
 
 function messageForm(type, label, required) {
   const text = textarea("", { required, rows: 2 });
-  return { element: labelled(label, text), read: () => ({ type, ...(text.value && { message: text.value }) }) };
+  return {
+    element: labelled(label, text),
+    read: () => ({ type, ...(text.value && { message: text.value }) }),
+  };
 }
 
 function editForm(name, args) {
@@ -37,7 +48,11 @@ function reviewChoices({ name, args }, allowed) {
   const choices = {
     approve: { label: "Approve", style: "primary", value: { type: "approve" } },
     edit: { label: "Edit", submit: "Run with these arguments", form: () => editForm(name, args) },
-    reject: { label: "Reject", submit: "Reject the call", form: () => messageForm("reject", "Reason (optional)") },
+    reject: {
+      label: "Reject",
+      submit: "Reject the call",
+      form: () => messageForm("reject", "Reason (optional)"),
+    },
     respond: {
       label: "Respond",
       submit: "Send as the result",
@@ -63,11 +78,16 @@ function toolApproval(value, schema) {
 }
 
 function outcomeUnknown({ name, args, starts, idempotency_key }) {
-  const advice = "It started and never reported back, so it may have happened. Find out before you run it again.";
+  const advice =
+    "It started and never reported back, so it may have happened. Find out before you run it again.";
   return {
     kind: "Outcome unknown",
     title: ["Did ", toolName(name), " happen?"],
-    body: [notice("warn", advice), args && fields(args), part("To look it up", fields({ idempotency_key, starts }))],
+    body: [
+      notice("warn", advice),
+      args && fields(args),
+      part("To look it up", fields({ idempotency_key, starts })),
+    ],
     choices: [
       { label: "Run it again", value: { type: "retry" } },
       {
@@ -89,7 +109,10 @@ function elicitation({ server, message, url }, schema) {
   return {
     kind: "Question",
     title: ["The MCP server ", toolName(server), " asks"],
-    body: [message && h("p", { class: "asked" }, String(message)), url && h("p", null, link(url, String(url)))],
+    body: [
+      message && h("p", { class: "asked" }, String(message)),
+      url && h("p", null, link(url, String(url))),
+    ],
     choices: [
       wanted
         ? { label: "Answer", style: "primary", submit: "Send the answer", form }
@@ -103,11 +126,18 @@ function elicitation({ server, message, url }, schema) {
 function batch({ action_requests: actions, review_configs: reviews }) {
   const allowed = actions.map((_, index) => reviews[index]?.allowed_decisions ?? REVIEW);
   const all = (type, label, style) =>
-    allowed.every((types) => types.includes(type)) && { label, style, value: { decisions: actions.map(() => ({ type })) } };
+    allowed.every((types) => types.includes(type)) && {
+      label,
+      style,
+      value: { decisions: actions.map(() => ({ type })) },
+    };
 
   function form() {
     const pickers = actions.map((action, index) => decisionPicker(action, allowed[index]));
-    return { element: pickers.map((one) => one.element), read: () => ({ decisions: pickers.map((one) => one.read()) }) };
+    return {
+      element: pickers.map((one) => one.element),
+      read: () => ({ decisions: pickers.map((one) => one.read()) }),
+    };
   }
 
   return {
@@ -125,7 +155,11 @@ function batch({ action_requests: actions, review_configs: reviews }) {
 function decisionPicker(action, allowed) {
   const choices = reviewChoices(action, allowed);
   const details = h("div");
-  const picker = h("select", { onchange: pick }, choices.map(({ label }) => h("option", null, label)));
+  const picker = h(
+    "select",
+    { onchange: pick },
+    choices.map(({ label }) => h("option", null, label)),
+  );
   let form;
 
   function pick() {
@@ -139,11 +173,23 @@ function decisionPicker(action, allowed) {
 }
 
 function anyValue(value, schema) {
-  const body = typeof value === "string" ? h("p", { class: "asked" }, value) : isObject(value) ? fields(value) : code(pretty(value));
+  const body =
+    typeof value === "string"
+      ? h("p", { class: "asked" }, value)
+      : isObject(value)
+        ? fields(value)
+        : code(pretty(value));
   const yesOrNo = [
     { label: "Yes", style: "primary", value: true },
     { label: "No", value: false },
   ];
-  const typed = [{ label: "Answer", style: "primary", submit: "Send the answer", form: () => schemaForm(schema) }];
-  return { kind: "Question", title: "The graph asks", body, choices: schema?.type === "boolean" ? yesOrNo : typed };
+  const typed = [
+    { label: "Answer", style: "primary", submit: "Send the answer", form: () => schemaForm(schema) },
+  ];
+  return {
+    kind: "Question",
+    title: "The graph asks",
+    body,
+    choices: schema?.type === "boolean" ? yesOrNo : typed,
+  };
 }

@@ -32,14 +32,20 @@ function freeForm() {
 function field(name, schema, required) {
   const [control, read, help] = controlFor(schema, required);
   const about = schema.description && h("small", { class: "muted" }, String(schema.description));
-  return { element: [labelled(`${schema.title ?? name}${required ? "" : " (optional)"}`, control), about, help], read };
+  return {
+    element: [labelled(`${schema.title ?? name}${required ? "" : " (optional)"}`, control), about, help],
+    read,
+  };
 }
 
 function controlFor(schema, required) {
   const options = schema.type === "boolean" ? [true, false] : schema.enum;
   if (Array.isArray(options)) {
-    const named = (one) => (typeof one === "string" ? one : one === true ? "Yes" : one === false ? "No" : compact(one));
-    const items = options.map((one, value) => h("option", { value, selected: one === schema.default }, named(one)));
+    const named = (one) =>
+      typeof one === "string" ? one : one === true ? "Yes" : one === false ? "No" : compact(one);
+    const items = options.map((one, value) =>
+      h("option", { value, selected: one === schema.default }, named(one)),
+    );
     const select = h("select", { required }, h("option", { value: "" }, "Choose…"), items);
     return [select, () => options[select.value]];
   }

@@ -14,7 +14,12 @@ export function inboxView({ place, pending, signal }) {
   return h(
     "div",
     { class: "page narrow" },
-    h("header", { class: "row" }, h("h1", null, "Inbox"), h("nav", { class: "tabs", "aria-label": "Inbox" }, tabs)),
+    h(
+      "header",
+      { class: "row" },
+      h("h1", null, "Inbox"),
+      h("nav", { class: "tabs", "aria-label": "Inbox" }, tabs),
+    ),
     past ? auditTrail(signal) : waiting(pending, signal),
   );
 }
@@ -46,15 +51,19 @@ function waiting(pending, signal) {
     const open = new Set(approvals?.map((one) => one.approval_id));
     const inUse = open.size > 0 && list.matches(":hover, :focus-within");
     for (const [id, card] of cards) {
-      if (open.has(id)) continue;
-      if (!card.closedAt) settle(id, card);
+      if (open.has(id)) card.closedAt = null;
+      else if (!card.closedAt) settle(id, card);
       else if (!inUse && Date.now() - card.closedAt > LINGER_MS) cards.delete(id);
     }
-    reconcile(list, [...cards].map(([key, card]) => ({ key, build: () => card.element })));
+    reconcile(
+      list,
+      [...cards].map(([key, card]) => ({ key, build: () => card.element })),
+    );
     redraw(remark, [error?.message, approvals?.length, cards.size], () => {
       if (error) return notice("bad", error.message);
       if (!approvals) return h("p", { class: "muted" }, "Loading…");
-      if (approvals.length === MOST) return notice("", `These are the newest ${MOST}. Older ones follow as these are decided.`);
+      if (approvals.length === MOST)
+        return notice("", `These are the newest ${MOST}. Older ones follow as these are decided.`);
       const advice = "When an agent needs an approval or an answer, it appears here by itself.";
       return cards.size ? h("div") : empty("inbox", "Nothing is waiting for you", advice);
     });

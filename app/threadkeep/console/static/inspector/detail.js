@@ -11,6 +11,8 @@ import { startRun } from "../threads/live.js";
 import { changes } from "./diff.js";
 import { noteOf, requestFor } from "./sent.js";
 
+const NO_PROMPT = "None is on record. With auth on, an agent records it only with show_prompt: true.";
+
 // Kept from step to step, so that one can walk the timeline and compare.
 let lastTab = "Changes";
 
@@ -36,7 +38,11 @@ export function stepDetail(step, live) {
     h(
       "header",
       { class: "row" },
-      h("h2", { title: `${moment(step.state.created_at)}, checkpoint ${step.id}` }, `Step ${step.number}: ${step.title}`),
+      h(
+        "h2",
+        { title: `${moment(step.state.created_at)}, checkpoint ${step.id}` },
+        `Step ${step.number}: ${step.title}`,
+      ),
       h("div", { class: "tabs" }, buttons),
       button("Fork from here", () => offerFork(step, live)),
     ),
@@ -54,17 +60,30 @@ const turn = (role, text) => h("div", { class: "turn" }, badge(role), h("p", nul
 function changeList({ before, state }) {
   const side = (kind, value) =>
     value !== undefined &&
-    h("div", { class: `side ${kind}` }, isMessage(value) ? turn(roleOf(value), asText(value)) : h("p", { class: "mono" }, pretty(value)));
+    h(
+      "div",
+      { class: `side ${kind}` },
+      isMessage(value) ? turn(roleOf(value), asText(value)) : h("p", { class: "mono" }, pretty(value)),
+    );
   const found = changes(before, state.values).map((change) => {
     const verb = change.before === undefined ? "added" : change.after === undefined ? "removed" : "changed";
-    const heading = h("h3", null, h("span", { class: "mono" }, change.path || "state"), " ", h("span", { class: "muted" }, verb));
+    const heading = h(
+      "h3",
+      null,
+      h("span", { class: "mono" }, change.path || "state"),
+      " ",
+      h("span", { class: "muted" }, verb),
+    );
     return h("div", { class: "change" }, heading, side("before", change.before), side("after", change.after));
   });
   return found.length ? found : h("p", { class: "muted" }, "This step changed nothing.");
 }
 
 function request(reply, step) {
-  const { system, summary, tools, messages, leftOut, cutTo, tokens } = requestFor(reply, messagesIn(step.state.values));
+  const { system, summary, tools, messages, leftOut, cutTo, tokens } = requestFor(
+    reply,
+    messagesIn(step.state.values),
+  );
   const usage = reply.usage_metadata;
   const size = usage
     ? `${count(usage.input_tokens, "token")} in and ${number(usage.output_tokens)} out, as the provider counted.`
@@ -72,10 +91,10 @@ function request(reply, step) {
   return [
     h("p", { class: "muted" }, size, leftOut > 0 && ` Left out: ${count(leftOut, "older message")}.`),
     cutTo && notice("warn", `Long messages were cut to about ${count(cutTo, "token")}. They are whole here.`),
-    system && turn("system", system),
+    turn("system", system ?? h("span", { class: "muted" }, NO_PROMPT)),
     summary && turn("summary", summary),
     messages.map((message) => turn(roleOf(message), asText(message))),
-    turn("tools", tools.join(", ") || "None were offered."),
+    turn("may call", tools.join(", ") || "No tools"),
   ];
 }
 
@@ -91,7 +110,8 @@ function offerFork(step, live) {
     try {
       await api.patch(path, { metadata: { title: titleFrom(`Fork of ${titleOf(live.thread)}`) } });
       const at = { checkpoint_id: step.id };
-      const { checkpoint_id } = values === undefined ? at : await api.post(`${path}/state`, { ...at, values });
+      const { checkpoint_id } =
+        values === undefined ? at : await api.post(`${path}/state`, { ...at, values });
       await startRun(thread_id, { assistant_id: live.assistantId, checkpoint_id }, stepping);
     } catch (error) {
       await api.remove(path);

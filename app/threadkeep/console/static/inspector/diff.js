@@ -1,6 +1,7 @@
 import { isObject, same } from "../lib/json.js";
 
-const hasIds = (list) => list.every((item) => item?.id != null) && new Set(list.map(({ id }) => id)).size === list.length;
+const hasIds = (list) =>
+  list.every((item) => item?.id != null) && new Set(list.map(({ id }) => id)).size === list.length;
 
 /** What differs, as `{path, before, after}`. A side is undefined where the value is absent. */
 export function changes(before, after, path = "") {
@@ -8,9 +9,12 @@ export function changes(before, after, path = "") {
   if (isObject(before) && isObject(after)) {
     const [old, now] = [new Map(Object.entries(before)), new Map(Object.entries(after))];
     const names = new Set([...old.keys(), ...now.keys()]);
-    return [...names].flatMap((name) => changes(old.get(name), now.get(name), path ? `${path}.${name}` : name));
+    return [...names].flatMap((name) =>
+      changes(old.get(name), now.get(name), path ? `${path}.${name}` : name),
+    );
   }
-  const isList = Array.isArray(after) && (Array.isArray(before) || (before === undefined && after.length > 0));
+  const isList =
+    Array.isArray(after) && (Array.isArray(before) || (before === undefined && after.length > 0));
   return isList ? listChanges(before ?? [], after, path) : [{ path, before, after }];
 }
 

@@ -3,7 +3,7 @@
 import { h, svg } from "../lib/dom.js";
 import { clipped } from "../lib/format.js";
 
-const [HEIGHT, ROW, GAP, BOW, LETTER] = [30, 66, 22, 34, 7.4];
+const [HEIGHT, ROW, GAP, MARGIN, CORNER, LETTER] = [30, 68, 22, 42, 6, 7.4];
 const ENDS = new Map([
   ["__start__", "start"],
   ["__end__", "end"],
@@ -34,10 +34,19 @@ function layersOf(ids, edges) {
 
 /** Boxes by id, each row centred on x = 0. */
 function boxesOf({ nodes, edges }) {
-  const layers = layersOf(nodes.map(({ id }) => id), edges);
+  const layers = layersOf(
+    nodes.map(({ id }) => id),
+    edges,
+  );
   const boxes = nodes.map(({ id }) => {
     const label = ENDS.get(id) ?? clipped(String(id), 28);
-    return { id, label, layer: layers.get(id), width: Math.max(64, label.length * LETTER + 26), y: layers.get(id) * ROW };
+    return {
+      id,
+      label,
+      layer: layers.get(id),
+      width: Math.max(64, label.length * LETTER + 26),
+      y: layers.get(id) * ROW,
+    };
   });
   for (const layer of new Set(layers.values())) {
     const row = boxes.filter((box) => box.layer === layer);
@@ -50,29 +59,51 @@ function boxesOf({ nodes, edges }) {
   return new Map(boxes.map((box) => [box.id, box]));
 }
 
+/** A line through the points, which differ in x or in y, with its corners rounded. */
+function rounded(points) {
+  const toward = ([x, y], [toX, toY]) => [x + CORNER * Math.sign(toX - x), y + CORNER * Math.sign(toY - y)];
+  const corners = points
+    .slice(1, -1)
+    .map((point, index) => `L${toward(point, points[index])} Q${point} ${toward(point, points[index + 2])}`);
+  return `M${points[0]} ${corners.join(" ")} L${points.at(-1)}`;
+}
+
 /** An edge that skips layers goes round them on the left, and one that leads back, on the right. */
 function route(from, to, boxes) {
-  if (from === to) {
-    const x = from.x + from.width / 2;
-    return `M${x - 18},${from.y - HEIGHT / 2} C${x - 18},${from.y - 42} ${x + 30},${from.y - 22} ${x + 1},${from.y - 8}`;
-  }
+  const [out, into] = [from.y + HEIGHT / 2, to.y - HEIGHT / 2 - 1];
   if (to.layer === from.layer + 1) {
-    const [top, bottom] = [from.y + HEIGHT / 2, to.y - HEIGHT / 2];
-    return `M${from.x},${top} C${from.x},${top + 20} ${to.x},${bottom - 20} ${to.x},${bottom - 1}`;
+    return `M${from.x},${out} C${from.x},${out + 20} ${to.x},${into - 20} ${to.x},${into}`;
   }
   const side = to.layer > from.layer ? -1 : 1;
-  const edgeOf = (box) => box.x + (side * box.width) / 2;
-  const passed = boxes.filter(({ layer }) => (layer - from.layer) * (layer - to.layer) < 0);
-  const far = side * (Math.max(...[from, to, ...passed].map((box) => side * edgeOf(box))) + BOW);
-  return `M${edgeOf(from)},${from.y} C${far},${from.y} ${far},${to.y + 3} ${edgeOf(to) + side},${to.y + 3}`;
+  const passed = from === to ? [from] : boxes.filter(({ y }) => (y - out) * (y - into) < 0);
+  const widest = Math.max(...[from, to, ...passed].map(({ x, width }) => side * x + width / 2));
+  // Longer edges take lanes further out.
+  const lane = side * (widest + Math.min(MARGIN - 2, 10 + 7 * Math.abs(to.layer - from.layer)));
+  const [fromX, toX] = [from.x + side * 16, to.x + side * 16];
+  return rounded([
+    [fromX, out],
+    [fromX, out + 9],
+    [lane, out + 9],
+    [lane, into - 15],
+    [toX, into - 15],
+    [toX, into],
+  ]);
 }
 
 export function drawGraph(graph, { current, selected }) {
   const byId = boxesOf(graph);
   const boxes = [...byId.values()];
-  const half = Math.max(...boxes.map(({ x, width }) => Math.abs(x) + width / 2)) + BOW;
-  const height = Math.max(...boxes.map(({ y }) => y)) + HEIGHT + 8;
-  const head = { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto" };
+  const half = Math.max(...boxes.map(({ x, width }) => Math.abs(x) + width / 2)) + MARGIN;
+  const height = Math.max(...boxes.map(({ y }) => y)) + HEIGHT + 16;
+  const head = {
+    id: "arrow",
+    viewBox: "0 0 8 8",
+    refX: 7,
+    refY: 4,
+    markerWidth: 6,
+    markerHeight: 6,
+    orient: "auto",
+  };
   const edges = graph.edges.map(({ source, target, conditional }) =>
     svg("path", {
       class: conditional ? "edge conditional" : "edge",
@@ -84,7 +115,13 @@ export function drawGraph(graph, { current, selected }) {
     svg(
       "g",
       { class: `node${current.includes(id) ? " current" : ""}${selected.includes(id) ? " selected" : ""}` },
-      svg("rect", { x: x - width / 2, y: y - HEIGHT / 2, width, height: HEIGHT, rx: ENDS.has(id) ? HEIGHT / 2 : 7 }),
+      svg("rect", {
+        x: x - width / 2,
+        y: y - HEIGHT / 2,
+        width,
+        height: HEIGHT,
+        rx: ENDS.has(id) ? HEIGHT / 2 : 7,
+      }),
       svg("text", { x, y }, label),
     ),
   );
@@ -95,7 +132,24 @@ export function drawGraph(graph, { current, selected }) {
   return h(
     "figure",
     null,
-    h("div", { class: "scroll" }, svg("svg", { role: "img", "aria-label": label, viewBox, width: 2 * half, height }, marker, edges, nodes)),
-    h("figcaption", { class: "muted" }, h("span", { class: "key current" }), "now", h("span", { class: "key selected" }), "chosen step"),
+    h(
+      "div",
+      { class: "scroll" },
+      svg(
+        "svg",
+        { role: "img", "aria-label": label, viewBox, width: 2 * half, height },
+        marker,
+        edges,
+        nodes,
+      ),
+    ),
+    h(
+      "figcaption",
+      { class: "muted" },
+      h("span", { class: "key current" }),
+      "now",
+      h("span", { class: "key selected" }),
+      "chosen step",
+    ),
   );
 }

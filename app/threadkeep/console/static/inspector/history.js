@@ -15,6 +15,10 @@ const TITLES = new Map([
 export class History {
   #states = new Map();
   #path;
+  #headId;
+  #loading = Promise.resolve();
+  /** Whether a page came back short. A pruned history ends at a checkpoint that still names a parent. */
+  #exhausted = false;
 
   constructor(threadId) {
     this.#path = `threads/${threadId}/history`;
@@ -24,15 +28,21 @@ export class History {
     return !this.#exhausted && Boolean(this.#branch()[0]?.parent_checkpoint_id);
   }
 
-  /** Whether a page came back short. A pruned history ends at a checkpoint that still names a parent. */
-  #exhausted = false;
+  /** One load at a time, so that a slow reply can't move the head back. */
+  loadNewest() {
+    const load = () => this.#loadNewest();
+    this.#loading = this.#loading.then(load, load);
+    return this.#loading;
+  }
 
-  async loadNewest() {
+  async #loadNewest() {
     const known = new Set(this.#states.keys());
     let page = await this.#load(known.size ? NEWS : PAGE);
+    const headId = page[0]?.checkpoint_id;
     while (known.size && page.length && !page.some(({ checkpoint_id }) => known.has(checkpoint_id))) {
       page = await this.#load(PAGE, page.at(-1).checkpoint_id);
     }
+    this.#headId = headId;
     // After a fork, the checkpoints of the old branch lie between this branch and its past.
     if (this.hasEarlier && this.#branch().length < PAGE) await this.loadEarlier();
   }
@@ -53,7 +63,7 @@ export class History {
   /** The newest checkpoint and its ancestors, oldest first. */
   #branch() {
     const branch = [];
-    let state = this.#states.get([...this.#states.keys()].sort().at(-1));
+    let state = this.#states.get(this.#headId);
     for (; state; state = this.#states.get(state.parent_checkpoint_id)) branch.unshift(state);
     return branch;
   }
@@ -77,7 +87,9 @@ function stepOf(state, parent, runs) {
   return {
     id: state.checkpoint_id,
     number: step,
-    title: nodes.map((name) => (name === "__start__" ? "input" : name)).join(", ") || (TITLES.get(source) ?? "state"),
+    title:
+      nodes.map((name) => (name === "__start__" ? "input" : name)).join(", ") ||
+      (TITLES.get(source) ?? "state"),
     gist: clipped(added.map(gistOf).join(", "), 120),
     ms: nodes.length ? elapsed(state, parent, runs) : null,
     tokens: added.reduce((sum, message) => sum + (message.usage_metadata?.total_tokens ?? 0), 0),
@@ -91,7 +103,9 @@ function stepOf(state, parent, runs) {
 
 function gistOf(message) {
   const calls = callsOf(message).map(({ name }) => name);
-  return calls.length ? `calls ${calls.join(", ")}` : (roleOf(message) === "tool" && message.name) || textOf(message);
+  return calls.length
+    ? `calls ${calls.join(", ")}`
+    : (roleOf(message) === "tool" && message.name) || textOf(message);
 }
 
 /** A step that began in an earlier run waited for a person, so it counts from the run that finished it. */

@@ -9,7 +9,8 @@ function resolved(note, key, messages) {
   const value = note[key];
   if (!isObject(value)) return value;
   const earlier = noteOf(messages.find(({ id }) => id === value.same_as))?.[key];
-  if (earlier === undefined || isObject(earlier)) return "(Recorded on a message that has since been removed.)";
+  if (earlier === undefined || isObject(earlier))
+    return "(Recorded on a message that has since been removed.)";
   if (!value.parts) return earlier;
   const points = [...earlier];
   return value.parts.map((part) => (Array.isArray(part) ? points.slice(...part).join("") : part)).join("");

@@ -19,7 +19,11 @@ export function inspectorView({ place, signal }) {
   const history = new History(place);
   const [controls, problems, picture, detail] = [h("div", { class: "stack" }), h("div"), h("div"), h("div")];
   const timeline = h("ol", { class: "timeline", "aria-label": "Steps", onkeydown });
-  const earlier = button("Show earlier steps", () => attempt(earlier, problems, () => history.loadEarlier().then(draw)), "quiet");
+  const earlier = button(
+    "Show earlier steps",
+    () => attempt(earlier, problems, () => history.loadEarlier().then(draw)),
+    "quiet",
+  );
   let graph = null;
   let graphOf = null;
   let loadedAt = null;
@@ -40,7 +44,10 @@ export function inspectorView({ place, signal }) {
       graphOf = live.assistantId;
       const loaded = (drawing) => (graph = drawing);
       const failed = (error) => show(picture, notice("warn", error.message));
-      api.get(`assistants/${encodeURIComponent(graphOf)}/graph`).then(loaded).then(draw, failed);
+      api
+        .get(`assistants/${encodeURIComponent(graphOf)}/graph`)
+        .then(loaded)
+        .then(draw, failed);
     }
     if (loadedAt !== live.state.checkpoint_id) {
       loadedAt = live.state.checkpoint_id;
@@ -68,7 +75,13 @@ export function inspectorView({ place, signal }) {
         "button",
         { type: "button", onclick },
         h("span", { class: "muted place" }, step.number),
-        h("span", { class: "name" }, h("strong", null, step.title), " ", h("span", { class: "muted" }, step.gist)),
+        h(
+          "span",
+          { class: "name" },
+          h("strong", null, step.title),
+          " ",
+          h("span", { class: "muted" }, step.gist),
+        ),
         step.failed && badge("error", "bad"),
         h("small", { class: "muted time" }, facts.filter(Boolean).join(" · ")),
         bar,
@@ -79,7 +92,11 @@ export function inspectorView({ place, signal }) {
   function runningRow() {
     const build = () => {
       const stop = button("Stop", () => attempt(stop, problems, () => live.stop()));
-      return notice("", h("span", { class: "working" }, `Running ${[...new Set(live.state.next)].join(", ")}…`), stop);
+      return notice(
+        "",
+        h("span", { class: "working" }, `Running ${[...new Set(live.state.next)].join(", ")}…`),
+        stop,
+      );
     };
     return live.activeRun ? [{ key: "running", version: live.state.next, build }] : [];
   }
@@ -91,16 +108,25 @@ export function inspectorView({ place, signal }) {
     const longest = Math.max(1, ...steps.map(({ ms }) => ms ?? 0));
     const atEnd = timeline.scrollHeight - timeline.scrollTop - timeline.clientHeight < 20;
     reconcile(controls, [...runningRow(), ...approvalRows(live), ...restRow(live)]);
-    reconcile(timeline, steps.map((one) => ({ key: one.id, version: [longest, one.ms], build: () => stepRow(one, longest) })));
+    reconcile(
+      timeline,
+      steps.map((one) => ({ key: one.id, version: [longest, one.ms], build: () => stepRow(one, longest) })),
+    );
     if (atEnd && !chosen) timeline.scrollTop = timeline.scrollHeight;
-    for (const item of timeline.children) item.firstChild.ariaCurrent = item.dataset.step === step?.id ? "step" : null;
+    for (const item of timeline.children)
+      item.firstChild.ariaCurrent = item.dataset.step === step?.id ? "step" : null;
     earlier.hidden = !history.hasEarlier;
 
     const finished = steps.length && !live.activeRun ? ["__end__"] : [];
-    const marks = { current: live.state.next.length ? live.state.next : finished, selected: step?.nodes ?? [] };
+    const marks = {
+      current: live.state.next.length ? live.state.next : finished,
+      selected: step?.nodes ?? [],
+    };
     if (graph) redraw(picture, [graph, marks], () => drawGraph(graph, marks));
     redraw(detail, step?.id, () =>
-      step ? stepDetail(step, live) : empty("inspector", "No steps yet", "They appear here as the graph runs."),
+      step
+        ? stepDetail(step, live)
+        : empty("inspector", "No steps yet", "They appear here as the graph runs."),
     );
   }
 

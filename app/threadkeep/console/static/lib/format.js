@@ -1,6 +1,7 @@
 export const number = (value) => Number(value).toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
-export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 export function duration(ms) {
   if (ms < 999.5) return `${Math.round(ms)} ms`;

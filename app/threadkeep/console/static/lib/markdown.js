@@ -32,7 +32,7 @@ export const markdown = (text) => h("div", { class: "markdown" }, blocks(text.sp
 function blocks(lines, depth) {
   if (depth > MAX_DEPTH) return [h("p", null, lines.join("\n"))];
   const nodes = [];
-  for (let at = 0; at < lines.length; ) {
+  for (let at = 0; at < lines.length;) {
     if (lines[at].trim()) {
       const [node, end] = (readerAt(lines, at) ?? paragraph)(lines, at, depth);
       nodes.push(node);
@@ -50,7 +50,9 @@ function readerAt(lines, at) {
   if (QUOTE.test(line)) return quote;
   if (ITEM.test(line)) return list;
   const below = lines[at + 1] ?? "";
-  return line.includes("|") && /^[ |:-]+$/.test(below) && below.includes("|") && below.includes("-") ? table : null;
+  return line.includes("|") && /^[ |:-]+$/.test(below) && below.includes("|") && below.includes("-")
+    ? table
+    : null;
 }
 
 /** The first line after `at` that fails the test. */
@@ -66,7 +68,8 @@ function paragraph(lines, at) {
 }
 
 function fenced(lines, at) {
-  const end = endOf(lines, at, (line) => !line.trim().startsWith(FENCE.exec(lines[at])[1]));
+  const [, fence] = FENCE.exec(lines[at]);
+  const end = endOf(lines, at, (line) => !line.trim().startsWith(fence));
   return [code(lines.slice(at + 1, end).join("\n")), end + 1];
 }
 
@@ -85,7 +88,7 @@ function quote(lines, at, depth) {
 function list(lines, at, depth) {
   const [, indent, start] = ITEM.exec(lines[at]);
   const items = [];
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[1] === indent && !item[2] === !start; ) {
+  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[1] === indent && !item[2] === !start;) {
     const width = item[0].length;
     const end = endOf(lines, at, (line) => !line.trim() || line.startsWith(`${indent}  `));
     const rest = lines.slice(at + 1, end).map((line) => line.slice(Math.min(width, line.search(/\S|$/))));
@@ -96,9 +99,21 @@ function list(lines, at, depth) {
 }
 
 function table(lines, at) {
-  const cells = (line) => line.trim().replace(/^\||\|$/g, "").split(/(?<!\\)\|/).map((cell) => cell.trim());
-  const sides = cells(lines[at + 1]).map((rule) => rule.endsWith(":") && (rule.startsWith(":") ? "center" : "right"));
-  const row = (tag, line) => h("tr", null, cells(line).map((cell, n) => h(tag, { class: sides[n] }, inline(cell))));
+  const cells = (line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split(/(?<!\\)\|/)
+      .map((cell) => cell.trim());
+  const sides = cells(lines[at + 1]).map(
+    (rule) => rule.endsWith(":") && (rule.startsWith(":") ? "center" : "right"),
+  );
+  const row = (tag, line) =>
+    h(
+      "tr",
+      null,
+      cells(line).map((cell, n) => h(tag, { class: sides[n] }, inline(cell))),
+    );
   const end = endOf(lines, at + 1, (line) => line.includes("|"));
   const body = lines.slice(at + 2, end).map((line) => row("td", line));
   const whole = h("table", null, h("thead", null, row("th", lines[at])), h("tbody", null, body));

@@ -8,16 +8,19 @@ const ROLES = new Map([
   ["AIMessageChunk", "ai"],
 ]);
 
-export const isMessage = (value) => isObject(value) && "content" in value && ("type" in value || "role" in value);
+export const isMessage = (value) =>
+  isObject(value) && "content" in value && ("type" in value || "role" in value);
 
 export function roleOf(message) {
   const given = String(message.role ?? message.type);
   return ROLES.get(given) ?? given;
 }
 
-export const messagesIn = (values) => (Array.isArray(values?.messages) ? values.messages.filter(isMessage) : []);
+export const messagesIn = (values) =>
+  Array.isArray(values?.messages) ? values.messages.filter(isMessage) : [];
 
-export const callsOf = (message) => (Array.isArray(message.tool_calls) ? message.tool_calls.filter(isObject) : []);
+export const callsOf = (message) =>
+  Array.isArray(message.tool_calls) ? message.tool_calls.filter(isObject) : [];
 
 const blocksOf = ({ content }) =>
   [content ?? []].flat().map((block) => (isObject(block) ? block : { type: "text", text: String(block) }));
@@ -25,10 +28,15 @@ const blocksOf = ({ content }) =>
 /** Attachments are named, never loaded. */
 export const textOf = (message) =>
   blocksOf(message)
-    .map(({ type, text }) => (type === "text" ? text : /^(image|audio|video|file)/.test(type) ? `[${type}]` : ""))
+    .map(({ type, text }) =>
+      type === "text" ? text : /^(image|audio|video|file)/.test(type) ? `[${type}]` : "",
+    )
     .join("");
 
 export const reasoningOf = (message) =>
-  [message.additional_kwargs?.reasoning_content, ...blocksOf(message).map((one) => one.reasoning ?? one.thinking)]
+  [
+    message.additional_kwargs?.reasoning_content,
+    ...blocksOf(message).map((one) => one.reasoning ?? one.thinking),
+  ]
     .filter((part) => typeof part === "string")
     .join("");

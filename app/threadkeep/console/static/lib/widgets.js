@@ -29,10 +29,15 @@ export const notice = (tone, ...content) =>
 export const empty = (name, title, ...content) =>
   h("div", { class: "empty" }, icon(name), h("h2", null, title), h("p", null, content));
 
-export const button = (label, onclick, kind = "") => h("button", { type: "button", class: kind, onclick }, label);
+export const button = (label, onclick, kind = "") =>
+  h("button", { type: "button", class: kind, onclick }, label);
 
 export const iconButton = (name, label, onclick) =>
-  h("button", { type: "button", class: `quiet square ${name}`, "aria-label": label, title: label, onclick }, icon(name));
+  h(
+    "button",
+    { type: "button", class: `quiet square ${name}`, "aria-label": label, title: label, onclick },
+    icon(name),
+  );
 
 export const labelled = (label, control) => h("label", { class: "field" }, h("span", null, label), control);
 
@@ -46,8 +51,11 @@ export const jsonEditor = (text) => textarea(text, { class: "mono", spellcheck: 
 /** An object as names and values. Strings keep their quotes, so that "5" and 5 differ. */
 export function fields(value) {
   if (!isObject(value)) return code(pretty(value));
-  const rows = Object.entries(value).map(([name, one]) => [h("dt", null, revealed(name)), h("dd", null, pretty(one))]);
-  return rows.length ? h("dl", { class: "fields" }, rows) : h("p", { class: "muted" }, "None");
+  const rows = Object.entries(value).map(([name, one]) => [
+    h("dt", null, revealed(name)),
+    h("dd", null, pretty(one)),
+  ]);
+  return rows.length ? h("dl", { class: "fields" }, rows) : h("p", { class: "fields muted" }, "{}");
 }
 
 /** Any other scheme, and any relative address, stays text. */
@@ -57,7 +65,8 @@ export function link(address, content) {
   return h("a", { href: url.href, title: url.href, target: "_blank", rel: "noopener noreferrer" }, content);
 }
 
-const timeLeft = (time) => (Date.parse(time) > Date.now() ? `${span(Date.parse(time) - Date.now())} left` : "expired");
+const timeLeft = (time) =>
+  Date.parse(time) > Date.now() ? `${span(Date.parse(time) - Date.now())} left` : "expired";
 const CLOCKS = { ago, left: timeLeft };
 
 /** A time that keeps itself current. `kind` is ago or left. */

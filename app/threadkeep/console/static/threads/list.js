@@ -26,10 +26,18 @@ export const statusBadge = (status) => status in STATUS && badge(...STATUS[statu
 /** Reading a thread's messages is costly, so it happens once for each thread that has no title. */
 async function learnTitles(found) {
   const ids = found
-    .filter(({ metadata, status, thread_id }) => !metadata.title && metadata.graph_id && status !== "busy" && !firstWords.has(thread_id))
+    .filter(
+      ({ metadata, status, thread_id }) =>
+        !metadata.title && metadata.graph_id && status !== "busy" && !firstWords.has(thread_id),
+    )
     .map(({ thread_id }) => thread_id);
   if (!ids.length) return;
-  const query = { ids, limit: ids.length, select: ["thread_id"], extract: { content: "values.messages[0].content" } };
+  const query = {
+    ids,
+    limit: ids.length,
+    select: ["thread_id"],
+    extract: { content: "values.messages[0].content" },
+  };
   for (const { thread_id, extracted } of await api.post("threads/search", query)) {
     firstWords.set(thread_id, titleFrom(textOf(extracted)));
   }
@@ -57,7 +65,10 @@ export function threadList(view, currentId, signal, onLoad) {
   }
 
   function draw() {
-    reconcile(items, threads.map((one) => ({ key: one.thread_id, version: [one, titleOf(one)], build: () => item(one) })));
+    reconcile(
+      items,
+      threads.map((one) => ({ key: one.thread_id, version: [one, titleOf(one)], build: () => item(one) })),
+    );
     show(foot, !threads.length && h("p", { class: "muted" }, "No threads yet."));
     more.hidden = threads.length < limit || limit === MOST;
   }
@@ -81,5 +92,8 @@ export function threadList(view, currentId, signal, onLoad) {
   const onError = (error) => show(foot, error.status > 0 && notice("bad", error.message));
   const refresh = poll(load, { seconds: 10, signal, onError });
   const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New thread");
-  return { element: h("nav", { class: "threads", "aria-label": "Threads" }, fresh, items, foot, more), refresh };
+  return {
+    element: h("nav", { class: "threads", "aria-label": "Threads" }, fresh, items, foot, more),
+    refresh,
+  };
 }

@@ -15,7 +15,11 @@ const NOTES = new Map([
 
 /** `stepping` pauses before each step. Going on from a pause runs the step that it stopped at. */
 export const startRun = (threadId, body, stepping) =>
-  api.post(`threads/${threadId}/runs`, { ...body, stream_mode: STREAM_MODES, interrupt_before: stepping ? "*" : null });
+  api.post(`threads/${threadId}/runs`, {
+    ...body,
+    stream_mode: STREAM_MODES,
+    interrupt_before: stepping ? "*" : null,
+  });
 
 const isUnfinished = (run) => run.status === "pending" || run.status === "running";
 
@@ -167,7 +171,9 @@ export class LiveThread extends EventTarget {
 
 /** Calls get only their names here. Half of their arguments would mislead, and the stored message has all. */
 function extended(draft, chunk) {
-  const named = (chunk.tool_call_chunks ?? []).filter(({ name }) => name).map(({ id, name }) => ({ id, name }));
+  const named = (chunk.tool_call_chunks ?? [])
+    .filter(({ name }) => name)
+    .map(({ id, name }) => ({ id, name }));
   return {
     id: chunk.id,
     type: roleOf(chunk),

@@ -14,7 +14,14 @@ export function workspace({ view, live, title, signal, content, draw }) {
   const retitle = () => live?.thread && show(heading, titleOf(live.thread));
   const list = threadList(view, live?.id, signal, retitle);
   const toggle = iconButton("menu", "Threads", () => open(toggle.ariaExpanded !== "true"));
-  const bar = h("header", { class: "bar" }, toggle, heading, facts, live && iconButton("trash", "Delete thread", remove));
+  const bar = h(
+    "header",
+    { class: "bar" },
+    toggle,
+    heading,
+    facts,
+    live && iconButton("trash", "Delete thread", remove),
+  );
   const pane = h("section", { class: "pane" }, problems, content);
   const element = h("div", { class: "workspace" }, bar, list.element, pane);
   let status;
@@ -25,7 +32,11 @@ export function workspace({ view, live, title, signal, content, draw }) {
   }
 
   function remove() {
-    const warning = h("p", null, "Its messages, history and approval records go with it. This can't be undone.");
+    const warning = h(
+      "p",
+      null,
+      "Its messages, history and approval records go with it. This can't be undone.",
+    );
     const action = () => api.remove(`threads/${live.id}`).then(() => (location.hash = `#/${view}`));
     ask("Delete this thread?", warning, [["Delete", "danger", action]]);
   }
@@ -67,9 +78,21 @@ export function restRow(live) {
     const problems = h("div");
     const go = (stepping) => () => attempt(box, problems, () => live.run({}, stepping));
     const paused = `${stopped ? "Stopped" : "Paused"} before ${[...new Set(state.next)].join(", ")}.`;
-    const text = failure ? `The run failed. ${failure.error}: ${failure.message}` : canContinue ? paused : "Stopped.";
-    const buttons = canContinue && [button("Step", go(true)), button(failure ? "Try again" : "Continue", go(false))];
-    const box = h("div", { class: "stack" }, notice(failure ? "bad" : "", h("span", null, text), buttons), problems);
+    const text = failure
+      ? `The run failed. ${failure.error}: ${failure.message}`
+      : canContinue
+        ? paused
+        : "Stopped.";
+    const buttons = canContinue && [
+      button("Step", go(true)),
+      button(failure ? "Try again" : "Continue", go(false)),
+    ];
+    const box = h(
+      "div",
+      { class: "stack" },
+      notice(failure ? "bad" : "", h("span", null, text), buttons),
+      problems,
+    );
     return box;
   }
 

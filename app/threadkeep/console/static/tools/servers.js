@@ -13,10 +13,32 @@ function offerRestart({ name }, refresh) {
 
 /** `old` is the card that this one replaces. Its open parts stay open. */
 export function serverCard(server, old, refresh) {
-  const { name, state, transport, pid, restarts, tools, calls_in_flight, ready_since, last_error, last_error_at, stderr } = server;
+  const {
+    name,
+    state,
+    transport,
+    pid,
+    restarts,
+    tools,
+    calls_in_flight,
+    ready_since,
+    last_error,
+    last_error_at,
+    stderr,
+  } = server;
   const part = (kind, summary, content, open) =>
-    h("details", { class: `thought ${kind}`, open: old?.querySelector(`.${kind}`)?.open ?? open }, h("summary", null, summary), content);
-  const facts = [transport, pid && `pid ${pid}`, count(restarts, "restart"), calls_in_flight && `${calls_in_flight} in flight`];
+    h(
+      "details",
+      { class: `thought ${kind}`, open: old?.querySelector(`.${kind}`)?.open ?? open },
+      h("summary", null, summary),
+      content,
+    );
+  const facts = [
+    transport,
+    pid && `pid ${pid}`,
+    count(restarts, "restart"),
+    calls_in_flight && `${calls_in_flight} in flight`,
+  ];
   const since = state === "ready" && ready_since && [" · started ", clock(ready_since)];
   return h(
     "article",
@@ -29,8 +51,19 @@ export function serverCard(server, old, refresh) {
       h("small", { class: "muted" }, facts.filter(Boolean).join(" · "), since),
       state !== "disabled" && button("Restart", () => offerRestart(server, refresh)),
     ),
-    last_error && notice(state === "ready" ? "" : "bad", h("span", null, "Last error", last_error_at && [", ", clock(last_error_at)], `: ${last_error}`)),
-    tools.length > 0 && part("names", count(tools.length, "tool"), h("p", { class: "mono" }, tools.join(", "))),
-    stderr.length > 0 && part("stderr", `stderr, the last ${count(stderr.length, "line")}`, code(stderr.join("\n")), state === "failed"),
+    last_error &&
+      notice(
+        state === "ready" ? "" : "bad",
+        h("span", null, "Last error", last_error_at && [", ", clock(last_error_at)], `: ${last_error}`),
+      ),
+    tools.length > 0 &&
+      part("names", count(tools.length, "tool"), h("p", { class: "mono" }, tools.join(", "))),
+    stderr.length > 0 &&
+      part(
+        "stderr",
+        `stderr, the last ${count(stderr.length, "line")}`,
+        code(stderr.join("\n")),
+        state === "failed",
+      ),
   );
 }

@@ -5,10 +5,10 @@ import { count, duration, moment, number } from "../lib/format.js";
 
 const MOST_SLOTS = 28;
 const LEVELS = [
-  [0.99, "99% or more"],
-  [0.9, "90%"],
-  [0.5, "50%"],
-  [0, "less"],
+  [0.99, "from 99%"],
+  [0.9, "from 90%"],
+  [0.5, "from 50%"],
+  [0, "below 50%"],
 ];
 
 const sum = (buckets, name) => buckets.reduce((total, bucket) => total + bucket[name], 0);
@@ -38,7 +38,11 @@ function heatMap(slots) {
   const cells = slots.map((slot) => {
     if (!slot.calls) return h("span", { class: "cell" });
     const title = `${moment(slot.start)}: ${percent(slot)} of ${count(slot.calls, "call")} succeeded, mean ${duration(slot.mean)}`;
-    return h("span", { class: `cell level-${LEVELS.findIndex(([least]) => slot.rate >= least)}`, role: "img", title });
+    return h("span", {
+      class: `cell level-${LEVELS.findIndex(([least]) => slot.rate >= least)}`,
+      role: "img",
+      title,
+    });
   });
   return h("div", { class: "heat" }, cells);
 }
@@ -65,7 +69,11 @@ export function statsTable(buckets, hours) {
   const { length, starts } = slotsFor(buckets, hours);
   const tools = [...Map.groupBy(buckets, ({ tool }) => tool)].map(([name, own]) => {
     const bySlot = Map.groupBy(own, ({ start }) => Math.floor(Date.parse(start) / length) * length);
-    return { name, ...totalsOf(own), slots: starts.map((start) => ({ start, ...totalsOf(bySlot.get(start) ?? []) })) };
+    return {
+      name,
+      ...totalsOf(own),
+      slots: starts.map((start) => ({ start, ...totalsOf(bySlot.get(start) ?? []) })),
+    };
   });
   // Trouble first.
   tools.sort((a, b) => a.rate - b.rate || a.name.localeCompare(b.name));
@@ -84,13 +92,24 @@ export function statsTable(buckets, hours) {
       figure("Slowest", duration(tool.slowest)),
     ),
   );
-  const titles = ["Tool", `Success rate since ${moment(starts[0])}`, "Success", "Calls", "Latency", "Mean", "Slowest"];
-  const head = titles.map((title, index) => h("th", { scope: "col", class: [2, 3, 5, 6].includes(index) && "right" }, title));
-  const legend = LEVELS.map(([, label], level) => [h("span", { class: `cell level-${level}` }), label]);
+  const titles = [
+    "Tool",
+    `Success rate since ${moment(starts[0])}`,
+    "Success",
+    "Calls",
+    "Latency",
+    "Mean",
+    "Slowest",
+  ];
+  const head = titles.map((title, index) =>
+    h("th", { scope: "col", class: [2, 3, 5, 6].includes(index) && "right" }, title),
+  );
+  const key = (kind, label) => h("span", null, h("span", { class: `cell ${kind}` }), label);
+  const legend = [LEVELS.map(([, label], level) => key(`level-${level}`, label)), key("", "no calls")];
   return h(
     "div",
     { class: "stack" },
     h("table", { class: "stats" }, h("thead", null, h("tr", null, head)), h("tbody", null, rows)),
-    h("small", { class: "legend muted" }, legend, h("span", { class: "cell" }), "no calls"),
+    h("small", { class: "legend muted" }, legend),
   );
 }

@@ -13,7 +13,8 @@ const PERIODS = [
 
 function explain(area) {
   const refusal = (error) => empty("lock", "For admins", error.message);
-  return (error) => redraw(area, error.message, () => (error.status === 403 ? refusal(error) : notice("bad", error.message)));
+  return (error) =>
+    redraw(area, error.message, () => (error.status === 403 ? refusal(error) : notice("bad", error.message)));
 }
 
 export function toolsView({ signal }) {
@@ -25,19 +26,40 @@ export function toolsView({ signal }) {
   async function loadStats() {
     const hours = Number(period.value);
     const buckets = await api.get("tool-stats", { hours });
-    const nothing = () => empty("tools", "No tool calls in this period", "Success rates and latency appear once an agent calls a tool.");
-    redraw(stats, [buckets, hours, new Date().getHours()], () => (buckets.length ? statsTable(buckets, hours) : nothing()));
+    const nothing = () =>
+      empty(
+        "tools",
+        "No tool calls in this period",
+        "Success rates and latency appear once an agent calls a tool.",
+      );
+    redraw(stats, [buckets, hours, new Date().getHours()], () =>
+      buckets.length ? statsTable(buckets, hours) : nothing(),
+    );
   }
 
   async function loadServers() {
     const found = await api.get("mcp-servers");
     const advice = "Add one under mcpServers in the project file, and it is started and watched for you.";
-    const none = { key: "", build: () => h("div", { class: "card" }, empty("tools", "No MCP servers", advice)) };
-    const rows = found.map((one) => ({ key: one.name, version: one, build: (old) => serverCard(one, old, refreshServers) }));
+    const none = {
+      key: "",
+      build: () => h("div", { class: "card" }, empty("tools", "No MCP servers", advice)),
+    };
+    const rows = found.map((one) => ({
+      key: one.name,
+      version: one,
+      build: (old) => serverCard(one, old, refreshServers),
+    }));
     reconcile(servers, rows.length ? rows : [none]);
   }
 
   const refreshStats = poll(loadStats, { seconds: 10, signal, onError: explain(stats) });
   const refreshServers = poll(loadServers, { seconds: 3, signal, onError: explain(servers) });
-  return h("div", { class: "page" }, h("header", { class: "row" }, h("h1", null, "Tools"), period), stats, h("h2", null, "MCP servers"), servers);
+  return h(
+    "div",
+    { class: "page" },
+    h("header", { class: "row" }, h("h1", null, "Tools"), period),
+    stats,
+    h("h2", null, "MCP servers"),
+    servers,
+  );
 }

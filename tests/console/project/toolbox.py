@@ -1,0 +1,27 @@
+import time
+
+
+def house_rules() -> str:
+    """Nearly the same at each step, so that a reply records it as ranges of an earlier one."""
+    rules = " ".join(f"Rule {number}: be kind 🙂." for number in range(40))
+    return f"{rules} The clock reads {time.time()}."
+
+
+def look_up_order(order: str) -> dict:
+    """An order's items and what was paid."""
+    return {"order": order, "items": {"desk lamp": 48, "bulb": 6}, "paid": 54}
+
+
+def refund(order: str, amount: int, reason: str = "") -> str:
+    """Refund a part of an order."""
+    return f"Refunded {amount} of {order}."
+
+
+def echo(text: str) -> str:
+    """Return the text."""
+    return text
+
+
+def track_parcel(order: str) -> str:
+    """Where an order's parcel is."""
+    raise ValueError(f"The carrier doesn't know {order}.")

@@ -1,0 +1,151 @@
+import re
+
+import pytest
+
+from console.driver import ADMIN, VISITOR, expect
+from support.model import Failure, Hold, Reply, call
+
+pytestmark = pytest.mark.optin
+
+
+def test_a_wrong_key_is_explained_and_signing_out_forgets_the_right_one(console, page):
+    page.goto(console.url)
+    console.sign_in("wrong")
+    expect(console.alert).to_contain_text("didn't accept that key")
+    console.sign_in(ADMIN)
+    expect(page.get_by_text("No threads yet.")).to_be_visible()
+    console.click("Sign out")
+    expect(page.get_by_label("API key or token")).to_be_visible()
+    assert ADMIN not in page.evaluate("JSON.stringify([sessionStorage, localStorage])")
+
+
+def test_a_tool_call_shows_its_arguments_result_and_time(console, model):
+    script = model.script(call("look_up_order", order="A-1"), "It came to **54**.")
+    page = console.open()
+    console.begin(script.prompt)
+    expect(console.answers.locator("strong")).to_have_text("54")
+    expect(page.locator(".call summary")).to_have_text(re.compile(r"look_up_order.*\d+ m?s.*ok"))
+    page.locator(".call summary").click()
+    expect(page.locator(".call dd")).to_have_text('"A-1"')
+    expect(page.locator(".call pre")).to_contain_text("desk lamp")
+
+
+def test_a_reload_in_mid_answer_loses_nothing_and_repeats_nothing(console, model):
+    hold = Hold(after=2)
+    script = model.script(Reply("First.", [call("echo", text="x")]), Reply("one two three four", hold=hold))
+    page = console.open()
+    console.begin(script.prompt)
+    expect(console.answers).to_have_text(["First.", "one two"])
+    page.get_by_label("Message").fill("half a thought")
+    page.reload()
+    expect(console.answers).to_have_text(["First.", "one two"])
+    expect(page.get_by_label("Message")).to_have_value("half a thought")
+    hold.release()
+    expect(console.button("Stop")).to_be_hidden()
+    expect(console.answers).to_have_text(["First.", "one two three four"])
+    expect(page.get_by_role("article", name="User")).to_have_text([script.prompt])
+
+
+def test_stop_keeps_the_text_so_far_and_a_queued_message_then_runs(console, model):
+    script = model.script(Reply("one two three", hold=Hold(after=2)), "Next answer.")
+    page = console.open()
+    console.begin(script.prompt)
+    expect(console.answers).to_have_text("one two")
+    console.say("And then?")
+    expect(page.get_by_role("article", name="User").last).to_contain_text("Queued")
+    console.click("Stop")
+    expect(console.answers).to_have_text(["one twoStopped in mid-answer", "Next answer."])
+
+
+def test_a_reply_that_is_taken_back_disappears_while_the_run_goes_on(console, model):
+    broken, good = Hold(after=2), Hold()
+    script = model.script(
+        Reply("false start", hold=broken, drop=True), call("echo", text="x"), Reply("Right answer", hold=good)
+    )
+    console.open()
+    console.begin(script.prompt)
+    expect(console.answers).to_have_text("false start")
+    broken.release()
+    expect(console.answers).to_have_text(["Right"])
+
+
+def test_a_failed_run_says_why_and_can_be_tried_again(console, model):
+    script = model.script(Failure(400, "no such model"), "Better now.")
+    console.open()
+    console.begin(script.prompt)
+    expect(console.alert).to_contain_text("no such model")
+    console.click("Try again")
+    expect(console.answers).to_have_text("Better now.")
+    expect(console.alert).to_have_count(0)
+
+
+def test_another_clients_thread_is_listed_followed_and_deleted(console, server):
+    thread = server.thread()
+    server.wait(thread, "support", "Where is my lamp?")
+    page = console.open()
+    page.get_by_role("link", name="Where is my lamp?").click()
+    expect(console.answers).to_have_text("You said: Where is my lamp?")
+    server.wait(thread, "support", "Hello?")
+    expect(console.answers.last).to_have_text("You said: Hello?")
+    console.click("Delete thread")
+    console.click("Delete")
+    expect(page.get_by_text("No threads yet.")).to_be_visible()
+
+
+def test_someone_elses_thread_is_explained(console, server):
+    page = console.open(f"chat/{server.thread()}", key=VISITOR)
+    expect(page.get_by_text("It was deleted, or it belongs to someone else.")).to_be_visible()
+
+
+def test_a_graph_without_messages_takes_json_and_shows_its_state(console):
+    page = console.open()
+    page.get_by_role("combobox").select_option(label="counter")
+    console.say("three")
+    expect(console.alert).to_contain_text("not valid JSON")
+    console.say('{"total": 3}')
+    expect(page.locator(".fields")).to_have_text("total-8")
+
+
+def test_a_graph_without_a_schema_takes_json_too(console):
+    page = console.open()
+    console.begin('{"question": "Ready?"}', agent="asker")
+    expect(page.get_by_role("article", name="Question")).to_contain_text("Ready?")
+
+
+def test_the_demo_needs_no_key(page, serve):
+    page.goto(serve().url)
+    page.get_by_label("Message").fill("delete the groceries note")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("article", name="Agent")).to_contain_text("Deleted the note")
+
+
+def test_an_answer_goes_on_after_the_connection_was_lost(console, model):
+    hold = Hold(after=2)
+    script = model.script(Reply("one two three", hold=hold))
+    page = console.open()
+    console.begin(script.prompt)
+    expect(console.answers).to_have_text("one two")
+    page.context.set_offline(True)
+    expect(page.get_by_text("Trying again…")).to_be_visible()
+    hold.release()
+    page.context.set_offline(False)
+    expect(page.get_by_text("Trying again…")).to_be_hidden()
+    expect(console.answers).to_have_text("one two three")
+
+
+def test_markdown_has_lists_tables_and_code(console, model):
+    text = (
+        "# Plan\n1. Call `a*b*c` or files__read_file\n   - *nested*\n2. See [this](https://example.com/a_(b)).\n\n"
+        "| item | price |\n|---|--:|\n| lamp | 48 |\n\n> quoted\n\n```py\n# kept **as is**\n```"
+    )
+    console.open()
+    console.begin(model.script(text).prompt)
+    answer = console.answers
+    expect(answer.locator("pre")).to_have_text("# kept **as is**")
+    expect(answer.get_by_role("heading")).to_have_text("Plan")
+    expect(answer.locator("ol > li > p")).to_have_text(["Call a*b*c or files__read_file", "See this."])
+    expect(answer.locator("ol ul em")).to_have_text("nested")
+    expect(answer.get_by_role("link")).to_have_attribute("href", "https://example.com/a_(b)")
+    expect(answer.locator("td")).to_have_text(["lamp", "48"])
+    expect(answer.locator("blockquote")).to_have_text("quoted")

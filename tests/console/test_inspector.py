@@ -1,0 +1,75 @@
+import re
+
+import pytest
+
+from console.driver import expect
+from support.model import Reply, call
+
+pytestmark = pytest.mark.optin
+
+
+def test_the_timeline_shows_time_tokens_changes_and_what_the_model_was_sent(console, server, model):
+    script = model.script(call("look_up_order", order="A-1"), Reply("It came to 54.", usage=(1200, 34)))
+    thread = server.thread()
+    server.wait(thread, "support", script.prompt)
+    page = console.open(f"inspector/{thread}")
+    expect(console.steps.locator("strong")).to_have_text(["input", "model", "tools", "model"])
+    expect(console.steps.last).to_contain_text(re.compile(r"1,234 tokens · [\d.]+ m?s"))
+    expect(page.locator(".change")).to_have_text(["messages[3] addedaiIt came to 54."])
+
+    console.click("Sent to the model")
+    assert "parts" in server.messages(thread)[-1]["response_metadata"]["threadkeep"]["sent"]["system"]
+    sent = script.requests[1]["messages"]
+    expect(page.locator(".turn .badge")).to_have_text(["system", "human", "ai", "tool", "may call"])
+    shown = page.locator(".turn p").all_text_contents()
+    assert [shown[n] for n in (0, 1, 3)] == [sent[n]["content"] for n in (0, 1, 3)]
+    assert shown[4].split(", ") == [tool["function"]["name"] for tool in script.requests[1]["tools"]]
+
+    console.steps.last.press("ArrowUp")
+    expect(page.get_by_role("heading", name="Step 2: tools")).to_be_visible()
+
+
+def test_a_run_can_be_stepped_through_with_the_current_node_marked(console):
+    page = console.open()
+    page.get_by_label("Step through").check()
+    console.begin('{"total": 3}', agent="counter")
+    expect(page.locator(".node.current")).to_have_text("add_one")
+    console.click("Step")
+    expect(page.locator(".node.current")).to_have_text("double")
+    expect(page.locator(".change .side")).to_have_text(["3", "4"])
+    expect(page.get_by_text("Paused before double.")).to_be_visible()
+    console.click("Continue")
+    expect(page.locator(".node.current")).to_have_text("end")
+    expect(page.locator(".change .side")).to_have_text(["8", "-8"])
+
+
+@pytest.mark.parametrize(
+    ("update", "how", "node", "total"),
+    [('{"total": 50}', "Run to the end", "end", -100), ("", "Run one step", "negate", 8)],
+)
+def test_a_fork_goes_on_in_a_copy_and_leaves_the_thread_alone(console, server, update, how, node, total):
+    thread = server.thread()
+    server.wait(thread, "counter", {"total": 3})
+    page = console.open(f"inspector/{thread}")
+    console.steps.filter(has_text="add_one").click()
+    console.click("Fork from here")
+    page.get_by_label("Update to the state").fill(update)
+    console.click(how)
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Fork of")
+    expect(page.locator(".change .side.after")).to_have_text(str(total))
+    expect(page.locator(".node.current")).to_have_text(node)
+    assert console.thread != thread
+    assert server.get(f"/threads/{thread}")["values"] == {"total": -8}
+
+
+def test_a_long_history_comes_in_pages_with_no_step_missing(console, server):
+    thread = server.thread()
+    for total in range(12):
+        server.wait(thread, "counter", {"total": total})
+    console.open(f"inspector/{thread}")
+    expect(console.steps).to_have_count(20)
+    console.click("Show earlier steps")
+    expect(console.steps).to_have_count(40)
+    console.click("Show earlier steps")
+    expect(console.steps.locator("strong")).to_have_text(["input", "add_one", "double", "negate"] * 12)
+    expect(console.button("Show earlier steps")).to_be_hidden()
