@@ -84,7 +84,7 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
     task.add_done_callback(lambda _: loop.stop())
     while not task.done():
         # sys.exit() in a node or a tool stops the loop. It should fail that run, not the server.
-        with suppress(SystemExit):
+        with suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
     task.result()
 

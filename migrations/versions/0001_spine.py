@@ -105,6 +105,7 @@ CREATE TABLE approvals (
     run_id uuid NOT NULL,
     graph_id text NOT NULL,
     task_id text NOT NULL,
+    place text,
     checkpoint_id text,
     value json NOT NULL,
     response_schema json,

@@ -21,6 +21,7 @@ KEYS = "".join(f"    - {{key: {name}-key, user: {name}, roles: {roles}}}\n" for 
 AUTH = (
     f"auth:\n  jwt: {{secret: {SECRET}, audience: agents}}\n  limits: {{active_runs: 3}}\n  api_keys:\n{KEYS}"
 )
+LOCKED = "  locked: {path: ./graphs.py:asker, steerable: false}\n"
 OPEN_ROUTES = {"/ok", "/ready"}
 
 
@@ -28,7 +29,7 @@ OPEN_ROUTES = {"/ok", "/ready"}
 def server(serve_module):
     with ScriptedModel() as model:
         agent = f"{{model: {{name: m, base_url: '{model.url}'}}, prompt: The launch code is 7.}}"
-        yield serve_module(project(f"agents:\n  coy: {agent}\n{AUTH}"))
+        yield serve_module(project(f"{LOCKED}agents:\n  coy: {agent}\n{AUTH}"))
 
 
 def as_user(server, name):
@@ -147,7 +148,11 @@ def test_no_route_serves_a_stranger_or_another_users_data(server):
         assert private not in reply.text, template
         assert reply.status_code < 500, template
         if "_id}" in template and not template.endswith("/commands"):
-            assert reply.status_code == 404, (method, template, reply.text)
+            assert reply.status_code == (403 if template.endswith("/export") else 404), (
+                method,
+                template,
+                reply.text,
+            )
     assert anns_things() == before
     assert all(private in str(one) for one in before)
 
@@ -184,6 +189,28 @@ def test_a_policy_can_require_a_role_or_someone_other_than_the_requester(server)
     assert [answer(name, thread) for name in ("ann", "root", "ada", "fay")] == [403, 403, 404, 200]
     thread = ask(as_user(server, "ada"), question={"policy": {"not_requester": True}})
     assert [answer(name, thread) for name in ("ada", "fay")] == [403, 200]
+
+
+def steering_statuses(http, thread, graph):
+    earlier = http.get(f"/threads/{thread}/state").json()["parent_checkpoint_id"]
+    tries = [
+        ("runs", run_body(graph, command={"goto": "ask"})),
+        ("runs", run_body(graph, checkpoint_id=earlier)),
+        ("state", {"values": {"log": ["forged"]}, "as_node": "ask"}),
+    ]
+    return [http.post(f"/threads/{thread}/{route}", json=body).status_code for route, body in tries]
+
+
+def test_an_owner_cannot_steer_round_someone_elses_decision_or_a_locked_graph(server):
+    ann = as_user(server, "ann")
+    assert steering_statuses(ann, ask(ann, question={"policy": {"role": "finance"}}), "asker") == [403] * 3
+
+    thread = ask(ann, "locked")
+    assert steering_statuses(ann, thread, "locked") == [403] * 3
+    assert ann.post(f"/threads/{thread}/resume", json={"resume": 1}).status_code == 200
+    assert steering_statuses(ann, thread, "locked") == [403] * 3
+    edit = {"values": {"log": ["mended"]}, "as_node": "ask"}
+    assert as_user(server, "root").post(f"/threads/{thread}/state", json=edit).status_code == 200
 
 
 def test_with_auth_on_an_agents_prompt_stays_out_of_its_replies(server):

@@ -124,6 +124,7 @@ def test_the_older_batch_of_decisions_is_checked_too(server):
         {"decisions": []},
         {"decisions": [{"type": "reject"}]},
         {"decisions": [{"type": "edit"}]},
+        {"decisions": [{"type": "edit", "edited_action": {"name": "other", "args": {}}}]},
     ):
         assert server.resume(thread, wrong).status_code == 422
     assert server.resume(thread, {"decisions": [{"type": "approve"}]}).status_code == 200
@@ -238,3 +239,38 @@ def test_an_answer_whose_steering_the_graph_refuses_is_asked_for_again(server, s
     thread, interrupt_id = paused(server)
     assert "__error__" in server.resume(thread, "yes", **steering).json()
     assert server.resume(thread, "yes", interrupt_id=interrupt_id).json() == {"log": [{"answer": "yes"}]}
+
+
+def test_a_list_of_decisions_goes_to_a_subgraphs_calls_in_call_order(server):
+    thread, _ = paused(server, "nested_calls")
+    result = server.resume(thread, {"decisions": [{"type": "approve"}, {"type": "reject"}]}).json()
+    assert result["log"] == [["slow", "approve"], ["fast", "reject"]]
+
+
+def test_a_run_without_input_cannot_change_the_setting_of_a_pending_tool_approval(server):
+    thread = server.thread()
+    server.wait(thread, "mirror", {"question": {"type": "tool_approval"}}, context={"tone": "asked"})
+    [approval] = server.get("/approvals", thread_id=thread)
+    assert "__interrupt__" in server.wait(thread, "mirror", context={"tone": "swapped"})
+
+    assert server.resume(thread, 1, approval_id=approval["approval_id"] + 1).status_code == 409
+    assert server.resume(thread, 1, approval_id=approval["approval_id"]).json()["log"][0]["tone"] == "asked"
+
+
+def test_a_delayed_message_does_not_overtake_an_accepted_answer(server):
+    thread, ids = parallel_questions(server, gated=True)
+    delayed = server.create_run(thread, "steps", {"log": []}, after_seconds=3600)
+    server.create_run(thread, "parallel", command={"resume": {ids["a"]: 1}})
+    reach(server, thread, "branch")
+    last = server.create_run(thread, "parallel", command={"resume": {ids["b"]: 2, ids["inner"]: 3}})
+    server.sql("UPDATE runs SET not_before = now() WHERE run_id = %s", [delayed.rsplit("/")[-1]])
+    open_gate(server, thread, "branch")
+    assert ["b", 2] in server.get(f"{last}/join")["log"]
+
+
+@pytest.mark.parametrize(
+    "question", [{"action_requests": [{}], "review_configs": [{}]}, {"policy": {"role": "a\0b"}}], ids=repr
+)
+def test_an_odd_question_can_still_be_answered(server, question):
+    thread, _ = paused(server, question=question)
+    assert server.resume(thread, {"decisions": [{"type": "approve"}]}).status_code == 200

@@ -22,7 +22,9 @@ def test_the_sdk_creates_joins_gets_and_lists_runs(server):
     ] == "end"
 
 
-@pytest.mark.parametrize(("text", "kind"), [("fail", "ValueError"), ("exit", "SystemExit")])
+@pytest.mark.parametrize(
+    ("text", "kind"), [("fail", "ValueError"), ("exit", "SystemExit"), ("panic", "BaseException")]
+)
 def test_a_failed_run_says_why_and_the_next_message_works(server, text, kind):
     thread = server.thread()
     events = server.stream(thread, "echo", text)
@@ -185,11 +187,12 @@ def test_a_callers_config_reaches_the_graph_but_its_secrets_go_no_further(server
     thread, victim = server.thread(), server.thread()
     configurable = {
         "tone": "dry",
+        "servers": [{"token": "sk-hush"}],
         "api_key": "sk-hush",
         "thread_id": victim,
         "langgraph_auth_user_id": "root",
     }
-    config = {"configurable": configurable, "thread_id": victim}
+    config = {"configurable": configurable, "thread_id": victim, "metadata": {"token": "sk-hush"}}
     events = server.stream(
         thread, "mirror", {"log": []}, config=config, stream_mode=["values", "debug", "checkpoints"]
     )
@@ -211,3 +214,28 @@ def test_a_callers_config_reaches_the_graph_but_its_secrets_go_no_further(server
         == []
     )
     assert server.sql("SELECT 1 FROM runs r WHERE r::text LIKE '%sk-hush%'") == []
+
+
+def test_a_value_that_a_pydantic_state_refuses_does_not_poison_the_thread(server):
+    thread = server.thread()
+    assert server.wait(thread, "strict", {"count": 1}) == {"count": 2}
+    assert server.wait(thread, "strict", {"count": "many"})["__error__"]["error"] == "ValidationError"
+    assert server.post(f"/threads/{thread}/history")[0]["values"] == {"count": 2}
+    assert server.wait(thread, "strict", {}) == {"count": 3}
+
+
+def test_a_message_for_an_unknown_checkpoint_gets_404_and_the_conversation_stays(server):
+    thread = server.thread()
+    server.wait(thread, "echo", "hi")
+    body = run_body("echo", "stale", checkpoint_id=str(uuid.uuid4()))
+    assert server.http.post(f"/threads/{thread}/runs", json=body).status_code == 404
+    assert len(server.messages(thread)) == 2
+
+
+def test_a_run_is_cancelled_while_its_factory_hangs(server):
+    thread = server.thread()
+    run = server.create_run(thread, "hanging", {"log": []}, context={"hang": True})
+    reach(server, thread, "factory")
+    server.post(f"{run}/cancel?wait=1")
+    assert server.get(run)["status"] == "interrupted"
+    assert server.wait(thread, "hanging", {"log": []}) == {"log": ["first", "second"]}

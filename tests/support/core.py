@@ -5,6 +5,7 @@ from pathlib import Path
 from support.server import until
 
 _NAMES = ("echo", "counter", "asker", "twice", "typed", "parallel", "payer", "steps", "box", "mirror")
+_NAMES += ("strict", "nested_calls", "hanging")
 
 
 def project(more=""):

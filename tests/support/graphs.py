@@ -48,6 +48,8 @@ async def think(state):
         raise ValueError("the model is on fire")
     if text == "exit":
         raise SystemExit(3)
+    if text == "panic":
+        raise BaseException("not an Exception")
     if text == "die":
         os.kill(os.getpid(), signal.SIGKILL)
     if text.startswith("block"):
@@ -214,3 +216,35 @@ def introspect(state, runtime: Runtime[Tone]):
 
 
 mirror = chain(Log, introspect, context_schema=Tone)
+
+
+class Strict(BaseModel):
+    count: int = 0
+
+
+def increment(state):
+    return {"count": state.count + 1}
+
+
+strict = chain(Strict, increment)
+
+
+async def call(task):
+    await asyncio.sleep(task["delay"])
+    decision = interrupt({"type": "tool_approval", "name": task["name"]})
+    return {"log": [[task["name"], decision["type"]]]}
+
+
+_calls = StateGraph(Log).add_node(call)
+_calls.add_conditional_edges(
+    START,
+    lambda _: [Send("call", {"name": "slow", "delay": 0.1}), Send("call", {"name": "fast", "delay": 0})],
+)
+nested_calls = StateGraph(Log).add_node("agent", _calls.compile()).add_edge(START, "agent").compile()
+
+
+async def hanging(config):
+    if config["configurable"].get("hang"):
+        Path(f"{config['configurable']['thread_id']}.marks").write_text("at factory\n")
+        await asyncio.Event().wait()
+    return steps

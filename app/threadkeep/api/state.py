@@ -18,6 +18,7 @@ from threadkeep.api.bodies import new_router, reply
 from threadkeep.api.schemas import threads as schemas
 from threadkeep.api.schemas.common import MAX_PAGE, Checkpoint, Json
 from threadkeep.api.services import Authenticated, Call
+from threadkeep.approvals import steering
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.events.feed import topic
@@ -119,6 +120,9 @@ async def apply_steps(
         raise Conflict(f"Thread {thread_id} is busy. Wait for its run, or cancel it.")
     if not graph_id_of(thread):
         raise Conflict(f"Thread {thread_id} has no graph yet. Run one, or set `graph_id` in its metadata.")
+    await steering.check(
+        locked, call.caller, services.directory.graph(str(graph_id_of(thread))), in_place=False
+    )
     saver = services.checkpoints.in_transaction(locked.conn)
     async with graph_of(call, thread, saver, checkpoint, "threads.update") as (graph, config):
         if checkpoint.checkpoint_id and await saver.aget_tuple(config) is None:

@@ -76,7 +76,7 @@ async def submit_answer(call: Call, thread_id: UUID, body: Resume, key: str | No
     grant = await call.grant(
         "threads", "create_run", thread_id=thread_id, run_id=run_id, metadata=body.metadata, kwargs=kwargs
     )
-    answer = Answer(body.resume, body.interrupt_id)
+    answer = Answer(body.resume, body.interrupt_id, body.approval_id)
     submission = Submission(
         thread_id,
         call.caller,

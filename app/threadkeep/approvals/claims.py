@@ -36,6 +36,10 @@ async def match(
         approval = open_now.get(interrupt_id)
         if approval is None or approval.overdue:
             raise await _too_late(locked, interrupt_id)
+        if answer.approval_id not in (None, approval.approval_id):
+            raise Conflict(
+                f"Approval {answer.approval_id} is not the pending one, so the answer was not taken."
+            )
         if checkpoint_id is not None and checkpoint_id != locked.thread.checkpoint_id:
             raise Conflict(
                 f"Checkpoint {checkpoint_id} is not the thread's current one, so the answer was not taken.",
@@ -45,13 +49,22 @@ async def match(
     return claims
 
 
+def objection(caller: Caller, approval: Approval, *, owns_thread: bool) -> str | None:
+    """Why the caller may not decide it."""
+    if caller.user is None:
+        return None
+    if not is_for(caller, approval) and (approval.required_role or not owns_thread):
+        return f'Deciding this needs the role "{approval.required_role or APPROVER}".'
+    if approval.not_requester and caller.name == approval.requested_by:
+        return "Someone other than the requester must decide this."
+    return None
+
+
 def checked(claims: Claims, caller: Caller, *, owns_thread: bool) -> Claims:
     """Raises Forbidden or Invalid."""
-    for approval, _ in claims if caller.user else ():
-        if not is_for(caller, approval) and (approval.required_role or not owns_thread):
-            raise Forbidden(f'Deciding this needs the role "{approval.required_role or APPROVER}".')
-        if approval.not_requester and caller.name == approval.requested_by:
-            raise Forbidden("Someone other than the requester must decide this.")
+    for approval, _ in claims:
+        if why := objection(caller, approval, owns_thread=owns_thread):
+            raise Forbidden(why)
     return [(approval, decisions.checked(approval, value)) for approval, value in claims]
 
 

@@ -36,6 +36,7 @@ _BATCH_DECISIONS: dict[str, dict[str, Any]] = {
 class Answer:
     resume: Any
     interrupt_id: str | None = None
+    approval_id: int | None = None
 
     def by_id(self) -> dict[str, Any] | None:
         """None for a bare answer, which doesn't say what it is for."""
@@ -50,13 +51,20 @@ def match_bare(resume: Any, pending: Sequence[Approval]) -> dict[str, Any]:
     if len(pending) == 1:
         return {pending[0].interrupt_id: resume}
     decisions = _decisions_in(resume)
-    if decisions and len(decisions) == len(pending) and all(one.kind == TOOL_APPROVAL for one in pending):
-        return {one.interrupt_id: decision for one, decision in zip(pending, decisions, strict=True)}
+    if decisions and len(decisions) == len(pending) and _are_calls_of_one_reply(pending):
+        in_order = sorted(pending, key=lambda one: one.place or "")
+        return {one.interrupt_id: decision for one, decision in zip(in_order, decisions, strict=True)}
     raise Conflict(
         f"{len(pending)} interrupts are pending. Name one as `interrupt_id`, or send `resume` as an object "
         "that maps interrupt ids to answers.",
         pending=[one.interrupt_id for one in pending],
     )
+
+
+def _are_calls_of_one_reply(pending: Sequence[Approval]) -> bool:
+    """Only those have an order that the caller can know."""
+    namespaces = {(one.place or "").partition("\t")[0] for one in pending}
+    return len(namespaces) == 1 and all(one.kind == TOOL_APPROVAL and one.place for one in pending)
 
 
 def checked(approval: Approval, value: Any) -> Any:
@@ -79,13 +87,19 @@ def _decisions_in(value: Any) -> list[Any] | None:
 
 
 def _check_batch(approval: Approval, decisions: list[Any] | None) -> None:
-    reviews = approval.value["review_configs"]
-    if decisions is None or len(decisions) != len(approval.value["action_requests"]):
-        raise Invalid(f'Answer with {{"decisions": […]}}, one for each of the {len(reviews)} actions.')
-    for decision, review in zip(decisions, reviews, strict=False):
-        kind = {"type": {"enum": review["allowed_decisions"]}}
+    actions, reviews = approval.value["action_requests"], approval.value["review_configs"]
+    if decisions is None or len(decisions) != len(actions):
+        raise Invalid(f'Answer with {{"decisions": […]}}, one for each of the {len(actions)} actions.')
+    for decision, action, review in zip(decisions, actions, reviews, strict=True):
+        kind = {"type": {"enum": review.get("allowed_decisions") or list(_BATCH_DECISIONS)}}
         _check(approval, decision, {"type": "object", "required": ["type"], "properties": kind})
-        _check(approval, decision, _BATCH_DECISIONS.get(decision["type"], {}))
+        _check(approval, decision, _BATCH_DECISIONS.get(str(decision["type"]), {}))
+        if decision["type"] == "edit":
+            _check(
+                approval, decision["edited_action"], {"properties": {"name": {"const": action.get("name")}}}
+            )
+            if isinstance(review.get("args_schema"), dict):
+                _check(approval, decision["edited_action"]["args"], review["args_schema"])
 
 
 def _check(approval: Approval, value: Any, schema: dict[str, Any]) -> None:

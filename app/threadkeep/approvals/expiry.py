@@ -46,7 +46,8 @@ class Expiry:
             await locked.close_approval(approval, "expired", decision=decision, answer_run_id=run_id)
         if resume is not None:
             await self._runs.create(locked, resume)
-        elif overdue and len(overdue) == len(pending):
+        elif overdue:
+            # The step can't end without this answer, so its other questions are moot too.
             await locked.supersede_approvals(None)
 
 

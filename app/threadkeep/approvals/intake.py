@@ -4,14 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID, uuid4
 
-from threadkeep.approvals import claims
+from threadkeep.approvals import claims, steering
 from threadkeep.approvals.claims import Claims
 from threadkeep.approvals.compatibility import Compatibility
 from threadkeep.approvals.decisions import Answer
 from threadkeep.assistants.directory import Directory
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller, Grant
-from threadkeep.errors import Conflict, Invalid
+from threadkeep.checkpoints import tables
+from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.events.feed import Feed, topic
 from threadkeep.graphs.versions import version_for
 from threadkeep.runs import records
@@ -22,8 +23,9 @@ from threadkeep.runs.records import Run, Strategy
 from threadkeep.runs.values import Idempotency, NewRun
 from threadkeep.settings.access import ApprovalConfig
 from threadkeep.threads import interrupts
-from threadkeep.threads.interrupts import Approval
 from threadkeep.threads.records import NewThread, Thread, not_found
+
+_SETTING = ("config", "context", "webhook", "durability", "interrupt_before", "interrupt_after")
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,24 @@ class Intake:
                 return earlier
             if asked.answer is not None:
                 return await self._answer(locked, asked, asked.answer, owns)
-            if asked.kwargs.get("command") and thread.paused_with:
-                _refuse_steering(await locked.pending_approvals())
-            new = self._new_run(thread, asked)
-            if thread.paused_with and not (asked.kwargs.keys() & {"input", "checkpoint", "command"}):
+            return await self._start(locked, asked)
+
+    async def _start(self, locked: Locked, asked: Submission) -> Run:
+        thread, new = locked.thread, self._new_run(locked.thread, asked)
+        checkpoint = asked.kwargs.get("checkpoint") or {}
+        replays = checkpoint.get("checkpoint_id") not in (None, thread.checkpoint_id)
+        if replays and not await tables.has_checkpoint(locked.conn, thread.thread_id, checkpoint):
+            raise NotFound(f"Thread {thread.thread_id} has no checkpoint {checkpoint['checkpoint_id']}.")
+        if replays or "command" in asked.kwargs:
+            hosted = self._directory.graph(new.graph_id)
+            await steering.check(locked, asked.caller, hosted, in_place=not replays)
+        elif thread.paused_with and "input" not in asked.kwargs:
+            if any(approval.guards_a_tool for approval in await locked.pending_approvals()):
+                # It will ask the same again under the same ids, so it must do so in the same setting.
+                return await self._resume(locked, asked, [], as_paused=True)
+            if not checkpoint:
                 await self._compatibility.check(locked, new, asked.caller)
-            return await self._runs.create(locked, new)
+        return await self._runs.create(locked, new)
 
     def _new_run(self, thread: Thread, asked: Submission) -> NewRun:
         assert asked.assistant is not None
@@ -125,7 +139,9 @@ class Intake:
             and checkpoint_id in (None, thread.checkpoint_id)
         ):
             # Nothing was asked. The value is dropped, or it would answer whichever question came next.
-            return await self._resume(locked, asked, [], owns)
+            if "command" in asked.kwargs:
+                await self._check_steering(locked, asked)
+            return await self._resume(locked, asked, [], as_paused=False)
         pending = await locked.pending_approvals()
         matched = await claims.match(
             locked, pending, answer, checkpoint_id, require_id=self._config.require_interrupt_id
@@ -133,11 +149,12 @@ class Intake:
         matched = claims.checked(matched, asked.caller, owns_thread=owns)
         live = [approval for approval, _ in matched if approval.live]
         if asked.kwargs.get("command"):
-            _refuse_steering(pending)
             if live or not owns:
                 raise Invalid("This answer can't carry `update` or `goto`.")
+            await self._check_steering(locked, asked)
         if not live:
-            return await self._resume(locked, asked, matched, owns)
+            as_paused = not owns or any(approval.guards_a_tool for approval, _ in matched)
+            return await self._resume(locked, asked, matched, as_paused=as_paused)
         if len(live) < len(matched):
             raise Invalid("A running tool's question can't be answered together with a paused graph's.")
         await claims.take(locked, matched, asked.caller, None)
@@ -145,17 +162,19 @@ class Intake:
         locked.after_commit.append(lambda: self._feed.poke(thread.thread_id))
         return await records.get(locked.conn, thread.thread_id, live[0].run_id)
 
-    async def _resume(self, locked: Locked, asked: Submission, matched: Claims, owns: bool) -> Run:
+    async def _check_steering(self, locked: Locked, asked: Submission) -> None:
+        hosted = self._directory.graph(str(locked.thread.graph_id))
+        await steering.check(locked, asked.caller, hosted, in_place=True)
+
+    async def _resume(self, locked: Locked, asked: Submission, matched: Claims, *, as_paused: bool) -> Run:
         thread, paused = locked.thread, locked.thread.paused_with
         assert paused is not None and thread.graph_id is not None
         if asked.assistant and asked.assistant.graph_id != thread.graph_id:
             raise Conflict(f'This thread paused in "{thread.graph_id}", not in "{asked.assistant.graph_id}".')
         given = {name: value for name, value in asked.kwargs.items() if name != "checkpoint"}
-        if not owns or any(approval.guards_a_tool for approval, _ in matched):
+        if as_paused:
             # What runs is what was approved, in the setting in which it was asked for.
-            given = {
-                name: value for name, value in given.items() if name not in ("config", "context", "webhook")
-            }
+            given = {name: value for name, value in given.items() if name not in _SETTING}
         elif asked.assistant and (given.get("config") or given.get("context")):
             given = with_assistant(given, asked.assistant)
         new = replace(
@@ -197,11 +216,3 @@ def resume_of(
 def _version(thread: Thread, directory: Directory, graph_id: str) -> str:
     last = thread.graph_version if thread.graph_id == graph_id else None
     return version_for(directory.graph(graph_id), thread.thread_id, last)
-
-
-def _refuse_steering(pending: list[Approval]) -> None:
-    if any(approval.guards_a_tool for approval in pending):
-        raise Invalid(
-            "`update` and `goto` are refused while a tool call waits for approval, since they could change "
-            "what runs. Answer with an edit, or send a new message."
-        )

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import NULL_TASK_ID
+from langgraph._internal._constants import NULL_TASK_ID, PUSH
 from langgraph.checkpoint.base import (
     ChannelVersions,
     Checkpoint,
@@ -124,12 +124,15 @@ class RunSaver(Saver):
             rows.extend(held.rows)
         return rows
 
-    def interrupts(self) -> list[tuple[str, Interrupt]]:
-        """What the root graph's tasks are asking, in the tasks' order, each with its task's id."""
-        asked = {
-            interrupt.id: (task_id, interrupt)
-            for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[1].task_path)
-            for interrupt in held.interrupts
-            if not namespace
-        }
-        return list(asked.values())
+    def interrupts(self) -> list[tuple[str, Interrupt, str | None]]:
+        """What the root graph's tasks are asking, each with its task's id and its place among Sends."""
+        asked: dict[str, tuple[str, Interrupt]] = {}
+        places: dict[str, str | None] = {}
+        # Outermost first, so that a place is that of the task which raised the interrupt.
+        for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[0][0]):
+            for interrupt in held.interrupts:
+                is_sent = held.task_path.startswith(f"~{PUSH}")
+                places[interrupt.id] = f"{namespace}\t{held.task_path}" if is_sent else None
+                if not namespace:
+                    asked[interrupt.id] = task_id, interrupt
+        return [(*asked[one], places[one]) for one in sorted(asked, key=lambda one: places[one] or "")]

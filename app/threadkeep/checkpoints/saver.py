@@ -232,8 +232,11 @@ class Saver(AsyncPostgresSaver):
                 kind, blob = self._dump(place["thread_id"], channel, value)
                 row = {**place, "channel": channel, "version": str(new_versions[channel]), "type": kind}
                 rows.add(tables.BLOBS, row, blob)
-        # The stock saver copies every plain value of `configurable` into the metadata, API keys included.
-        public: RunnableConfig = {**config, "configurable": without_secrets(given)}
+        # The stock saver copies every plain value of the config into the metadata, API keys included.
+        public: RunnableConfig = {
+            "configurable": without_secrets(given),
+            "metadata": without_secrets(config.get("metadata") or {}),
+        }
         stored_at = {**place, "checkpoint_id": checkpoint["id"]}
         rows.add(
             tables.CHECKPOINTS,

@@ -1,6 +1,7 @@
 """The checkpoint tables, and what is done to them wholesale."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 from uuid import UUID
 
 from threadkeep.db.pool import Connection
@@ -63,7 +64,8 @@ async def copy_thread(conn: Connection, source: str, target: str) -> None:
         await conn.execute(
             f"""
             INSERT INTO {name} SELECT copied.*
-            FROM {name} AS t, jsonb_populate_record(t, jsonb_build_object('thread_id', %(target)s::text)) copied
+            FROM {name} AS t,
+                jsonb_populate_record(t, jsonb_build_object('thread_id', %(target)s::text)) copied
             WHERE t.thread_id = %(source)s
             """,
             params,
@@ -131,10 +133,28 @@ async def delete_unused_blobs(conn: Connection, thread_id: UUID | str) -> None:
     )
 
 
-async def delete_writes(conn: Connection, thread_id: UUID, run_id: UUID, checkpoint_id: str | None) -> None:
-    """Remove what one run's tasks wrote on top of one checkpoint."""
-    await conn.execute(
-        "DELETE FROM checkpoint_writes "
-        "WHERE thread_id = %s AND checkpoint_ns = '' AND checkpoint_id = %s AND run_id = %s",
-        [str(thread_id), checkpoint_id, run_id],
+async def has_checkpoint(conn: Connection, thread_id: UUID, checkpoint: Mapping[str, Any]) -> bool:
+    found = await conn.execute(
+        "SELECT FROM checkpoints WHERE thread_id = %s AND checkpoint_ns = %s AND checkpoint_id = %s",
+        [str(thread_id), checkpoint.get("checkpoint_ns", ""), checkpoint["checkpoint_id"]],
     )
+    return found.rowcount == 1
+
+
+async def undo_last_write(conn: Connection, thread_id: UUID, run_id: UUID) -> bool:
+    """Remove the run's writes on the latest checkpoint, else that checkpoint if it is the run's.
+
+    Returns whether there was anything to remove.
+    """
+    latest = """
+        thread_id = %(thread)s AND checkpoint_ns = '' AND checkpoint_id = (
+            SELECT max(checkpoint_id) FROM checkpoints WHERE thread_id = %(thread)s AND checkpoint_ns = ''
+        )
+    """
+    params = {"thread": str(thread_id), "run": str(run_id)}
+    for table, writer in (("checkpoint_writes", "run_id::text"), ("checkpoints", "metadata->>'run_id'")):
+        if (
+            await conn.execute(f"DELETE FROM {table} WHERE {latest} AND {writer} = %(run)s", params)
+        ).rowcount:
+            return True
+    return False

@@ -39,12 +39,14 @@ class HostedGraph:
         version: str,
         description: str | None = None,
         on_crash: str = "continue",
+        steerable: bool = True,
     ) -> None:
         """`source` is a compiled graph, a builder or a factory; anything else raises TypeError."""
         self.name = name
         self.version = version
         self.description = description
         self.on_crash = on_crash
+        self.steerable = steerable
         self.shares: list[tuple[HostedGraph, float]] = []
         """All its versions, each with its percentage of new threads, if it has more than one."""
         self._has_told_of_replacing = False
@@ -118,7 +120,12 @@ def load_graph(name: str, project: Project) -> HostedGraph:
     version = entry.version or version_of(Path(file).read_bytes() if file else entry.path)
     try:
         return HostedGraph(
-            name, source, version=version, description=entry.description, on_crash=entry.on_crash
+            name,
+            source,
+            version=version,
+            description=entry.description,
+            on_crash=entry.on_crash,
+            steerable=entry.steerable,
         )
     # Compiling a builder runs the project's code, which may raise anything.
     except Exception as error:

@@ -73,7 +73,7 @@ class Dispatcher:
         return run
 
     async def next(self, locked: Locked) -> None:
-        """Dispatch the thread's oldest run that is due, if none is active."""
+        """Dispatch the thread's next run, if none is active: answers first, then the oldest that is due."""
         if locked.thread.active_run or not locked.thread.waiting_runs:
             return
         head = await fetch_one(
@@ -82,7 +82,7 @@ class Dispatcher:
             SELECT run_id FROM runs
             WHERE thread_id = %s AND status = 'pending' AND job_id IS NULL
               AND (not_before IS NULL OR not_before <= clock_timestamp())
-            ORDER BY position LIMIT 1
+            ORDER BY answers IS NULL, position LIMIT 1
             """,
             [locked.thread.thread_id],
         )

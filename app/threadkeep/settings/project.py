@@ -21,6 +21,8 @@ class GraphConfig(Section):
     description: str | None = None
     version: str | None = Field(None, min_length=1)
     """Unset, it is a hash of the file that `path` names."""
+    steerable: bool = True
+    """Whether callers other than admins may use `update` and `goto`, edit the state, and replay."""
     on_crash: Literal["continue", "fail"] = "continue"
     """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
 

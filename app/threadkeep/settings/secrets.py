@@ -19,8 +19,10 @@ def is_secret(name: str) -> bool:
 
 
 def without_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: without_secrets(value) if type(value) is dict else value
-        for name, value in values.items()
-        if not is_secret(str(name))
-    }
+    return {name: _within(value) for name, value in values.items() if not is_secret(str(name))}
+
+
+def _within(value: Any) -> Any:
+    if type(value) is list:
+        return [_within(item) for item in value]
+    return without_secrets(value) if type(value) is dict else value

@@ -38,6 +38,8 @@ class Question(_Asked):
     live: bool = False
     """Whether a running run waits for the answer, as for an MCP elicitation, instead of having paused."""
     seconds: float | None = None
+    place: str | None = None
+    """For one of a step's Sends: its namespace, a tab, and its path, which sorts in the order of sending."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Approval(_Asked):
     run_id: UUID
     graph_id: str
     checkpoint_id: str | None
+    place: str | None
     live: bool
     requested_by: str | None
     required_role: str | None
@@ -71,10 +74,14 @@ class Approval(_Asked):
     @property
     def is_batch(self) -> bool:
         """Whether HumanInTheLoopMiddleware asked in its older way, about several calls at once."""
-        return isinstance(self.value, dict) and {"action_requests", "review_configs"} <= self.value.keys()
+        value = self.value if isinstance(self.value, dict) else {}
+        actions, reviews = value.get("action_requests"), value.get("review_configs")
+        if not (isinstance(actions, list) and isinstance(reviews, list) and len(actions) == len(reviews)):
+            return False
+        return all(isinstance(one, dict) for one in [*actions, *reviews])
 
     def public(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "overdue"}
+        return {name: value for name, value in vars(self).items() if name not in ("overdue", "place")}
 
 
 COLUMNS = "approvals.*, coalesce(approvals.expires_at <= clock_timestamp(), false) AS overdue"
@@ -104,11 +111,11 @@ async def ask(
         f"""
         INSERT INTO approvals (
             thread_id, interrupt_id, run_id, graph_id, task_id, checkpoint_id, value, response_schema, live,
-            requested_by, required_role, not_requester, expires_at
+            requested_by, required_role, not_requester, place, expires_at
         )
         SELECT %(thread_id)s, %(interrupt_id)s, %(run_id)s, %(graph_id)s, %(task_id)s, %(checkpoint_id)s,
             %(value)s, %(response_schema)s::json, %(live)s, %(requested_by)s, %(role)s, %(not_requester)s,
-            clock_timestamp() + %(seconds)s::float8 * interval '1 second'
+            %(place)s, clock_timestamp() + %(seconds)s::float8 * interval '1 second'
         WHERE NOT EXISTS (
             SELECT FROM approvals JOIN runs ON runs.run_id = answer_run_id
             WHERE approvals.thread_id = %(thread_id)s AND interrupt_id = %(interrupt_id)s
@@ -122,7 +129,11 @@ async def ask(
             **vars(question),
             "value": Json(question.value),
             "response_schema": None if question.response_schema is None else Json(question.response_schema),
-            "role": role if isinstance(role, str) else None,
+            "role": None
+            if role is None
+            else role
+            if isinstance(role, str) and role.isprintable()
+            else repr(role),
             "not_requester": policy.get("not_requester") is True,
             "seconds": seconds and min(seconds, _A_CENTURY),
         },
@@ -178,7 +189,7 @@ async def ask_again(conn: Connection, thread_id: UUID, answer_run_id: UUID) -> l
     """Reopen the questions whose answers this run never delivered. The first rows stay on the record."""
     kept = """
         thread_id, interrupt_id, run_id, graph_id, task_id, checkpoint_id, value, response_schema, live,
-        requested_by, required_role, not_requester, expires_at
+        requested_by, required_role, not_requester, place, expires_at
     """
     rows = await fetch_all(
         conn,

@@ -1,11 +1,13 @@
 """One attempt at one run."""
 
 import asyncio
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
 import orjson
+import psycopg
 import structlog
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -16,11 +18,11 @@ from langgraph.types import StateSnapshot
 from threadkeep import wire
 from threadkeep.checkpoints import tables
 from threadkeep.db.pool import until_available
-from threadkeep.errors import Superseded, UnstorableState
+from threadkeep.errors import NotFound, Superseded, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
-from threadkeep.graphs.hosted import Graph
+from threadkeep.graphs.hosted import Graph, HostedGraph
 from threadkeep.graphs.versions import at_version
 from threadkeep.queue.journal import Writer
 from threadkeep.runs.records import RunError
@@ -29,6 +31,7 @@ from threadkeep.scope import current_scope
 from threadkeep.telemetry.logs import hide_in_this_run
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.threads.interrupts import Question
+from threadkeep.tools.ledger import started_past_the_last_checkpoint
 from threadkeep.worker import start
 from threadkeep.worker.detailed import streamer_for
 from threadkeep.worker.parts import Parts
@@ -62,8 +65,11 @@ class Execution:
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
         self._woken = asyncio.Event()
+        self._opening: asyncio.Timeout | None = None
 
     def stop(self, why: Stop) -> None:
+        if self._opening is not None and self._stopped is None:
+            self._opening.reschedule(0)
         self._stopped = self._stopped or why
         self._woken.set()
 
@@ -95,85 +101,125 @@ class Execution:
         return outcome is not None
 
     async def _store(self, outcome: Outcome | None) -> Outcome | None:
-        last_event = self._events.last_id
         try:
             await self._writer.commit()
-        except Superseded:
-            raise
-        except Exception as error:
+            if outcome is not None:
+                await self._finish(outcome, self._events.last_id)
+        except psycopg.Error as error:
             log.error("the run's writes were refused", error=str(error))
             refusal = UnstorableState(f"PostgreSQL refused the run's state: {str(error).splitlines()[0]}")
-            outcome, last_event = Outcome("error", _described(refusal)), self._events.last_stored_id
-        if outcome is not None:
-            final = replace(
-                outcome,
-                usage=dict(self._observer.tokens),
-                asked_live=self._scope.has_asked or self.attempt.run.attempt > 1,
-            )
-            run = await until_available(
-                lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
-            )
-            if run.status == "success" and final.state is not None:
-                self._parts.checkpoints.keep_for_next_run(self._saver, run.thread_id, final.state)
+            outcome = Outcome("error", _described(refusal))
+            await self._finish(outcome, self._events.last_stored_id)
         return outcome
+
+    async def _finish(self, outcome: Outcome, last_event: int) -> None:
+        asked_live = self._scope.has_asked or self.attempt.run.attempt > 1
+        final = replace(outcome, usage=dict(self._observer.tokens), asked_live=asked_live)
+        run = await until_available(
+            lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
+        )
+        if run.status == "success" and final.state is not None:
+            self._parts.checkpoints.keep_for_next_run(self._saver, run.thread_id, final.state)
 
     async def _outcome(self) -> Outcome | None:
         run = self.attempt.run
         config = start.config_of(run)
+        timer = asyncio.get_running_loop().call_later(self._parts.settings.run_timeout, self.stop, "timeout")
         try:
             hosted = at_version(self._parts.directory.graph(run.graph_id), run.graph_version)
-            user, context = start.user_of(run), run.kwargs.get("context")
-            store = self._parts.spaces.of(user)
-            async with hosted.open(config, store=store, user=user, context=context) as graph:
+            max_crashes = 1 if hosted.on_crash == "fail" else self._parts.settings.max_attempts
+            if run.crashes > max_crashes:  # Even opening the graph, to read its state, kills the worker.
+                return _died(run.crashes)
+            async with AsyncExitStack() as stack:
+                graph = await self._open(stack, hosted, config)
                 config["configurable"] = self._saver.configure(config["configurable"])
-                max_crashes = 1 if hosted.on_crash == "fail" else self._parts.settings.max_attempts
-                outcome = await self._supervise(graph, config, max_crashes)
+                if graph is None:
+                    outcome = self._as_stopped()
+                elif run.crashes == max_crashes:
+                    outcome = await self._cut_short(graph, config, _died(run.crashes))
+                else:
+                    outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
             return outcome and replace(outcome, graph_version=hosted.version)
-        except Superseded:
+        except (Superseded, asyncio.CancelledError):
             raise
         # The project's code may raise anything, and may even try to exit.
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             log.exception("run failed")
             undelivered = self._streamer.values is None and run.attempt == 1
             return Outcome("error", _described(error), answer_refused=undelivered)
+        finally:
+            timer.cancel()
 
-    async def _supervise(self, graph: Graph, config: RunnableConfig, max_crashes: int) -> Outcome | None:
-        settings = self._parts.settings
-        if self.attempt.run.crashes >= max_crashes:
-            message = f"The run's worker died while executing it (attempts: {self.attempt.run.crashes})."
-            return await self._cut_short(
-                graph, config, Outcome("error", {"error": "WorkerDied", "message": message})
-            )
-        error = None if self._stopped else await self._stream_until_stopped(graph, config)
-        if self._stopped == "taken over" or isinstance(self._writer.failure or error, Superseded):
-            raise Superseded(f"run {self.attempt.run.run_id} was taken over")
-        if self._stopped == "write failed":
-            return Outcome("error")
-        if self._stopped == "hand over" or (self._stopped is None and isinstance(error, GraphDrained)):
+    async def _open(self, stack: AsyncExitStack, hosted: HostedGraph, config: RunnableConfig) -> Graph | None:
+        """None if the run was stopped first. In this task, since a factory's context must end in its own."""
+        run = self.attempt.run
+        user = start.user_of(run)
+        opening = hosted.open(
+            config, store=self._parts.spaces.of(user), user=user, context=run.kwargs.get("context")
+        )
+        try:
+            async with asyncio.timeout(_UNWIND_SECONDS if self._stopped else None) as self._opening:
+                return await stack.enter_async_context(opening)
+        except TimeoutError:
+            if self._stopped is None:
+                raise
             return None
-        if self._stopped == "cancel":
-            return await self._cut_short(graph, config, Outcome("interrupted"))
+        finally:
+            self._opening = None
+
+    def _as_stopped(self) -> Outcome | None:
+        if self._stopped == "taken over" or isinstance(self._writer.failure, Superseded):
+            raise Superseded(f"run {self.attempt.run.run_id} was taken over")
         if self._stopped == "timeout":
-            message = f"The run passed its time limit of {settings.run_timeout:g} s (THREADKEEP_RUN_TIMEOUT)."
-            return await self._cut_short(
-                graph, config, Outcome("timeout", {"error": "TimeoutError", "message": message})
+            limit = f"its time limit of {self._parts.settings.run_timeout:g} s (THREADKEEP_RUN_TIMEOUT)"
+            return Outcome("timeout", {"error": "TimeoutError", "message": f"The run passed {limit}."})
+        return None if self._stopped == "hand over" else Outcome("interrupted")
+
+    async def _supervise(self, graph: Graph, config: RunnableConfig) -> Outcome | None:
+        error = None if self._stopped else await self._stream_until_stopped(graph, config)
+        if isinstance(error, Superseded):
+            raise error
+        if self._stopped is not None:
+            outcome = self._as_stopped()
+            return (
+                outcome
+                if outcome is None or self._writer.failure
+                else await self._cut_short(graph, config, outcome)
             )
+        if isinstance(error, GraphDrained):
+            return None
         if error is not None:
             log.error("run failed", exc_info=error)
             failed = Outcome("error", _described(error), answer_refused=is_invalid_resume(error))
             return await self._cut_short(graph, config, failed)
         return self._with_state(Outcome("success", paused=self._streamer.paused))
 
+    async def _reason_to_give_up(self, max_crashes: int) -> str | None:
+        run = self.attempt.run
+        if run.crashes >= max_crashes:
+            return f"The run's worker died while executing it (attempts: {run.crashes})."
+        if run.attempt == 1 or (durability := run.kwargs.get("durability", "sync")) == "sync":
+            return None
+        started = await self._scope.fenced(
+            lambda conn: started_past_the_last_checkpoint(conn, run.thread_id, run.created_at)
+        )
+        if not started:
+            return None
+        return (
+            f"The run's worker died after starting {', '.join(started)}, and with durability "
+            f'"{durability}" those steps were not stored. Going on could repeat their effects. '
+            "Check what happened, then send the message again."
+        )
+
     async def _stream_until_stopped(self, graph: Graph, config: RunnableConfig) -> BaseException | None:
         task = asyncio.create_task(self._stream_catching(graph, config))
         task.add_done_callback(lambda _: self._woken.set())
-        timer = asyncio.get_running_loop().call_later(self._parts.settings.run_timeout, self.stop, "timeout")
         await self._woken.wait()
-        timer.cancel()
         if task.done() and not task.cancelled() and task.result() is None and self._writer.failure is None:
             self._stopped = None  # Too late to stop.
         elif not task.done():
+            self._observer.cancelled = True
             # The first cancel waits for the nodes to unwind; the next leaves behind one that won't.
             # Once the run has ended, the fence keeps that one from writing.
             for _ in range(_CANCELS):
@@ -186,7 +232,7 @@ class Execution:
     async def _stream_catching(self, graph: Graph, config: RunnableConfig) -> BaseException | None:
         try:
             await self._stream(graph, config)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return error
         return None
 
@@ -204,6 +250,11 @@ class Execution:
         given = None
         if not has_progressed:
             config = start.addressed(self.attempt, config)
+            # It may have been pruned or rolled back since. LangGraph would start from nothing.
+            if (named := config["configurable"].get("checkpoint_id")) and not await self._saver.aget_tuple(
+                config
+            ):
+                raise NotFound(f"Thread {run.thread_id} no longer has checkpoint {named}.")
             given = await start.input_of(self.attempt, graph, config)
         await streamer.follow(
             graph,
@@ -244,22 +295,32 @@ class Execution:
         return self._with_state(outcome)
 
     async def _readable_state(self, graph: Graph, config: RunnableConfig) -> StateSnapshot:
-        """Reading applies finished tasks' writes. Those that a reducer refuses would spoil every read."""
-        try:
-            return await graph.aget_state(config)
-        except Exception:
-            run, head = self.attempt.run, self._saver.checkpoint_id
-            await self._writer.commit()
-            await self._scope.fenced(lambda conn: tables.delete_writes(conn, run.thread_id, run.run_id, head))
-            return await graph.aget_state(config)
+        """Go back over the run's writes until the graph's reducers and schema accept the state.
+
+        LangGraph stores a value before anything checks it, and then fails every read and every later run.
+        """
+        run = self.attempt.run
+        while True:
+            try:
+                return await graph.aget_state(config)
+            except Exception:
+                self._saver.drop_held()
+                await self._writer.commit()
+                if not await self._scope.fenced(
+                    lambda conn: tables.undo_last_write(conn, run.thread_id, run.run_id)
+                ):
+                    raise
 
     def _with_state(self, outcome: Outcome) -> Outcome:
         asked = self._saver.interrupts() if outcome.status == "success" else []
         questions = [
             Question(
-                interrupt.id, task_id, *orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema]))
+                interrupt.id,
+                task_id,
+                *orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema])),
+                place=place,
             )
-            for task_id, interrupt in asked
+            for task_id, interrupt, place in asked
         ]
         state = self._saver.pack(
             self.attempt.run.thread_id, {} if self._streamer.values is None else self._streamer.values
@@ -274,6 +335,11 @@ class Execution:
             rows=self._saver.held_rows(),
             events=self._streamer.closing_events(state, shown) if outcome.status == "success" else [],
         )
+
+
+def _died(times: int) -> Outcome:
+    message = f"The run's worker died while executing it (attempts: {times})."
+    return Outcome("error", {"error": "WorkerDied", "message": message})
 
 
 def _described(error: BaseException) -> RunError:

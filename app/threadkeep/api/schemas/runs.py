@@ -142,6 +142,8 @@ class Resume(Steering, Streaming):
     resume: Any
     """Any JSON value. Without `interrupt_id`, an object keyed by interrupt ids answers each of them."""
     interrupt_id: str | None = None
+    approval_id: int | None = None
+    """Refuse the answer unless this very entry of the inbox is the pending one."""
     checkpoint_id: str | None = None
     """Refuse the answer unless the thread is still at this checkpoint."""
     stream_mode: StreamMode | list[StreamMode] = Field([])
