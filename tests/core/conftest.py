@@ -7,6 +7,7 @@ from support.core import project
 def replicas(serve_session):
     """Two processes on one database, which tests mustn't stop."""
     env = {
+        "SHOP_TOKEN": "hush-of-the-server",
         "THREADKEEP_SWEEP_INTERVAL": "200ms",
         "THREADKEEP_STREAM_HEARTBEAT": "200ms",
         "THREADKEEP_MAX_WAITING_RUNS": "12",

@@ -239,3 +239,10 @@ def test_a_run_is_cancelled_while_its_factory_hangs(server):
     server.post(f"{run}/cancel?wait=1")
     assert server.get(run)["status"] == "interrupted"
     assert server.wait(thread, "hanging", {"log": []}) == {"log": ["first", "second"]}
+
+
+def test_an_exception_that_quotes_a_secret_is_told_without_it(server):
+    thread = server.thread()
+    events = server.stream(thread, "echo", "blab", config={"configurable": {"api_key": "hush-of-the-caller"}})
+    assert events[-1].data["message"] == "*** and *** failed"
+    assert "hush" not in str([server.get(f"/threads/{thread}/state"), server.get(f"/threads/{thread}/runs")])

@@ -46,6 +46,8 @@ async def think(state):
         await gate("think")
     if text == "fail":
         raise ValueError("the model is on fire")
+    if text == "blab":
+        raise ValueError(f"{get_config()['configurable']['api_key']} and {os.environ['SHOP_TOKEN']} failed")
     if text == "exit":
         raise SystemExit(3)
     if text == "panic":

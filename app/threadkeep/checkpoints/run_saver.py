@@ -23,6 +23,7 @@ from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db.pool import Connect, until_available
 from threadkeep.db.rows import Rows, Sink
+from threadkeep.telemetry.logs import scrubbed
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,11 @@ class RunSaver(Saver):
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
+        # The serializer would keep an exception's repr, which may quote a key.
+        writes = [
+            (name, scrubbed(repr(value)) if name == ERROR and isinstance(value, BaseException) else value)
+            for name, value in writes
+        ]
         rows = self._write_rows(config, writes, task_id, task_path)
         self._has_written = True
         key = config["configurable"].get("checkpoint_ns", ""), task_id

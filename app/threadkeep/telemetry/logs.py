@@ -39,12 +39,21 @@ _OUR_OWN = frozenset({"thread_id", "run_id", "level", "timestamp"})
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _run_secrets: ContextVar[Scrubber | None] = ContextVar("threadkeep_run_secrets", default=None)
+# Process-wide, as the logging that it belongs to.
+_configured: Scrubber | None = None
 
 
 def hide_in_this_run(*sent: Any) -> None:
     """Keep the secrets in what a caller sent out of the lines that the current context logs."""
     if (scrubber := Scrubber(islice(secrets_in(sent), _MOST_SECRETS_OF_A_RUN))).secrets:
         _run_secrets.set(scrubber)
+
+
+def scrubbed(text: str) -> str:
+    """An exception's text as the log would show it, for a reply, a checkpoint or a model."""
+    for scrubber in (_run_secrets.get(), _configured):
+        text = scrubber.scrub(text) if scrubber else text
+    return text
 
 
 class JsonLines:
@@ -118,13 +127,15 @@ def _stamp(_logger: object, method: str, event: EventDict) -> EventDict:
 
 
 def configure_logs(level: str, secrets: Iterable[str] = ()) -> None:
+    global _configured
+    _configured = Scrubber(secrets)
     shared: list[Processor] = [
         structlog.contextvars.merge_contextvars,
         _stamp,
     ]
     rendering: list[Processor] = [
         structlog.processors.format_exc_info,
-        (TerminalLines if sys.stderr.isatty() else JsonLines)(Scrubber(secrets)),
+        (TerminalLines if sys.stderr.isatty() else JsonLines)(_configured),
     ]
     structlog.configure(
         processors=[*shared, *rendering],

@@ -6,6 +6,7 @@ import httpx
 from langchain_core.tools import ToolException
 
 from threadkeep.mcp.errors import CallLost, CallNotSent
+from threadkeep.telemetry.logs import scrubbed
 
 _BUSY_STATUSES = {408, 429, 502, 503, 504}
 _LONGEST_DESCRIPTION = 2000
@@ -16,7 +17,7 @@ _QUERY = re.compile(r"(/[^\s?'\"]{0,200}\?)[^\s'\"]*=[^\s'\"]*")
 
 
 def describe(error: BaseException) -> str:
-    text = _QUERY.sub(r"\1***", _CREDENTIALS.sub("***", str(error)[:_LONGEST_DESCRIPTION]))
+    text = _QUERY.sub(r"\1***", _CREDENTIALS.sub("***", scrubbed(str(error))[:_LONGEST_DESCRIPTION]))
     if text and isinstance(error, ToolException | CallLost | CallNotSent):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

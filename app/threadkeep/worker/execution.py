@@ -28,7 +28,7 @@ from threadkeep.queue.journal import Writer
 from threadkeep.runs.records import RunError
 from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.scope import current_scope
-from threadkeep.telemetry.logs import hide_in_this_run
+from threadkeep.telemetry.logs import hide_in_this_run, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.threads.interrupts import Question
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
@@ -345,4 +345,4 @@ def _died(times: int) -> Outcome:
 def _described(error: BaseException) -> RunError:
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
-    return {"error": type(error).__name__, "message": str(error)[:4000]}
+    return {"error": type(error).__name__, "message": scrubbed(str(error))[:4000]}
