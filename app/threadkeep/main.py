@@ -145,7 +145,9 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
 
         worker = None
         if settings.role != "api":
-            journal = await stack.enter_async_context(Journal(db, hub))
+            # Its own connection: every run waits for the journal, which mustn't queue behind requests.
+            journal_db = await stack.enter_async_context(Database(url, 1, prepare=url == direct_url))
+            journal = await stack.enter_async_context(Journal(journal_db, hub))
             lease = await stack.enter_async_context(
                 Lease(db, direct_url, settings.lease, settings.max_blocked)
             )

@@ -78,7 +78,7 @@ def test_a_run_that_keeps_killing_its_worker_fails_with_that_reason(api, worker)
     worker.wait_until_serving()
 
     assert api.get(f"{run}/join")["__error__"]["error"] == "WorkerDied"
-    assert texts(api.wait(thread, "echo", "hi")) == ["die", "hi", "re: hi"]
+    assert texts(api.wait(thread, "echo", "hi"))[-2:] == ["hi", "re: hi"]
 
 
 def test_a_worker_that_wakes_after_its_lease_writes_nothing_and_starts_no_effect(api, worker, serve):

@@ -1,5 +1,6 @@
 """Makes savers. The stock one serialises its queries with a lock, so nothing shares one."""
 
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +14,17 @@ from threadkeep.checkpoints.thread_saver import ThreadSaver
 from threadkeep.db.pool import Connection, Database
 from threadkeep.db.rows import Sink
 from threadkeep.settings.project import SerdeConfig
+
+
+@dataclass(frozen=True)
+class Head:
+    """Where a thread stands as an attempt begins."""
+
+    checkpoint_id: str | None
+    """As its last finished run or edit left it."""
+    last_message: int
+    is_empty: bool = False
+    """Whether it is known to have no checkpoint, which spares looking for one."""
 
 
 class Checkpoints:
@@ -32,11 +44,9 @@ class Checkpoints:
         """The caller holds the thread's lock, and no run is active."""
         return ThreadSaver(conn, self._serde)
 
-    def for_run(
-        self, sink: Sink, thread_id: UUID, run_id: UUID, checkpoint_id: str | None, last_number: int
-    ) -> RunSaver:
-        messages = self._recent.take(str(thread_id), checkpoint_id, last_number)
-        return RunSaver(self._db.connection, self._serde, sink, run_id, messages)
+    def for_run(self, sink: Sink, thread_id: UUID, run_id: UUID, head: Head) -> RunSaver:
+        messages = self._recent.take(str(thread_id), head.checkpoint_id, head.last_message)
+        return RunSaver(self._db.connection, self._serde, sink, run_id, messages, head.is_empty)
 
     def keep_for_next_run(self, saver: RunSaver, thread_id: UUID, state: Packed) -> None:
         """Call this once the run's outcome is stored, and is there to stay."""

@@ -17,6 +17,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
+from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from threadkeep.checkpoints.messages import MessageTable
@@ -49,11 +50,14 @@ class RunSaver(Saver):
         sink: Sink,
         run_id: UUID,
         messages: MessageTable,
+        thread_is_new: bool,
     ) -> None:
         super().__init__(connect, serde, sink)
         self._run_id = run_id
         self._held: dict[tuple[str, str], _Held] = {}
         self._has_written = False
+        self._after_input = False
+        self._thread_is_new = thread_is_new
         self._messages[messages.thread_id] = messages
         self.checkpoint_id: str | None = None
         """Of the root graph: the last one that this run read or wrote."""
@@ -63,6 +67,8 @@ class RunSaver(Saver):
             await super()._settle()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if self._thread_is_new and not self._has_written:
+            return None
         saved = await until_available(partial(super().aget_tuple, config))
         if saved and self.checkpoint_id is None and not saved.config["configurable"]["checkpoint_ns"]:
             self.checkpoint_id = saved.checkpoint["id"]
@@ -90,8 +96,10 @@ class RunSaver(Saver):
                 self.sink.rows.extend(self._held.pop(key).rows)
         if not namespace:
             self.checkpoint_id = checkpoint["id"]
-        if metadata.get("source") == "input":
-            # The run's own row already keeps the input safe.
+        is_input = metadata.get("source") == "input"
+        follows_input, self._after_input = self._after_input, is_input and not namespace
+        if is_input or (follows_input and START in checkpoint["versions_seen"] and not namespace):
+            # No node has run yet, and the run's own row keeps the input. The ledger commits these first.
             self.sink.commit_soon()
         else:
             await self.sink.commit()

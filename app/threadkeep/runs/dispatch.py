@@ -6,6 +6,7 @@ from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
 
+from threadkeep.checkpoints.factory import Head
 from threadkeep.checkpoints.messages import last_number_sql
 from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
@@ -30,7 +31,8 @@ _INSERT = f"""
         %(origin)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
         {last_number_sql("%(thread_id)s")}
     )
-    RETURNING {COLUMNS.replace("runs.kwargs, ", "")}
+    RETURNING {COLUMNS.replace("runs.kwargs, ", "")},
+        NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = %(thread_id)s::text) AS is_empty
 """
 
 
@@ -64,9 +66,10 @@ class Dispatcher:
         }
         row = await fetch_one(locked.conn, _INSERT, params)
         assert row is not None
+        is_empty = row.pop("is_empty")
         run = Run(**row, kwargs=new.kwargs)
         if first:
-            self._activate(locked, run)
+            self._activate(locked, run, is_empty=is_empty)
         else:
             thread.waiting_runs += 1
             await self.next(locked)
@@ -127,8 +130,9 @@ class Dispatcher:
         )
         if row is None:
             return None
-        extra = [row.pop(name) for name in ("event", "message", "checkpoint_id", "cut_short")]
-        return Attempt(Run(**row), job.id, *extra)
+        head = Head(row.pop("checkpoint_id"), row.pop("message"))
+        last_event, cut_short = row.pop("event"), row.pop("cut_short")
+        return Attempt(Run(**row), job.id, last_event, head, cut_short)
 
     async def threads_with_due_runs(self) -> list[UUID]:
         rows = await self._db.fetch_all(
@@ -156,13 +160,17 @@ class Dispatcher:
             }
         return {**job, "events_after": locked.thread.last_event}
 
-    def _activate(self, locked: Locked, run: Run) -> None:
+    def _activate(self, locked: Locked, run: Run, *, is_empty: bool = False) -> None:
         thread = locked.thread
         thread.active_run = run.run_id
         if run.status == "running":
             assert self.local is not None and run.job_id is not None and run.messages_after is not None
             attempt = Attempt(
-                run, run.job_id, thread.last_event, run.messages_after, thread.checkpoint_id, thread.cut_short
+                run,
+                run.job_id,
+                thread.last_event,
+                Head(thread.checkpoint_id, run.messages_after, is_empty),
+                thread.cut_short,
             )
             locked.after_commit.append(partial(self.local.start, attempt))
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from uuid import UUID, uuid4
 
+from threadkeep.checkpoints.factory import Head
 from threadkeep.checkpoints.packing import Packed
 from threadkeep.db.rows import Rows
 from threadkeep.events.log import Event
@@ -40,8 +41,7 @@ class Attempt:
     run: Run
     job_id: int
     last_event: int
-    last_message: int
-    thread_checkpoint_id: str | None
+    head: Head
     thread_cut_short: bool
 
 

@@ -56,11 +56,9 @@ class Execution:
         )
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
         self._writer.seal = self._events.seal
-        self._saver = parts.checkpoints.for_run(
-            self._writer, run.thread_id, run.run_id, attempt.thread_checkpoint_id, attempt.last_message
-        )
+        self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
         self._streamer = streamer_for(run, self._events, self._saver, self._writer)
-        self._scope = AttemptScope(parts, attempt, self._streamer)
+        self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
@@ -137,6 +135,8 @@ class Execution:
                     outcome = self._as_stopped()
                 elif run.crashes == max_crashes:
                     outcome = await self._cut_short(graph, config, _died(run.crashes))
+                elif failed := await self._failure_if_effects_could_repeat():
+                    outcome = await self._cut_short(graph, config, failed)
                 else:
                     outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
@@ -195,10 +195,8 @@ class Execution:
             return await self._cut_short(graph, config, failed)
         return self._with_state(Outcome("success", paused=self._streamer.paused))
 
-    async def _reason_to_give_up(self, max_crashes: int) -> str | None:
+    async def _failure_if_effects_could_repeat(self) -> Outcome | None:
         run = self.attempt.run
-        if run.crashes >= max_crashes:
-            return f"The run's worker died while executing it (attempts: {run.crashes})."
         if run.attempt == 1 or (durability := run.kwargs.get("durability", "sync")) == "sync":
             return None
         started = await self._scope.fenced(
@@ -206,11 +204,12 @@ class Execution:
         )
         if not started:
             return None
-        return (
+        message = (
             f"The run's worker died after starting {', '.join(started)}, and with durability "
             f'"{durability}" those steps were not stored. Going on could repeat their effects. '
             "Check what happened, then send the message again."
         )
+        return Outcome("error", {"error": "WorkerDied", "message": message})
 
     async def _stream_until_stopped(self, graph: Graph, config: RunnableConfig) -> BaseException | None:
         task = asyncio.create_task(self._stream_catching(graph, config))
@@ -305,7 +304,6 @@ class Execution:
                 return await graph.aget_state(config)
             except Exception:
                 self._saver.drop_held()
-                await self._writer.commit()
                 if not await self._scope.fenced(
                     lambda conn: tables.undo_last_write(conn, run.thread_id, run.run_id)
                 ):

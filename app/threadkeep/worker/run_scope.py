@@ -9,6 +9,7 @@ from uuid import uuid4
 import psycopg
 
 from threadkeep.db.pool import Connection, until_available
+from threadkeep.db.rows import Sink
 from threadkeep.errors import NotFound, Superseded
 from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
@@ -23,9 +24,10 @@ T = TypeVar("T")
 
 
 class AttemptScope:
-    def __init__(self, parts: Parts, attempt: Attempt, streamer: Streamer) -> None:
+    def __init__(self, parts: Parts, attempt: Attempt, sink: Sink, streamer: Streamer) -> None:
         self._parts = parts
         self._attempt = attempt
+        self._sink = sink
         self._streamer = streamer
         self.thread_id = attempt.run.thread_id
         self.run_id = attempt.run.run_id
@@ -37,6 +39,8 @@ class AttemptScope:
                 await jobs.hold(conn, self._attempt.job_id)
                 return await work(conn)
 
+        # An effect is known by its step's checkpoint, which must therefore outlast any crash that it does.
+        await self._sink.commit()
         return await until_available(once)
 
     async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:

@@ -72,7 +72,7 @@ def _is_required(field: dataclasses.Field[Any]) -> bool:
 def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     """The config for the checkpoint that the run names, if it names one."""
     checkpoint = attempt.run.kwargs.get("checkpoint")
-    is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.thread_checkpoint_id
+    is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.head.checkpoint_id
     # Clients name the head with every message. That is no time travel, and needn't pay for it.
     # Nor is going on after a cancel or a failure, where a fork would hide the step's effects from `once`.
     goes_on = attempt.run.kwargs.get("input") is not None or attempt.thread_cut_short
