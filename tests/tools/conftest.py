@@ -1,10 +1,11 @@
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from support.model import ScriptedModel
-from tools.driver import Chat
+from tools.driver import Chat, signed_in
 
 PROJECT = {path.name: path for path in (Path(__file__).parent / "project").glob("*.*")}
 
@@ -15,20 +16,23 @@ def scripted():
         yield model
 
 
-def environment(scripted):
-    return {"TEST_MODEL_URL": scripted.url, "TEST_PYTHON": sys.executable}
+def started(serve, scripted, **env):
+    env |= {"TEST_MODEL_URL": scripted.url, "TEST_PYTHON": sys.executable}
+    server = serve(PROJECT, env=env, start=False)
+    server.client = partial(server.client, **signed_in("ann"))
+    return server.start()
 
 
 @pytest.fixture(scope="package")
 def shared_server(serve_session, scripted):
-    server = serve_session(PROJECT, env=environment(scripted))
+    server = started(serve_session, scripted)
     yield server
     server.stop()
 
 
 @pytest.fixture
 def own_server(serve, scripted):
-    return serve(PROJECT, env={**environment(scripted), "THREADKEEP_LEASE": "1s"})
+    return started(serve, scripted, THREADKEEP_LEASE="1s")
 
 
 @pytest.fixture

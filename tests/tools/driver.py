@@ -13,6 +13,10 @@ Json = dict[str, Any]
 APPROVE = {"type": "approve"}
 
 
+def signed_in(user: str) -> dict[str, str]:
+    return {"x-api-key": f"{user}-key-for-these-tests"}
+
+
 def edit(name: str, **args: Any) -> Json:
     return {"type": "edit", "edited_action": {"name": name, "args": args}}
 
@@ -29,10 +33,10 @@ class Chat:
         """A call to a tool that writes to this chat's log."""
         return call(name, at=str(self.at), **args)
 
-    def begin(self, *steps: Step) -> None:
+    def begin(self, *steps: Step, **more: Any) -> None:
         """Start a turn in which the model takes `steps` and then answers."""
         self.script = self.model.script(*steps, then="Done.")
-        self.start(self.script.prompt)
+        self.start(self.script.prompt, **more)
 
     def play(self, *steps: Step) -> None:
         self.begin(*steps)

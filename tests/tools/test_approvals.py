@@ -5,7 +5,7 @@ import pytest
 
 from support.model import Call, call
 from support.server import until
-from tools.driver import APPROVE, edit
+from tools.driver import APPROVE, edit, signed_in
 
 both_graphs = pytest.mark.parametrize("graph", ["agent", "node"])
 
@@ -125,6 +125,19 @@ def test_the_question_carries_the_terms_and_decisions_of_its_policy(chat):
     assert question["response_schema"]["properties"]["type"]["enum"] == ["approve", "reject"]
 
 
+def test_only_someone_who_has_the_role_and_did_not_ask_may_decide(chat):
+    def approve_as(user):
+        return chat.server.http.post(f"{chat.path}/resume", json={"resume": APPROVE}, headers=signed_in(user))
+
+    chat.play(chat.call("countersign"))
+    requester, admin = approve_as("ann"), approve_as("bob")
+    assert (requester.status_code, admin.status_code, chat.log) == (403, 403, [])
+    assert "other than the requester" in requester.text and "lawyer" in admin.text
+
+    assert approve_as("lee").status_code == 200
+    assert chat.heard == ["countersign"]
+
+
 @both_graphs
 def test_parallel_approvals_are_answered_singly_in_any_order(chat):
     chat.play([chat.call("pay", amount=amount) for amount in (101, 1, 102, 103)])
@@ -156,6 +169,7 @@ def test_a_new_message_in_place_of_an_answer_closes_each_call_truthfully(chat):
     assert chat.messages[-1]["content"] == "Done."
 
 
+@both_graphs
 def test_a_new_message_works_while_calls_with_unusable_ids_are_paused(chat):
     arguments = chat.call("pay", amount=500).arguments
     chat.play([Call("pay", arguments, call_id) for call_id in (None, "same", "same")])

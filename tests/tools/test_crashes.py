@@ -4,8 +4,9 @@ import signal
 
 import pytest
 
+from support.model import Hold, Reply
 from support.server import until
-from tools.driver import APPROVE, edit
+from tools.driver import APPROVE, edit, signed_in
 
 RETRY = {"type": "retry"}
 
@@ -16,15 +17,16 @@ def is_in_doubt(chat, starts: int) -> bool:
 
 
 @pytest.mark.timeout(300)
-def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_says_so(own_server, new_chat):
-    skipped, supplied, idempotent, siblings = (new_chat(own_server, "agent") for _ in range(4))
-    retried = [new_chat(own_server, graph) for graph in ("agent", "node", "nested_sync")]
-    onces = [new_chat(own_server, graph) for graph in ("once_sync", "once_async")]
+def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_says_so(shared_server, new_chat):
+    skipped, supplied, idempotent, siblings = (new_chat(shared_server, "agent") for _ in range(4))
+    unstored, harmless = (new_chat(shared_server, "agent") for _ in range(2))
+    retried = [new_chat(shared_server, graph) for graph in ("agent", "node", "nested_sync")]
+    onces = [new_chat(shared_server, graph) for graph in ("once_sync", "once_async")]
     everyone = [skipped, supplied, idempotent, siblings, *retried, *onces]
 
     def crash() -> None:
-        own_server.kill()
-        own_server.start()
+        shared_server.kill()
+        shared_server.start()
 
     skipped.begin(skipped.call("send"))
     supplied.begin(supplied.call("send"))
@@ -37,9 +39,17 @@ def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_say
         chat.begin_answer(edit("send_approved", at=str(chat.at)))
     for chat in onces:
         chat.start(str(chat.at))
-    for chat in everyone:
+    unstored.begin(unstored.call("send"), durability="exit")
+    harmless.begin(Reply("Hello there.", hold=(hold := Hold())), durability="exit")
+    hold.wait()
+    for chat in [*everyone, unstored]:
         chat.wait_for_log(3 if chat is siblings else 1)
     crash()
+
+    error = shared_server.get(f"{unstored.run}/join")["__error__"]
+    assert (error["error"], len(unstored.log)) == ("WorkerDied", 1)
+    assert "after starting send" in error["message"]
+    harmless.join()
 
     idempotent.wait_for_log(2)
     idempotent.open_gate()
@@ -87,6 +97,7 @@ def test_a_frozen_worker_that_lost_its_run_does_not_start_the_call_on_waking(own
     own_server.process.send_signal(signal.SIGSTOP)
     chat.open_gate()
     chat.server = serve(like=own_server)
+    chat.server.http.headers.update(signed_in("ann"))
     chat.join()
 
     # It wakes just short of the call, and a graceful stop waits for whatever it then does.

@@ -6,7 +6,7 @@ import pytest
 
 from support.model import call, tool_names
 from support.server import until
-from tools.driver import APPROVE
+from tools.driver import APPROVE, edit
 
 both_graphs = pytest.mark.parametrize("graph", ["agent", "node"])
 
@@ -18,6 +18,12 @@ def test_a_timed_out_call_may_have_happened_and_is_not_repeated_even_by_the_mode
     assert (chat.outcomes, len(chat.log)) == (["timed_out", "refused"], 1)
     assert "may have happened" in chat.heard[0]
     assert chat.results[0]["response_metadata"]["duration_ms"] >= 100
+
+
+def test_a_call_in_doubt_is_recognised_after_an_edit_and_in_another_spelling(chat):
+    chat.play(chat.call("wire", amount=500), chat.call("wire", amount="50", currency="EUR"))
+    chat.answer(edit("wire", at=str(chat.at), amount=50))
+    assert (chat.outcomes, chat.log) == (["failed", "refused"], ["wire 50"])
 
 
 def test_the_clock_stops_while_a_person_answers_an_mcp_servers_question(chat):
@@ -132,3 +138,13 @@ def test_after_a_cancel_each_call_has_one_result_and_the_next_message_works(chat
     assert (len(chat.results), by_name["step"]) == (3, "step")
     assert "may have happened" in by_name["send"]
     assert chat.messages[-1]["content"] == "Done."
+
+
+@pytest.mark.parametrize("graph", ["chatter"])
+def test_a_model_stream_that_a_cancel_cannot_reach_stops_at_its_next_token(chat):
+    chat.start(str(chat.at))
+    chat.wait_for_log(1)
+    chat.cancel()
+    chat.open_gate()
+    until(lambda: "over" in chat.log)
+    assert chat.log == ["token", "over"]

@@ -9,7 +9,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphDrained
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import RunControl
 from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
@@ -172,3 +174,25 @@ def test_a_mistake_in_a_policy_says_what_to_write(policy, advice):
 def test_timeouts_come_in_tiers_and_default_to_thirty_seconds():
     assert [Policy(timeout=tier).timeout for tier in ("local", "api", "heavy", "2m")] == [5, 30, 60, 120]
     assert Policy().timeout == 30
+
+
+async def test_a_tool_whose_inner_graph_is_stopped_by_a_shutdown_is_not_started_again_unasked():
+    control, booked = RunControl(), []
+    inner = StateGraph(MessagesState).add_node("think", lambda state: {}).add_edge(START, "think").compile()
+
+    @tool
+    async def book() -> str:
+        """Have an effect, then consult another graph."""
+        booked.append("booked")
+        control.request_drain()
+        await inner.ainvoke({"messages": []})
+        return "done"
+
+    graph = graph_of(guarded_tool_node([book]))
+    with pytest.raises(GraphDrained):
+        await graph.ainvoke(asking_for(("book", {})), THREAD, control=control)
+
+    resumed = await graph.ainvoke(None, THREAD)
+
+    assert booked == ["booked"]
+    assert resumed["__interrupt__"][0].value["type"] == "outcome_unknown"

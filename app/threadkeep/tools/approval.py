@@ -20,6 +20,7 @@ from threadkeep.tools.rules import Rules
 from threadkeep.tools.schemas import Schema
 
 _CHANGED = "The facts changed after this call was shown for approval."
+_STARTED = "This call was approved and has already started. No answer here starts it again."
 _NOT_THIS_CALL = "The answer was given before this version of the call was shown."
 
 
@@ -29,7 +30,9 @@ async def cleared_args(
     """The arguments that may run, or the message that takes the call's place. Raises Refusal."""
     first_time = not entry.questions
     if first_time:
-        if entry.starts or not await rules.needs_approval(await rules.admit(call["args"])):
+        if entry.starts:
+            return call["args"] if entry.edited_args is None else entry.edited_args
+        if not await rules.needs_approval(await rules.admit(call["args"])):
             return call["args"]
         entry.questions.append(
             Question(args=call["args"], facts=await rules.facts(call["args"]), problem=None)
@@ -39,6 +42,9 @@ async def cleared_args(
     asked = 0
     while True:
         question = entry.questions[asked]
+        if entry.starts:
+            # Shown only if a cancel has lost the answer, whose place among the answers must still be filled.
+            question = {**question, "problem": _STARTED}
         decision = interrupt(_request(call, question, rules.policy), response_schema=_decisions(rules))
         asked += 1
         if asked < len(entry.questions):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import structlog
 from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
-from langgraph.errors import GraphBubbleUp, ParentCommand, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.errors import Superseded
@@ -132,7 +132,8 @@ class GuardedCall:
         try:
             with keyed(self.entry):
                 return await attempt(self.request, self.run, hold, self.rules.policy.timeout)
-        except (Superseded, ParentCommand):
+        # A shutdown that stops a graph inside the tool is no pause of its own, so its start stands.
+        except (Superseded, ParentCommand, GraphDrained):
             raise
         except Exception as error:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):

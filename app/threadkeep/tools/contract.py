@@ -69,6 +69,13 @@ class Contract:
             raise Refusal(schemas.summary(found))
         return values
 
+    def mean_the_same(self, args: dict[str, Any], others: dict[str, Any]) -> bool:
+        """Spelling out a default, or quoting a number, doesn't make another call."""
+        try:
+            return args == others or self.values(args) == self.values(others)
+        except Refusal:
+            return False
+
     def json_schema(self, pointer: str) -> Schema:
         """Schema and limits together, to be placed at `pointer` in another schema."""
         schema = {"type": "object", **schemas.embedded(self._schema, pointer)}

@@ -4,13 +4,14 @@ import json
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol, TypedDict
 from uuid import UUID, uuid5
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.runtime import ExecutionInfo
 
-from threadkeep.db.pool import fetch_one
+from threadkeep.db.pool import Connection, fetch_one
 from threadkeep.scope import RunScope, current_scope
 
 _NAMESPACE = UUID("6f1d3c52-8a0b-4c57-9f43-2b7e5d9a1c08")
@@ -82,6 +83,9 @@ class Ledger(Protocol):
     async def load(self, blank: Entry) -> Entry:
         """The stored entry with the same key, or else `blank`."""
 
+    async def load_on_any_branch(self, blank: Entry) -> Entry:
+        """As `load`, but before `blank` comes the latest entry in which the same call started."""
+
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
         """The latest entry for a call of the transcript."""
 
@@ -97,8 +101,8 @@ _SAVE = """
     INSERT INTO effects (thread_id, key, name, step, call_ref, starts, finished, detail)
     VALUES (%(thread_id)s, %(key)s, %(name)s, %(step)s, %(call_ref)s, %(starts)s, %(finished)s, %(detail)b)
     ON CONFLICT (thread_id, key) DO UPDATE
-    SET starts = excluded.starts, finished = excluded.finished, detail = excluded.detail,
-        updated_at = clock_timestamp()
+    SET step = excluded.step, starts = excluded.starts, finished = excluded.finished,
+        detail = excluded.detail, updated_at = clock_timestamp()
 """
 
 
@@ -110,6 +114,13 @@ class _Stored:
 
     async def load(self, blank: Entry) -> Entry:
         return await self._one("key = %(key)s", key=blank.key) or blank
+
+    async def load_on_any_branch(self, blank: Entry) -> Entry:
+        best = """
+            (key = %(key)s OR call_ref = %(ref)s AND starts > 0)
+            ORDER BY key = %(key)s DESC, updated_at DESC LIMIT 1
+        """
+        return await self._one(best, key=blank.key, ref=blank.call_ref) or blank
 
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
         latest = "call_ref = %(ref)s AND step = coalesce(%(step)s, step) ORDER BY updated_at DESC LIMIT 1"
@@ -136,6 +147,9 @@ class _InMemory:
         row = self._rows.get(blank.key)
         return Entry.from_row(row) if row else blank
 
+    # These rows are not kept by thread, so the same reply in two threads would look like one call.
+    load_on_any_branch = load
+
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
         with self._lock:
             for row in reversed(self._rows.values()):
@@ -159,3 +173,20 @@ def current_ledger() -> Ledger:
     """PostgreSQL inside a server. Outside one, memory, which serves a resume but not a crash."""
     scope = current_scope.get()
     return _Stored(scope) if scope else _in_memory
+
+
+async def started_past_the_last_checkpoint(conn: Connection, thread_id: UUID, since: datetime) -> list[str]:
+    """The names of effects whose step was never stored, so that no later attempt can find their entries."""
+    # Checkpoint ids sort by time.
+    cursor = await conn.execute(
+        """
+        SELECT DISTINCT name FROM effects
+        WHERE thread_id = %(thread_id)s AND starts > 0 AND updated_at >= %(since)s AND step > (
+            SELECT coalesce(max(checkpoint_id), '') FROM checkpoints
+            WHERE thread_id = %(as_text)s AND checkpoint_ns = ''
+        )
+        ORDER BY name
+        """,
+        {"thread_id": thread_id, "as_text": str(thread_id), "since": since},
+    )
+    return [row["name"] for row in await cursor.fetchall()]

@@ -16,7 +16,7 @@ from langgraph.types import Command
 from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
-from threadkeep.tools import paging, transcript
+from threadkeep.tools import forks, paging, transcript
 from threadkeep.tools.attempt import Runner, async_runner, blocking_runner
 from threadkeep.tools.call import GuardedCall, refusal, unreported
 from threadkeep.tools.ledger import Entry, current_ledger
@@ -111,7 +111,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             rules = self._rules_or_answer(request)
             # Without rules, the tool may be one that started before a crash and has gone since.
             if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
-                entry = await ledger.load(entry)
+                entry = await forks.load_entry(ledger, entry, reply, call["id"])
 
             result: Result
             if entry.finished:
@@ -173,7 +173,10 @@ def _obstacle(
         return answer(call, "withdrawn", f"Not run. {_withdrawal(call['name'], failures)}")
     if reply and reply.was_cut_off_in(call):
         return refusal(call, "your reply hit its length limit, so the arguments may be incomplete")
-    if rules.effect == "once" and transcript.may_have_happened_this_turn(messages, call):
+    if rules.effect == "once" and any(
+        rules.contract.mean_the_same(call["args"], earlier)
+        for earlier in transcript.in_doubt_this_turn(messages, call["name"])
+    ):
         text = "Not run: the same call may already have happened. Ask the user before repeating it."
         return answer(call, "refused", text)
     return None

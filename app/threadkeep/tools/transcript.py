@@ -1,7 +1,7 @@
 """What the guard reads out of a thread's messages."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -41,8 +41,8 @@ class Reply:
         return None
 
     def ref(self, call: ToolCall | InvalidToolCall) -> UUID:
-        """Models reuse call ids from one reply to the next."""
-        return digest(self.message.id or self.position, call["id"])
+        """Models reuse call ids from one reply to the next, and an edit of the state may change a call."""
+        return digest(self.message.id or self.position, call["id"], call["name"], call["args"])
 
     def was_cut_off_in(self, call: ToolCall) -> bool:
         """LangChain closes the brackets of half-written arguments, so they look whole."""
@@ -66,23 +66,20 @@ def failures_this_turn(messages: Sequence[Any]) -> Counter[str]:
     return Counter(message.name for message in _turn(messages) if is_failure(message))
 
 
-def may_have_happened_this_turn(messages: Sequence[Any], call: ToolCall) -> bool:
-    """Whether the same call was made since the user last spoke, and nobody knows what came of it."""
-    same: set[str | None] = set()
+def in_doubt_this_turn(messages: Sequence[Any], tool: str) -> Iterator[dict[str, Any]]:
+    """The arguments of each call to `tool` since the user last spoke, where nobody knows what came of it."""
+    asked: dict[str | None, dict[str, Any]] = {}
     for message in _turn(messages):
         if isinstance(message, AIMessage):
-            same = {
-                made["id"]
-                for made in message.tool_calls
-                if (made["name"], made["args"]) == (call["name"], call["args"])
-            }
+            asked = {made["id"]: made["args"] for made in message.tool_calls if made["name"] == tool}
         elif (
             isinstance(message, ToolMessage)
-            and message.tool_call_id in same
+            and message.tool_call_id in asked
             and message.response_metadata.get("may_have_happened")
         ):
-            return True
-    return False
+            yield asked[message.tool_call_id]
+            if isinstance(edited := message.response_metadata.get("edited_args"), dict):
+                yield edited
 
 
 def with_usable_calls(message: AIMessage) -> AIMessage:

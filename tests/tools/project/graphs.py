@@ -4,6 +4,7 @@ import asyncio
 import os
 
 from langchain.agents import create_agent
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
@@ -75,3 +76,14 @@ agent = create_agent(model, TOOLS, middleware=[ToolGuard(POLICIES)])
 @only
 def nested_sync(state: MessagesState):
     return agent.invoke(state)
+
+
+@only
+def chatter(state: MessagesState):
+    at = state["messages"][-1].content
+    try:
+        for _ in FakeListChatModel(responses=["three"]).stream("Talk."):
+            note(at, "token")
+            pass_gate(at)
+    finally:
+        note(at, "over")

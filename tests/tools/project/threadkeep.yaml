@@ -4,6 +4,12 @@ graphs:
   once_async: ./graphs.py:once_async
   once_failing: ./graphs.py:once_failing
   nested_sync: ./graphs.py:nested_sync
+  chatter: ./graphs.py:chatter
+auth:
+  api_keys:
+    - {key: ann-key-for-these-tests, user: ann, roles: [admin, lawyer]}
+    - {key: bob-key-for-these-tests, user: bob, roles: [admin, approver]}
+    - {key: lee-key-for-these-tests, user: lee, roles: [lawyer]}
 mcpServers:
   shop:
     command: ${TEST_PYTHON}

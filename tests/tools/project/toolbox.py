@@ -124,6 +124,13 @@ async def stall(at: str) -> str:
     return "late"
 
 
+@skill(approval="amount > 100")
+def wire(at: str, amount: float, currency: str = "EUR") -> str:
+    """Send a request, and lose its reply."""
+    note(at, f"wire {amount:g}")
+    raise ConnectionResetError
+
+
 @skill(effect="none")
 def explode(how: str) -> str:
     """Fail."""
@@ -176,6 +183,7 @@ def ask_colour() -> str:
 
 TOOLS = [
     *(pay, buy, sign, publish, stall, explode, long_text, records, bad_total, invoice, due_year, ask_colour),
+    wire,
     gated("send"),
     gated("send_checked", check=wait_in_check),
     gated("send_after_step", after=["step"]),
