@@ -100,6 +100,15 @@ def test_request_that_can_never_fit_fails_with_what_to_change(server, model):
     assert "context_tokens is 256" in error_text(server.stream(server.thread(), "cramped", "Hello"))
 
 
+def test_the_estimate_allows_for_what_a_chat_template_says_about_tools(server, thread, model):
+    script = model.script("Done.")
+
+    answer = server.wait(thread, "plain", script.prompt)["messages"][-1]
+
+    schemas = len(json.dumps(script.requests[0]["tools"])) // 3
+    assert note(answer)["sent"]["tokens"] > schemas + 150
+
+
 def test_dynamic_prompt_is_cut_before_the_conversation_is(server, thread, model):
     script = model.script(then="Done.")
 

@@ -180,7 +180,9 @@ class ModelGuard:
             fixed=request.system_message,
             dynamic=await self._dynamic.text(request) if self._dynamic else "",
             notes=[self._schema.instruction, *notes] if self._schema else notes,
-            tool_tokens=sum(map(self._size_of, request.tools)),
+            tool_tokens=sum(
+                map(self._size_of, request.tools), tokens.TOOL_INSTRUCTIONS if request.tools else 0
+            ),
         )
 
     def _size_of(self, tool: BaseTool | dict[str, Any]) -> int:

@@ -15,6 +15,8 @@ BYTES_PER_TOKEN = 3
 CUT_MARK = "\n[… cut to fit …]\n"
 SHORTEST = 30
 """No text is cut to fewer tokens than this."""
+TOOL_INSTRUCTIONS = 150
+"""What a chat template adds to explain how tools are called."""
 
 _PER_MESSAGE = 10
 _PER_CALL = 25
