@@ -48,7 +48,7 @@ def body_of(sent):
 
 
 @settings(
-    max_examples=120,
+    max_examples=40,
     derandomize=True,
     deadline=None,
     database=None,

@@ -69,7 +69,7 @@ async def test_agents_own_response_format_still_works(own_model):
     assert result["structured_response"] == Verdict(guilty=False)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.optin) for n in range(2, 6))])
 async def test_no_mix_of_failures_cancels_and_trimming_gives_the_model_an_unpaired_call(own_model, seed):
     """Nothing closes open calls between turns here, as the server would, so the view alone has to."""
     dice, loop = random.Random(seed), asyncio.get_running_loop()

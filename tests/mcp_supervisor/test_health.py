@@ -150,6 +150,7 @@ async def test_a_server_whose_keeper_is_killed_is_replaced(tmp_path):
         await until(lambda: not alive(old))
 
 
+@pytest.mark.optin
 async def test_stopping_ends_a_blocked_server_and_grandchildren_that_ignore_sigterm(tmp_path):
     async with supervise(tmp_path, s=raw(env={"STUBBORN": 1})) as supervisor:
         family = await call_json(supervisor, "s__spawn")

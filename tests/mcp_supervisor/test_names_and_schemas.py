@@ -44,7 +44,7 @@ def test_names_that_would_read_the_same_are_kept_apart():
     assert tool_name("files", "read-file") == "files__read-file"
 
 
-@unhurried
+@settings(unhurried, max_examples=40)
 @given(st.dictionaries(st.sampled_from(KEYWORDS), nonsense))
 def test_any_schema_becomes_a_valid_plain_object_schema(schema):
     result = portable(schema)

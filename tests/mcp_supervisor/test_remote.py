@@ -61,7 +61,7 @@ async def test_a_remote_server_answers_within_the_size_limit_and_hears_of_cancel
         assert (await call(supervisor, "s__add", a=2, b=2)).content == "4"
 
 
-@pytest.mark.parametrize("mode", ["http", "sse"])
+@pytest.mark.parametrize("mode", ["http", pytest.param("sse", marks=pytest.mark.optin)])
 async def test_a_remote_crash_fails_the_call_in_flight_and_the_next_call_reconnects(sites, mode):
     site = sites[mode]
     async with supervise(site.folder, s=site.entry(type=mode)) as supervisor:
@@ -128,13 +128,11 @@ async def test_remote_failures_are_explained_without_secrets(sites):
     assert "secret" not in str(errors)
 
 
-async def test_a_call_to_a_remote_server_that_has_gone_is_known_not_to_be_sent(tmp_path):
-    site = Site("json", tmp_path)
-    try:
-        async with supervise(tmp_path, s=site.entry()) as supervisor:
-            site.listener.close()
-            site.kill()
-            with pytest.raises(CallNotSent, match="can't be reached"):
-                await call(supervisor, "s__add", a=1, b=2)
-    finally:
+# Last, because it ends a site that this module shares.
+async def test_a_call_to_a_remote_server_that_has_gone_is_known_not_to_be_sent(sites):
+    site = sites["json"]
+    async with supervise(site.folder, s=site.entry()) as supervisor:
+        site.listener.close()
         site.kill()
+        with pytest.raises(CallNotSent, match="can't be reached"):
+            await call(supervisor, "s__add", a=1, b=2)

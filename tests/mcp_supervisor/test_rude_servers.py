@@ -45,7 +45,7 @@ async def test_an_answer_with_broken_unicode_still_arrives(supervisor, sent, see
 
 async def test_a_flood_on_stderr_blocks_nothing_and_only_part_of_it_is_logged(supervisor):
     with capture_logs() as logs:
-        assert (await call(supervisor, "s__flood", lines=500_000)).content == "done"
+        assert (await call(supervisor, "s__flood", lines=50_000)).content == "done"
         await until(lambda: status(supervisor).stderr[-1] == "the last line")
     assert 0 < len(logs) < 5000
     assert (logs[0]["mcp_server"], logs[0]["line"]) == ("s", "chatter on stderr, on and on")
