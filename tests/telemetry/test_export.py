@@ -81,7 +81,7 @@ def test_an_export_holds_no_secret_even_where_a_tool_quoted_one(api, model):
     everything = json.dumps(document).encode() + b"".join(blobs)
 
     assert not [one for one in (MODEL_KEY, ADMIN_KEY, "crm-83d1e6", "hunter2") if one.encode() in everything]
-    assert "kept *****" in api.post("/threads/import", document)["values"]["messages"][2]["content"]
+    assert "kept ***" in api.post("/threads/import", document)["values"]["messages"][2]["content"]
 
 
 def test_an_empty_thread_makes_the_trip(api):

@@ -17,11 +17,14 @@ async def newest_first(
     """
     params = {**equal, **caller.decider, "limit": limit, "offset": offset}
     conditions = [f"approvals.{column} = %({column})s" for column in equal]
-    conditions.append(f"({grant.sql(params, 'threads')} OR {MAY_DECIDE})")
+    source = "approvals"
+    if grant != Grant():
+        source += " JOIN threads USING (thread_id)"
+        conditions.append(f"({grant.sql(params, 'threads')} OR {MAY_DECIDE})")
     rows = await fetch_all(
         conn,
         f"""
-        SELECT {COLUMNS} FROM approvals JOIN threads USING (thread_id) WHERE {" AND ".join(conditions)}
+        SELECT {COLUMNS} FROM {source} WHERE {" AND ".join(conditions) or "true"}
         ORDER BY approval_id DESC LIMIT %(limit)s OFFSET %(offset)s
         """,
         params,

@@ -118,7 +118,7 @@ class RunSaver(Saver):
         key = config["configurable"].get("checkpoint_ns", ""), task_id
         self._held.pop(key, None)
         if task_id == NULL_TASK_ID or any(channel in (INTERRUPT, ERROR) for channel, _ in writes):
-            raised = [value for channel, value in writes if channel == INTERRUPT]
+            raised: list[Any] = [value for channel, value in writes if channel == INTERRUPT]
             interrupts = [
                 one for value in raised for one in (value if isinstance(value, Sequence) else [value])
             ]

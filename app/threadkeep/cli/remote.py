@@ -36,7 +36,7 @@ class Remote:
             yield
         except (httpx.InvalidURL, UnicodeEncodeError):
             raise StartupError("The URL or the API key has characters that can't be sent.") from None
-        except httpx.HTTPError as error:
+        except httpx.RequestError as error:
             raise StartupError(
                 f"Can't reach {httpx.URL(self.url).copy_with(userinfo=b'')} ({type(error).__name__}). "
                 "Start `threadkeep serve`, or give --url."

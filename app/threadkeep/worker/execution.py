@@ -311,15 +311,10 @@ class Execution:
 
     def _with_state(self, outcome: Outcome) -> Outcome:
         asked = self._saver.interrupts() if outcome.status == "success" else []
-        questions = [
-            Question(
-                interrupt.id,
-                task_id,
-                *orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema])),
-                place=place,
-            )
-            for task_id, interrupt, place in asked
-        ]
+        questions = []
+        for task_id, interrupt, place in asked:
+            value, schema = orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema]))
+            questions.append(Question(interrupt.id, task_id, value, schema, place=place))
         state = self._saver.pack(
             self.attempt.run.thread_id, {} if self._streamer.values is None else self._streamer.values
         )
