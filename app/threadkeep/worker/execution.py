@@ -6,17 +6,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import orjson
 import psycopg
 import structlog
-from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, is_invalid_resume
 from langgraph.runtime import RunControl
-from langgraph.types import StateSnapshot
 
 from threadkeep import wire
-from threadkeep.checkpoints import tables
 from threadkeep.db.pool import until_available
 from threadkeep.errors import NotFound, Superseded, UnstorableState
 from threadkeep.events import log as event_log
@@ -30,10 +26,10 @@ from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.scope import current_scope
 from threadkeep.telemetry.logs import hide_in_this_run, scrubbed
 from threadkeep.telemetry.observer import RunObserver
-from threadkeep.threads.interrupts import Question
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
 from threadkeep.worker import start
 from threadkeep.worker.detailed import streamer_for
+from threadkeep.worker.ending import Ending
 from threadkeep.worker.parts import Parts
 from threadkeep.worker.run_scope import AttemptScope
 
@@ -43,7 +39,6 @@ Stop = Literal["cancel", "timeout", "hand over", "taken over", "write failed"]
 
 _CANCELS = 4
 _UNWIND_SECONDS = 0.6
-_AGENT_NODE = "model"
 
 
 class Execution:
@@ -59,6 +54,7 @@ class Execution:
         self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
         self._streamer = streamer_for(run, self._events, self._saver, self._writer)
         self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
+        self._ending = Ending(run, self._saver, self._streamer, self._scope)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
@@ -134,9 +130,9 @@ class Execution:
                 if graph is None:
                     outcome = self._as_stopped()
                 elif run.crashes == max_crashes:
-                    outcome = await self._cut_short(graph, config, _died(run.crashes))
+                    outcome = await self._ending.cut_short(graph, config, _died(run.crashes))
                 elif failed := await self._failure_if_effects_could_repeat():
-                    outcome = await self._cut_short(graph, config, failed)
+                    outcome = await self._ending.cut_short(graph, config, failed)
                 else:
                     outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
@@ -185,15 +181,15 @@ class Execution:
             return (
                 outcome
                 if outcome is None or self._writer.failure
-                else await self._cut_short(graph, config, outcome)
+                else await self._ending.cut_short(graph, config, outcome)
             )
         if isinstance(error, GraphDrained):
             return None
         if error is not None:
             log.error("run failed", exc_info=error)
             failed = Outcome("error", _described(error), answer_refused=is_invalid_resume(error))
-            return await self._cut_short(graph, config, failed)
-        return self._with_state(Outcome("success", paused=self._streamer.paused))
+            return await self._ending.cut_short(graph, config, failed)
+        return self._ending.with_state(Outcome("success", paused=self._streamer.paused))
 
     async def _failure_if_effects_could_repeat(self) -> Outcome | None:
         run = self.attempt.run
@@ -239,7 +235,7 @@ class Execution:
         run, streamer = self.attempt.run, self._streamer
         has_progressed = False
         if run.attempt > 1:
-            state = await self._readable_state(graph, config)
+            state = await graph.aget_state(config)
             await self._retract_unstored(state.values)
             has_progressed = (state.metadata or {}).get("run_id") == str(run.run_id)
             if has_progressed and await start.stopped_at_breakpoint(run, graph, state, config):
@@ -275,59 +271,6 @@ class Execution:
             for event in page:
                 self._streamer.recall(event)
         self._streamer.retract_recalled(values)
-
-    async def _cut_short(self, graph: Graph, config: RunnableConfig, outcome: Outcome) -> Outcome:
-        """The outcome with the state that the checkpoints hold, which is all that will last of the run."""
-        if self._streamer.values is None:
-            # The graph didn't get going. A Command that its reducers refuse mustn't be left for the next run.
-            self._saver.drop_held()
-            outcome = replace(outcome, answer_refused=self.attempt.run.attempt == 1)
-        state = await self._readable_state(graph, config)
-        cut = self._streamer.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
-        if cut and state.next == (_AGENT_NODE,) and "messages" in state.values:
-            message = AIMessage(cut[1], id=cut[0], response_metadata={"finish_reason": "cancelled"})
-            await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
-            state = await graph.aget_state(config)
-            self._streamer.add((), "values", state.values)
-        self._streamer.cut_short(state.values)
-        self._saver.checkpoint_id = state.config["configurable"].get("checkpoint_id")
-        return self._with_state(outcome)
-
-    async def _readable_state(self, graph: Graph, config: RunnableConfig) -> StateSnapshot:
-        """Go back over the run's writes until the graph's reducers and schema accept the state.
-
-        LangGraph stores a value before anything checks it, and then fails every read and every later run.
-        """
-        run = self.attempt.run
-        while True:
-            try:
-                return await graph.aget_state(config)
-            except Exception:
-                self._saver.drop_held()
-                if not await self._scope.fenced(
-                    lambda conn: tables.undo_last_write(conn, run.thread_id, run.run_id)
-                ):
-                    raise
-
-    def _with_state(self, outcome: Outcome) -> Outcome:
-        asked = self._saver.interrupts() if outcome.status == "success" else []
-        questions = []
-        for task_id, interrupt, place in asked:
-            value, schema = orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema]))
-            questions.append(Question(interrupt.id, task_id, value, schema, place=place))
-        state = self._saver.pack(
-            self.attempt.run.thread_id, {} if self._streamer.values is None else self._streamer.values
-        )
-        shown = [question.as_interrupt() for question in questions]
-        return replace(
-            outcome,
-            state=state,
-            checkpoint_id=self._saver.checkpoint_id,
-            paused=outcome.paused or bool(questions),
-            questions=questions,
-            rows=self._saver.held_rows(),
-            events=self._streamer.closing_events(state, shown) if outcome.status == "success" else [],
-        )
 
 
 def _died(times: int) -> Outcome:

@@ -23,6 +23,8 @@ from threadkeep.worker.parts import Parts
 
 log = structlog.get_logger(__name__)
 
+_ROUNDS_WHEN_IDLE = 5
+
 
 class Worker:
     def __init__(
@@ -37,7 +39,9 @@ class Worker:
         self._executions: dict[int, Execution] = {}
         self._unaccounted: set[int] = set()
         self._draining = False
-        self._fetch = Chore(self._take_jobs, every=1)
+        self._rounds = 0
+        # New jobs wake it. The timer is for delayed ones, and for a notification that went astray.
+        self._fetch = Chore(self._take_jobs, every=3)
         self._cancels = Chore(self._stop_cancelled, every=1)
         self.chores = [self._fetch, self._cancels, Chore(self._recover, every=lease.interval)]
         queue.on_new_job(self._fetch.wake)
@@ -113,7 +117,9 @@ class Worker:
     async def _recover(self) -> None:
         """Offer again the jobs of dead workers, and those of ours that we aren't running."""
         running = dict(self._executions)
-        ours = {job.id: job for job in await self._queue.taken_by(self._lease.worker_id)}
+        self._rounds += 1
+        must_look = running or self._unaccounted or self._rounds % _ROUNDS_WHEN_IDLE == 0
+        ours = {job.id: job for job in await self._queue.taken_by(self._lease.worker_id)} if must_look else {}
         for job_id in running.keys() - ours.keys():
             running[job_id].stop("taken over")
         # The reply to a commit or a fetch can be lost. Twice in a row, so as not to catch one on its way.
@@ -121,7 +127,9 @@ class Worker:
         lost = [ours[job_id] for job_id in unaccounted & self._unaccounted]
         self._unaccounted = unaccounted
         if self._lease.steady and not self._draining:
-            lost += [job for job in await self._queue.stalled(self._lease.seconds) if job.id not in ours]
+            lost += [
+                job for job in await self._queue.stalled(self._lease.seconds) if job.id not in self._tasks
+            ]
         for job in lost:
             log.warning("recovering a job that lost its worker", job_id=job.id, run_id=job.args.get("run_id"))
             if job.task == dispatch.TASK:
