@@ -1,7 +1,7 @@
 import pytest
 
 from compat.talking import refused, texts
-from support.model import call
+from support.model import Reply, call
 from support.server import until
 
 
@@ -46,6 +46,20 @@ def test_a_copied_tool_call_runs_only_when_the_copy_is_approved(server, ann, mod
     assert [one["status"] for one in server.get("/approvals", thread_id=copy)] == ["pending"]
     assert texts(server.resume(copy, {"type": "approve"}).json())[-2:] == ["paid", "Done."]
     assert (server.folder / "payments").read_text().split().count("71") == 1
+
+
+@pytest.mark.parametrize("way", ["copy", "import"])
+def test_a_list_of_decisions_keeps_the_order_of_the_calls_in_a_copy_or_an_import(server, root, model, way):
+    source = server.thread()
+    calls = Reply(calls=[call("pay", amount=73), call("pay", amount=74)])
+    server.wait(source, "cashier", model.script(calls, then="Done.").prompt)
+    if way == "copy":
+        copy = root.threads.copy(source)
+    else:
+        copy = root.http.post("/threads/import", json=root.http.get(f"/threads/{source}/export"))
+    answer = {"decisions": [{"type": "reject"}, {"type": "approve"}]}
+    values = root.runs.wait(copy["thread_id"], "cashier", command={"resume": answer})
+    assert [text == "paid" for text in texts(values)[-3:-1]] == [False, True]
 
 
 def test_a_copy_belongs_to_whoever_made_it(server, ann, bob, root):

@@ -213,6 +213,22 @@ def test_an_owner_cannot_steer_round_someone_elses_decision_or_a_locked_graph(se
     assert as_user(server, "root").post(f"/threads/{thread}/state", json=edit).status_code == 200
 
 
+def test_only_an_admin_copies_a_thread_of_a_locked_graph(server):
+    ann = as_user(server, "ann")
+    thread = ask(ann, "locked")
+    assert ann.post(f"/threads/{thread}/copy").status_code == 403
+    assert as_user(server, "root").post(f"/threads/{thread}/copy").status_code == 200
+
+
+def test_supersteps_cannot_send_to_a_node_of_another_graph(server):
+    def status(graph):
+        update = {"values": None, "as_node": "__start__", "command": {"goto": {"node": "ask", "input": {}}}}
+        body = {"metadata": {"graph_id": graph}, "supersteps": [{"updates": [update]}]}
+        return as_user(server, "ann").post("/threads", json=body).status_code
+
+    assert [status(graph) for graph in ("asker", "locked", "mirror")] == [200, 403, 422]
+
+
 def test_with_auth_on_an_agents_prompt_stays_out_of_its_replies(server):
     reply = as_user(server, "ann").post("/runs/wait", json=run_body("coy", "hi"))
     assert reply.json()["messages"][-1]["content"] == "You said: hi"

@@ -10,6 +10,7 @@ from uuid import UUID
 import psycopg
 from fastapi import Query, Response
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END
 from langgraph.types import Command, PregelTask, Send, StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
@@ -127,10 +128,9 @@ async def apply_steps(
     async with graph_of(call, thread, saver, checkpoint, "threads.update") as (graph, config):
         if checkpoint.checkpoint_id and await saver.aget_tuple(config) is None:
             raise NotFound(f"Thread {thread_id} has no checkpoint {checkpoint.checkpoint_id}.")
+        updates = [[_update(one, graph) for one in step.updates] for step in steps]
         try:
-            stored_at = await graph.abulk_update_state(
-                config, [list(map(_update, step.updates)) for step in steps]
-            )
+            stored_at = await graph.abulk_update_state(config, updates)
         except psycopg.Error:
             raise
         # A project's reducers may refuse a value with any exception.
@@ -143,11 +143,15 @@ async def apply_steps(
     return stored_at
 
 
-def _update(given: schemas.NodeUpdate) -> StateUpdate:
+def _update(given: schemas.NodeUpdate, graph: Graph) -> StateUpdate:
     if given.command is None:
         return StateUpdate(given.values, given.as_node)
     goto = given.command.goto if isinstance(given.command.goto, list) else [given.command.goto]
     targets = [one if isinstance(one, str) else Send(one.node, one.input) for one in goto if one]
+    for name in [one if isinstance(one, str) else one.node for one in targets]:
+        # LangGraph would store the Send, and a later run of another graph would start at that node.
+        if name != END and name not in graph.nodes:
+            raise Invalid(f'`goto` names "{name[:200]}", which is not a node of this graph.')
     command: Any = Command(update=given.command.update, goto=targets)
     return StateUpdate(command, given.as_node)
 

@@ -111,7 +111,9 @@ async def copy_thread(thread_id: UUID, call: Authenticated) -> Response:
     await call.grant("threads", "create", thread_id=new.thread_id, metadata=new.metadata, if_exists="raise")
     async with services.locks.thread(new.thread_id, create=new) as locked:
         seconds = services.project.approvals.expires_after
-        await copy_into(locked, thread_id, grant, call.caller, services.checkpoints, seconds)
+        await copy_into(
+            locked, thread_id, grant, call.caller, services.directory, services.checkpoints, seconds
+        )
     return await thread_reply(services, locked.thread)
 
 

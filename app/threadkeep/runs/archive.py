@@ -52,6 +52,7 @@ class QuestionPart(_Part):
     checkpoint_id: str | None
     value: Any
     response_schema: dict[str, Any] | None
+    place: str | None = None
 
 
 class CheckpointRow(_Part):

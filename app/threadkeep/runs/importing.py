@@ -12,10 +12,9 @@ from threadkeep.checkpoints.factory import Checkpoints
 from threadkeep.checkpoints.packing import StateReader
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.archive import TABLES, Archive
+from threadkeep.runs.copying import ask_afresh
 from threadkeep.runs.locking import Locked
 from threadkeep.settings.project import Project
-from threadkeep.threads import interrupts
-from threadkeep.threads.interrupts import Asker, Question
 
 
 def check_importable(archive: Archive, project: Project, directory: Directory) -> None:
@@ -63,10 +62,7 @@ async def import_into(
         }
     await _insert_rows(locked, archive)
     await _check_readable(locked, checkpoints)
-    for old in archive.questions:
-        asker = Asker(thread.thread_id, old.run_id, old.graph_id, old.checkpoint_id, by.name)
-        question = Question(old.interrupt_id, old.task_id, old.value, old.response_schema)
-        await locked.announce(await interrupts.ask(locked.conn, asker, question, approval_seconds))
+    await ask_afresh(locked, archive.questions, by, approval_seconds)
 
 
 async def _insert_rows(locked: Locked, archive: Archive) -> None:
