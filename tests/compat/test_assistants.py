@@ -1,11 +1,15 @@
+import operator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated, NotRequired, TypedDict
 from uuid import uuid4
 
 import pytest
+from langgraph.graph import START, StateGraph
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 
 from compat.talking import refused, say, texts
+from threadkeep.assistants import shape
 
 
 def greeting_of(client, assistant, **more):
@@ -78,6 +82,7 @@ def test_another_users_assistant_cannot_be_read_changed_or_run(ann, bob, root):
 
 def test_a_graphs_own_assistant_cannot_be_changed_or_shadowed(ann):
     key = ann.assistants.get("echo")["assistant_id"]
+    assert len(ann.assistants.get_versions(key.upper())) == 1
     with refused(409, "project file"):
         ann.assistants.update(key.upper(), name="mine")
     with refused(409, "exists already"):
@@ -109,6 +114,23 @@ def test_a_graph_shows_its_nodes_subgraphs_and_schemas(ann):
     )
     assert "messages" in ann.assistants.get_schemas("cashier")["input_schema"]["properties"]
     assert "model" in {node["id"] for node in ann.assistants.get_graph("cashier")["nodes"]}
+
+
+def test_a_state_of_the_standard_librarys_typed_dicts_has_schemas(ann):
+    assert ann.assistants.get_schemas("steps")["input_schema"]["required"] == ["trail"]
+
+    class Line(TypedDict, total=False):
+        item: str
+
+    class Order(TypedDict):
+        lines: Annotated[list[Line], operator.add]
+        last: NotRequired[Line | None]
+
+    builder = StateGraph(Order, context_schema=Line).add_node("a", lambda state: {}).add_edge(START, "a")
+    found = shape.schemas(builder.compile())
+    assert found["state_schema"]["required"] == ["lines"]
+    assert found["output_schema"]["$defs"]["Line"] == found["context_schema"]
+    assert "required" not in found["context_schema"]
 
 
 @pytest.mark.parametrize("name", ["review", "nested"])

@@ -109,7 +109,7 @@ async def delete_assistant(assistant_id: str, call: Authenticated, delete_thread
 async def list_versions(assistant_id: str, body: schemas.VersionSearch, call: Authenticated) -> Response:
     """Newest first."""
     assistant = await _readable(call, assistant_id)
-    if assistant_id in call.services.directory.own:
+    if str(assistant.assistant_id) in call.services.directory.own:
         return reply([assistant.public()][body.offset :])
     found = await records.versions(
         call.services.db, assistant.assistant_id, body.metadata, body.limit, body.offset

@@ -1,9 +1,12 @@
 """What a graph looks like from outside: its drawing and its schemas."""
 
+import sys
 from collections.abc import Callable
-from typing import Any
+from types import UnionType
+from typing import Any, NotRequired, Required, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 import structlog
+import typing_extensions
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -29,16 +32,16 @@ def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> dict[str,
 
 
 def schemas(graph: Graph) -> dict[str, Any]:
-    def state() -> dict[str, Any]:
-        if isinstance(graph, CompiledStateGraph):
-            return TypeAdapter(graph.builder.state_schema).json_schema()
-        return graph.get_output_jsonschema()
+    def declared(name: str) -> dict[str, Any] | None:
+        hint = getattr(graph.builder, name) if isinstance(graph, CompiledStateGraph) else None
+        return hint and _or_none(lambda: TypeAdapter(_for_pydantic(hint)).json_schema())
 
-    context = _or_none(graph.get_context_jsonschema)
+    context = _or_none(graph.get_context_jsonschema) or declared("context_schema")
+    output = _or_none(graph.get_output_jsonschema) or declared("output_schema")
     return {
-        "input_schema": _or_none(graph.get_input_jsonschema),
-        "output_schema": (output := _or_none(graph.get_output_jsonschema)),
-        "state_schema": _or_none(state) or output,
+        "input_schema": _or_none(graph.get_input_jsonschema) or declared("input_schema"),
+        "output_schema": output,
+        "state_schema": declared("state_schema") or output,
         "config_schema": context,
         "context_schema": context,
     }
@@ -47,6 +50,25 @@ def schemas(graph: Graph) -> dict[str, Any]:
 def subgraphs(graph: Graph, namespace: str | None, recurse: bool) -> dict[str, dict[str, Any]]:
     found = graph.get_subgraphs(namespace=namespace, recurse=recurse)
     return {name: schemas(one) for name, one in found if isinstance(one, Pregel)}
+
+
+def _for_pydantic(hint: Any) -> Any:
+    """Before Python 3.12, Pydantic refuses `typing.TypedDict` and takes only its backport."""
+    if sys.version_info >= (3, 12):
+        return hint
+    if is_typeddict(hint):
+        fields = {}
+        for name, field in get_type_hints(hint, include_extras=True).items():
+            fields[name] = _for_pydantic(field)
+            if name in hint.__optional_keys__ and get_origin(field) not in (Required, NotRequired):
+                fields[name] = NotRequired[fields[name]]
+        backport: Any = typing_extensions.TypedDict
+        return backport(hint.__name__, fields)
+    args = tuple(map(_for_pydantic, get_args(hint)))
+    if args == get_args(hint):
+        return hint
+    origin: Any = Union if get_origin(hint) is UnionType else get_origin(hint)
+    return origin[args if len(args) > 1 else args[0]]
 
 
 def _or_none(make: Callable[[], dict[str, Any] | None]) -> dict[str, Any] | None:
