@@ -6,11 +6,12 @@ from typing import TypedDict
 import pytest
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import ServerRuntime
 from structlog.testing import capture_logs
 
+from threadkeep.api.listener import first_request
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import HostedGraph, load_graphs
 from threadkeep.settings.loader import load_project
@@ -121,3 +122,14 @@ def test_the_version_follows_the_source_unless_it_is_given(write):
         versions.append(graphs["a"].version)
     assert versions[0] == versions[1] != versions[2]
     assert (graphs["b"].version, graphs["b"].description) == ("2", "Two")
+
+
+def test_the_banner_greets_only_what_takes_messages_and_an_agent_first(write):
+    talker = StateGraph(MessagesState).add_node("a", lambda state: {}).add_edge(START, "a")
+    graphs = {"count": HostedGraph("count", builder(), version="1")}
+    project = load_project(write("threadkeep.yaml", "graphs: {count: ./flow.py:graph}"))
+    assert first_request("URL", project, graphs) == "curl URL/assistants/count/schemas"
+    graphs["talk"] = HostedGraph("talk", talker, version="1")
+    assert '"assistant_id": "talk"' in first_request("URL", project, graphs)
+    project = load_project(write("threadkeep.yaml", "agents: {ops: {model: m}}"))
+    assert '"assistant_id": "ops"' in first_request("URL", project, graphs)

@@ -5,8 +5,9 @@ import json
 import shlex
 import signal
 import socket
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from urllib.parse import quote
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp
 from threadkeep.api.edge import is_loopback
 from threadkeep.api.sse import keep_streams_through_signals
 from threadkeep.errors import StartupError
+from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 
@@ -70,7 +72,7 @@ class Listener:
         yield stop
 
     @asynccontextmanager
-    async def serving(self, app: ASGIApp, names: Iterable[str]) -> AsyncIterator[None]:
+    async def serving(self, app: ASGIApp, graphs: Mapping[str, HostedGraph]) -> AsyncIterator[None]:
         keep_streams_through_signals()
         config = uvicorn.Config(
             app,
@@ -89,7 +91,7 @@ class Listener:
         except OSError as error:
             raise StartupError(f"Can't listen: {error.strerror}. Try another --port.") from None
         if self._announce:
-            self._print_banner(list(names))
+            self._print_banner(graphs)
         task = asyncio.create_task(server.serve([self._socket]))
         try:
             yield
@@ -97,18 +99,26 @@ class Listener:
             server.should_exit = True
             await task
 
-    def _print_banner(self, names: list[str]) -> None:
+    def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:
         host, port = self._socket.getsockname()[:2]
         host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = f"http://{host}:{port}{self._project.http.mount_prefix}"
         lines = [
             f"Threadkeep is serving on {url} (API docs: {url}/docs)",
             f"Console: {url}/console",
-            f"Hosting: {', '.join(names)}",
+            f"Hosting: {', '.join(graphs)}",
             *self._notes,
         ]
-        if names:
-            body = {"assistant_id": names[0], "input": {"messages": "Hello"}, "stream_mode": "updates"}
-            key = ' -H "x-api-key: $KEY"' if self._project.auth else ""
-            lines.append(f"Try: curl -N {url}/runs/stream{key} -d {shlex.quote(json.dumps(body))}")
+        if graphs:
+            lines.append(f"Try: {first_request(url, self._project, graphs)}")
         print("\n".join(lines), flush=True)
+
+
+def first_request(url: str, project: Project, graphs: Mapping[str, HostedGraph]) -> str:
+    """A greeting if anything hosted takes one, else a request for what the first graph does take."""
+    key = ' -H "x-api-key: $KEY"' if project.auth else ""
+    talkers = [*project.agents, *(name for name, graph in graphs.items() if graph.may_take_messages)]
+    if not talkers:
+        return f"curl {url}/assistants/{quote(next(iter(graphs)))}/schemas{key}"
+    body = {"assistant_id": talkers[0], "input": {"messages": "Hello"}, "stream_mode": "updates"}
+    return f"curl -N {url}/runs/stream{key} -d {shlex.quote(json.dumps(body))}"

@@ -56,6 +56,11 @@ class HostedGraph:
         else:
             self._source = self._adopt(source)
 
+    @property
+    def may_take_messages(self) -> bool:
+        """There is no telling what a factory will make."""
+        return isinstance(self._source, Factory) or "messages" in self._source.channels
+
     @asynccontextmanager
     async def open(
         self,
