@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import jsonschema
 import psycopg
 import pytest
@@ -10,7 +11,10 @@ from ruamel.yaml import YAML
 
 from support.model import ScriptedModel
 from support.server import until
+from threadkeep.agent.compatible import CompatibleModel
+from threadkeep.cli.check_services import _ask_for_models
 from threadkeep.cli.entry import main
+from threadkeep.cli.report import Report
 from threadkeep.demo.project import DEMO_FILE
 from threadkeep.settings.env import Settings
 
@@ -82,6 +86,24 @@ mcpServers:
     ]:
         assert expected in done.stdout
     assert not Path(".threadkeep").exists()
+
+
+@pytest.mark.parametrize(
+    ("listing", "said"),
+    [
+        ({"data": [{"id": "large"}]}, "that the server lists: large"),
+        ({"data": [{"id": "small:latest"}]}, "answers"),
+        (["something else"], "answers"),
+    ],
+)
+async def test_check_warns_of_a_model_that_its_server_does_not_list(capsys, listing, said):
+    transport = httpx.MockTransport(lambda request: httpx.Response(200, json=listing))
+    async with httpx.AsyncClient(transport=transport) as http:
+        model = CompatibleModel(
+            model="small", base_url="http://127.0.0.1:1", api_key="none", http_async_client=http
+        )
+        await _ask_for_models(model, Report())
+    assert said in capsys.readouterr().out
 
 
 def test_check_reports_every_fault_at_once(write, threadkeep, tmp_path):

@@ -1,5 +1,6 @@
 """Checks of what a project needs from outside: its models and its database."""
 
+import json
 import re
 
 import openai
@@ -49,7 +50,7 @@ async def _ask_for_models(model: CompatibleModel, report: Report) -> None:
     client = model.root_async_client.with_options(timeout=_SECONDS_TO_ANSWER)
     subject = f'model "{model.model_name}" at {client.base_url.netloc.decode()}'
     try:
-        await client.models.with_raw_response.list()
+        listed = _names_in((await client.models.with_raw_response.list()).content)
     except openai.APIConnectionError:
         report.warn(f"{subject} doesn't answer. Start it, or correct base_url.")
         return
@@ -57,8 +58,19 @@ async def _ask_for_models(model: CompatibleModel, report: Report) -> None:
         if error.status_code in (401, 403):
             report.warn(f"{subject} refuses the key ({error.status_code})")
             return
-    # Any other status too: not every server lists its models.
-    report.ok(f"{subject} answers")
+        listed = []  # Not every server lists its models.
+    if listed and not {model.model_name, f"{model.model_name}:latest"} & set(listed):
+        # Only a warning: some servers answer to any name.
+        report.warn(f"{subject} is not among the models that the server lists: {', '.join(listed[:10])}")
+    else:
+        report.ok(f"{subject} answers")
+
+
+def _names_in(listing: bytes) -> list[str]:
+    try:
+        return [str(one["id"]) for one in json.loads(listing)["data"]]
+    except (ValueError, LookupError, TypeError):
+        return []
 
 
 def check_database(settings: Settings, report: Report) -> None:
