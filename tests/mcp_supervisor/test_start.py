@@ -107,7 +107,7 @@ async def test_a_child_sees_its_own_environment_and_none_of_our_secrets(tmp_path
         seen = await call_json(supervisor, "s__inspect")
     assert not {"DATABASE_URL", "OPENAI_API_KEY", "PYTEST_CURRENT_TEST"} & seen["env"].keys()
     assert (seen["env"]["PORT"], seen["env"]["FROM_FILE"]) == ("8080", "1")
-    assert seen["env"]["PATH"].startswith(os.environ["PATH"])
+    assert seen["env"]["PATH"] == os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     assert seen["cwd"] == str(tmp_path.resolve())
 
 

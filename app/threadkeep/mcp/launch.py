@@ -33,8 +33,8 @@ def plan_launch(command: str, config: McpServerConfig, root: Path) -> Launch:
     if not folder.is_dir():
         raise CallNotSent(f"can't start: its folder {folder} doesn't exist. Create it, or correct cwd")
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    # Servers installed beside Threadkeep are found even if its environment isn't activated.
-    inherited["PATH"] = os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
+    # As if Threadkeep's environment were activated: `python` is the one that has the project's packages.
+    inherited["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     own_env = _read_env_file(root / os.path.expanduser(config.env_file)) if config.env_file else {}
     own_env |= {name: value.get_secret_value() for name, value in config.env.items()}
 
