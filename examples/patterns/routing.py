@@ -32,8 +32,8 @@ def track(number: Annotated[str, Field(description="Such as P1")]) -> Parcel:
 
 
 def lost_parcels(state: MessagesState) -> list[str]:
-    # `latest_result` on the whole state would miss a parallel call, and after a failed call it would
-    # give an earlier turn's parcel. So it gets this step's results, one at a time.
+    # `latest_result` on the whole state would miss a parallel call, so it gets this step's results,
+    # one at a time.
     results = takewhile(lambda message: isinstance(message, ToolMessage), reversed(state["messages"]))
     parcels = (latest_result([result], "track", Parcel) for result in results)
     return sorted({parcel.number for parcel in parcels if parcel and parcel.status == "lost"})

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -21,6 +21,7 @@ from threadkeep.settings.policies import Policy
 from threadkeep.tools.effects import idempotency_key, once
 from threadkeep.tools.middleware import ToolGuard
 from threadkeep.tools.node import guarded_tool_node
+from threadkeep.tools.results import latest_result
 from threadkeep.tools.skills import skill
 
 THREAD: Any = {"configurable": {"thread_id": "1"}}
@@ -45,6 +46,13 @@ def graph_of(node):
 def asking_for(*calls: tuple[str, dict]) -> dict:
     made = [{"name": name, "args": args, "id": f"c{index}"} for index, (name, args) in enumerate(calls)]
     return {"messages": [AIMessage("", tool_calls=made)]}
+
+
+def test_an_earlier_result_does_not_stand_in_for_a_failed_call():
+    found = ToolMessage("", name="track", tool_call_id="1", artifact={"structured_content": [1]})
+    failed = ToolMessage("no such parcel", name="track", tool_call_id="2", status="error")
+    assert latest_result([failed, found], "track", list[int]) == [1]
+    assert latest_result([found, failed], "track", list[int]) is None
 
 
 def payer(paid: list, **policy):

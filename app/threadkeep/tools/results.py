@@ -120,14 +120,16 @@ def shaped(message: ToolMessage, policy: Policy, duration_ms: int) -> ToolMessag
 
 
 def latest_result(state: Any, tool: str, as_type: type[T]) -> T | None:
-    """The latest structured result of `tool` in a graph's state, as `as_type`. None if there is none."""
+    """The structured result of the latest call of `tool` in a graph's state, as `as_type`.
+
+    None if that call failed or gave none: an earlier result answers some other question.
+    """
     for message in reversed(messages_of(state)):
-        if isinstance(message, ToolMessage) and message.name == tool and message.status == "success":
-            data = message.artifact
+        if isinstance(message, ToolMessage) and message.name == tool:
+            data = message.artifact if message.status == "success" else None
             if isinstance(data, dict):
                 data = data.get(STRUCTURED, data)
-            if data is not None:
-                return TypeAdapter(as_type).validate_python(data)
+            return None if data is None else TypeAdapter(as_type).validate_python(data)
     return None
 
 
