@@ -209,6 +209,8 @@ def test_an_owner_cannot_steer_round_someone_elses_decision_or_a_locked_graph(se
     assert steering_statuses(ann, thread, "locked") == [403] * 3
     assert ann.post(f"/threads/{thread}/resume", json={"resume": 1}).status_code == 200
     assert steering_statuses(ann, thread, "locked") == [403] * 3
+    assert ann.post(f"/threads/{thread}/runs", json=run_body("steps", {"log": []})).status_code == 403
+    assert ann.post(f"/threads/{ask(ann)}/runs", json=run_body("locked")).status_code == 403
     edit = {"values": {"log": ["mended"]}, "as_node": "ask"}
     assert as_user(server, "root").post(f"/threads/{thread}/state", json=edit).status_code == 200
 

@@ -81,6 +81,7 @@ class Intake:
 
     async def _start(self, locked: Locked, asked: Submission) -> Run:
         thread, new = locked.thread, self._new_run(locked.thread, asked)
+        await steering.check_mixing(locked, asked.caller, self._directory.graphs, new.graph_id)
         checkpoint = asked.kwargs.get("checkpoint") or {}
         replays = checkpoint.get("checkpoint_id") not in (None, thread.checkpoint_id)
         if replays and not await tables.has_checkpoint(locked.conn, thread.thread_id, checkpoint):

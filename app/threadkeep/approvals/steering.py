@@ -1,9 +1,12 @@
 """Who may move a graph by hand: with `update` or `goto`, by editing its state, or by replaying it."""
 
+from collections.abc import Mapping
+
 from threadkeep.approvals import claims
 from threadkeep.auth.caller import Caller
 from threadkeep.errors import Forbidden, Invalid
 from threadkeep.graphs.hosted import HostedGraph
+from threadkeep.runs import records
 from threadkeep.runs.locking import Locked
 
 
@@ -22,3 +25,15 @@ async def check(locked: Locked, caller: Caller, hosted: HostedGraph, *, in_place
         )
     if any(claims.objection(caller, approval, owns_thread=True) for approval in pending):
         raise Forbidden("This thread waits for someone else's decision, so you may not steer or edit it.")
+
+
+async def check_mixing(
+    locked: Locked, caller: Caller, graphs: Mapping[str, HostedGraph], graph_id: str
+) -> None:
+    """Two graphs on one thread write each other's state, which is steering too. Raises Forbidden."""
+    if caller.is_admin or not (fixed := {name for name, hosted in graphs.items() if not hosted.steerable}):
+        return
+    used = {graph_id, locked.thread.graph_id or graph_id}
+    used |= {run.graph_id for run in await records.unfinished(locked.conn, locked.thread.thread_id)}
+    if len(used) > 1 and used & fixed:
+        raise Forbidden(f'"{min(used & fixed)}" shares a thread with no other graph. Use a new thread.')
