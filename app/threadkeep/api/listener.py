@@ -6,7 +6,7 @@ import shlex
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from urllib.parse import quote
 
 import uvicorn
@@ -43,6 +43,17 @@ def bind(settings: Settings, *, has_auth: bool) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Tick once a second, for the Date header. uvicorn's ten are a good part of an idle server's CPU."""
+        while not self.stopping.is_set():
+            await self.on_tick(0)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), 1)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Leave them to us: runs must drain while their streams are still served."""
@@ -96,7 +107,7 @@ class Listener:
         try:
             yield
         finally:
-            server.should_exit = True
+            server.stopping.set()
             await task
 
     def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:

@@ -95,9 +95,11 @@ class Hub:
             for callback in self._on_connect:
                 callback()
             while True:
-                async for notice in conn.notifies(timeout=_PING_SECONDS):
+                # Not one long `notifies()`, which wakes ten times a second.
+                async for notice in conn.notifies(timeout=0.05):
                     self._deliver(notice)
-                await conn.execute("SELECT 1", prepare=False)
+                if not await _becomes_readable(conn.fileno(), _PING_SECONDS):
+                    await conn.execute("SELECT 1", prepare=False)
 
     def _deliver(self, notice: psycopg.Notify) -> None:
         if notice.channel != CHANNEL:
@@ -107,3 +109,15 @@ class Hub:
                 kind, _, key = topic.partition(":")
                 for callback in self._by_kind.get(kind, ()):
                     callback(key)
+
+
+async def _becomes_readable(descriptor: int, seconds: float) -> bool:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, readable.set)
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await readable.wait()
+    finally:
+        loop.remove_reader(descriptor)
+    return readable.is_set()
