@@ -119,7 +119,7 @@ def test_sigterm_hands_a_run_over_and_the_sdk_reconnects_without_loss(serve, api
     leaving = serve(like=api)
     thread = leaving.thread()
     with Relay(leaving.port) as balancer, ThreadPoolExecutor() as pool:
-        client = get_sync_client(url=f"http://127.0.0.1:{balancer.port}", api_key=None)
+        client = get_sync_client(url=f"http://127.0.0.1:{balancer.port}", api_key=None, timeout=30)
         streamed = pool.submit(
             list, client.runs.stream(thread, "payer", input={"log": []}, stream_mode="updates")
         )

@@ -33,7 +33,11 @@ class Relay:
 
 
 def _copy(source, sink):
-    with source, suppress(OSError):
+    with suppress(OSError):
         while data := source.recv(65536):
             sink.sendall(data)
-        sink.shutdown(socket.SHUT_RDWR)
+    # After a reset too, or the other side would wait for ever.
+    for end in (sink, source):
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+    source.close()
