@@ -19,8 +19,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
-from threadkeep.agent.compatible import CompatibleModel
 from threadkeep.agent.guards import guards
+from threadkeep.agent.openai_compatible import CompatibleModel
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.model import ScriptedModel, call

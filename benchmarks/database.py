@@ -13,8 +13,8 @@ import psycopg
 from psycopg.abc import Params
 from psycopg.conninfo import conninfo_to_dict
 
-from threadkeep.db.cluster.folder import Folder
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster.folder import Folder
+from threadkeep.cluster.private import private_cluster
 
 
 @dataclass(frozen=True)

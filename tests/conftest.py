@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from support.server import Server
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster.private import private_cluster
 from threadkeep.db.migrate import migrate
 
 

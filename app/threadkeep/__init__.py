@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from threadkeep.agent.guards import guards
-    from threadkeep.mcp.hosted import mcp_tools
+    from threadkeep.mcp.graph_tools import mcp_tools
     from threadkeep.tools.effects import EffectFailed, idempotency_key, once
     from threadkeep.tools.node import guarded_tool_node
     from threadkeep.tools.results import latest_result
@@ -32,7 +32,7 @@ _HOMES = {
     "guards": "agent.guards",
     "idempotency_key": "tools.effects",
     "latest_result": "tools.results",
-    "mcp_tools": "mcp.hosted",
+    "mcp_tools": "mcp.graph_tools",
     "once": "tools.effects",
     "skill": "tools.skills",
 }

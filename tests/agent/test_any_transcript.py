@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from support.model import count_tokens, text_of, violations
-from threadkeep.agent.compatible import CompatibleModel
 from threadkeep.agent.context import Memory, Prompt, fit
+from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.agent.pairing import exchanges
 
 MODEL = CompatibleModel(model="any", api_key="none", base_url="http://127.0.0.1:1", send_reasoning="always")

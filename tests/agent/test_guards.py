@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from support.model import Call, Failure, Hold, Reply, ScriptedModel, call, count_tokens, text_of
 from threadkeep import guards
-from threadkeep.agent.failures import ModelFailed
+from threadkeep.agent.model_errors import ModelFailed
 
 THREAD = {"configurable": {"thread_id": "1"}}
 

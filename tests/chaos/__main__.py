@@ -17,7 +17,7 @@ from chaos.conversation import Breach, Conversation
 from chaos.faults import Faults
 from support.model import ScriptedModel, call, text_of
 from support.server import Server, until
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster.private import private_cluster
 
 LEASE_SECONDS = 2
 USERS_AT_ONCE = 16

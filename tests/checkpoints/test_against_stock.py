@@ -11,7 +11,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.settings.project import SerdeConfig
 
@@ -93,11 +93,11 @@ async def test_every_state_of_a_random_history_matches(database, state, seed):
             turn = number, rng.choice(actions), rng.randrange(99) if rng.random() < 0.25 else None
             await take_turn(with_stock, reference, *turn)
             async with db.transaction(idle_seconds=60) as conn:
-                ours = graph.copy({"checkpointer": Checkpoints(db, SerdeConfig()).in_transaction(conn)})
+                ours = graph.copy({"checkpointer": Savers(db, SerdeConfig()).in_transaction(conn)})
                 # The stock saver writes the first turns, which ours must open and go on from.
                 await take_turn(with_stock if number < seed else ours, mixed, *turn)
 
-        ours = graph.copy({"checkpointer": Checkpoints(db, SerdeConfig()).reader()})
+        ours = graph.copy({"checkpointer": Savers(db, SerdeConfig()).reader()})
         expected = [(one.values, one.next) for one in await history(with_stock, reference)]
         assert [(one.values, one.next) for one in await history(ours, mixed)] == expected
         assert len(expected) > 30

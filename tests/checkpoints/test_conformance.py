@@ -2,7 +2,7 @@ import pytest
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.conformance.capabilities import Capability
 
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.settings.project import SerdeConfig
 
@@ -17,7 +17,7 @@ async def test_the_saver_passes_langgraphs_conformance_suite(database, capabilit
     @checkpointer_test(name="Threadkeep")
     async def saver():
         async with Database(database, 1) as db, db.transaction(idle_seconds=60) as conn:
-            yield Checkpoints(db, SerdeConfig()).in_transaction(conn)
+            yield Savers(db, SerdeConfig()).in_transaction(conn)
 
     result = (await validate(saver, capabilities={capability})).results[capability]
     assert result.failures == []

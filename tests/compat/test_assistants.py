@@ -9,7 +9,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command
 
 from compat.talking import refused, say, texts
-from threadkeep.assistants import shape
+from threadkeep.graphs import introspection
 
 
 def greeting_of(client, assistant, **more):
@@ -127,7 +127,7 @@ def test_a_state_of_the_standard_librarys_typed_dicts_has_schemas(ann):
         last: NotRequired[Line | None]
 
     builder = StateGraph(Order, context_schema=Line).add_node("a", lambda state: {}).add_edge(START, "a")
-    found = shape.schemas(builder.compile())
+    found = introspection.schemas(builder.compile())
     assert found["state_schema"]["required"] == ["lines"]
     assert found["output_schema"]["$defs"]["Line"] == found["context_schema"]
     assert "required" not in found["context_schema"]

@@ -19,15 +19,15 @@ import psutil
 import psycopg
 import pytest
 
-from threadkeep.db.cluster import account, programs
-from threadkeep.db.cluster.folder import locate
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster import account, programs
+from threadkeep.cluster.folder import locate
+from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
 
 # Stands in for a server: holds the cluster until its input ends, and takes Ctrl-C as the start of a drain.
 HOLDER = """
 import pathlib, signal, sys
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster.private import private_cluster
 signal.signal(signal.SIGINT, lambda *_: print("draining", flush=True))
 with private_cluster(pathlib.Path(sys.argv[1])) as url:
     print(url, flush=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from threadkeep.db.cluster import download, programs
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster import download, programs
+from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
 
 
@@ -79,7 +79,7 @@ def test_failed_install_names_the_version_and_the_ways_out(tmp_path: Path) -> No
 def test_bare_machine_gets_postgres_and_pgvector_once_even_after_a_killed_install(
     tmp_path: Path, capfd: pytest.CaptureFixture[str]
 ) -> None:
-    install = "from threadkeep.db.cluster.download import *; install_once(DEFAULT_MAJOR)"
+    install = "from threadkeep.cluster.download import *; install_once(DEFAULT_MAJOR)"
     with subprocess.Popen([sys.executable, "-c", install], start_new_session=True) as killed:
         while not any(tmp_path.glob("my cache/threadkeep/*.draft/prefix/lib")):
             assert killed.poll() is None

@@ -6,8 +6,8 @@ from importlib.resources import files
 import psycopg
 import pytest
 
-from threadkeep.db.locate import reachable
 from threadkeep.db.migrate import current_revision, known_revisions, migrate
+from threadkeep.db.url import reachable
 from threadkeep.errors import StartupError
 
 

@@ -9,8 +9,8 @@ from uuid import UUID, uuid4
 
 import psutil
 
+from threadkeep.graphs.scope import current_scope
 from threadkeep.mcp.supervisor import Supervisor
-from threadkeep.scope import current_scope
 from threadkeep.settings.mcp import McpServerConfig
 
 RAW_SERVER = str(Path(__file__).with_name("raw_server.py"))

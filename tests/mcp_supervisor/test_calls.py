@@ -22,7 +22,7 @@ from mcp_supervisor.helpers import (
 )
 from threadkeep.errors import ConfigError
 from threadkeep.mcp.errors import CallLost, CallNotSent
-from threadkeep.mcp.hosted import hosting, mcp_tools
+from threadkeep.mcp.graph_tools import hosting, mcp_tools
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ auth:
 SURVEY = """
     from langgraph.graph import START, MessagesState, StateGraph
     from langgraph.types import interrupt
-    from threadkeep.scope import current_scope
+    from threadkeep.graphs.scope import current_scope
 
     def paused(state):
         return {"messages": [("ai", f"count={interrupt('How many?') + 1}")]}

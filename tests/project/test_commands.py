@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 
 from support.model import ScriptedModel
 from support.server import until
-from threadkeep.agent.compatible import CompatibleModel
+from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.cli.check_services import _ask_for_models
 from threadkeep.cli.entry import main
 from threadkeep.cli.report import Report
-from threadkeep.demo.project import DEMO_FILE
+from threadkeep.demo.notes_project import DEMO_FILE
 from threadkeep.settings.env import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from support.server import Server
+from threadkeep.demo.notes_project import load_demo
 from threadkeep.demo.offline_model import LABEL, choose_call
-from threadkeep.demo.project import load_demo
 from threadkeep.settings.env import Settings
 
 

@@ -11,9 +11,9 @@ from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import ServerRuntime
 from structlog.testing import capture_logs
 
-from threadkeep.api.listener import first_request
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import HostedGraph, load_graphs
+from threadkeep.process.listener import first_request
 from threadkeep.settings.loader import load_project
 
 STORE = InMemoryStore()

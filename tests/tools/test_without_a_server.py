@@ -19,7 +19,7 @@ from support.model import call
 from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.effects import idempotency_key, once
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
 from threadkeep.tools.node import guarded_tool_node
 from threadkeep.tools.results import latest_result
 from threadkeep.tools.skills import skill

@@ -7,7 +7,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from threadkeep.agent.middleware import Guards
 from threadkeep.agent.models import load_model
-from threadkeep.agent.selection import Selection
+from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.errors import ConfigError
@@ -15,7 +15,7 @@ from threadkeep.graphs.importing import import_object
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.policies import is_import_spec
 from threadkeep.settings.project import Project
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
 
 
 def build_agent(
@@ -23,7 +23,7 @@ def build_agent(
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """A graph with no checkpointer. The supervisor must have started. Raises ConfigError."""
     config, here = project.agents[name], ("agents", name)
-    selection = Selection(name, project, supervisor)
+    selection = ToolSelection(name, project, supervisor)
     toolbox = McpToolbox(name, selection.mcp_patterns, supervisor)
     tools = [*selection.python.values(), *toolbox.known_tools()]
     selection.check_policies([tool.name for tool in tools])

@@ -12,7 +12,7 @@ from langchain.agents.middleware import ModelRequest
 from langgraph.errors import GraphBubbleUp
 
 from threadkeep.errors import Superseded
-from threadkeep.tools.threads import start_thread
+from threadkeep.tools.blocking import start_thread
 
 log = structlog.get_logger(__name__)
 

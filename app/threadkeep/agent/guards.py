@@ -10,7 +10,7 @@ from threadkeep.agent.dynamic import DynamicPart
 from threadkeep.agent.middleware import Guards
 from threadkeep.agent.step import ModelGuard
 from threadkeep.settings.agents import Limits
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
 from threadkeep.tools.rules import Policies
 
 _DEFAULT = Limits()

@@ -13,15 +13,13 @@ from langchain_core.messages import ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from threadkeep.agent.caller import Handler
+from threadkeep.agent.model_calls import Handler
 from threadkeep.agent.step import GuardedState, ModelGuard
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
 
 if TYPE_CHECKING:
     # `guards()` has no use for the MCP libraries, which are slow to import.
     from threadkeep.agent.toolbox import McpToolbox
-
-ToolResult = ToolMessage | Command[Any]
 
 
 class Guards(AgentMiddleware[GuardedState, Any, Any]):
@@ -51,12 +49,14 @@ class Guards(AgentMiddleware[GuardedState, Any, Any]):
         return _with_update(await self._tool_guard.awrap_model_call(self._offer(request), step), update)
 
     def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
     ) -> Any:
         return self._tool_guard.wrap_tool_call(self._resolve(request), handler)
 
     async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+        self,
+        request: ToolCallRequest,
+        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
     ) -> Any:
         return await self._tool_guard.awrap_tool_call(self._resolve(request), handler)
 

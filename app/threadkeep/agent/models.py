@@ -6,8 +6,8 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
-from threadkeep.agent.compatible import CompatibleModel, is_openai
-from threadkeep.agent.failures import without_secrets
+from threadkeep.agent.model_errors import without_secrets
+from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
 from threadkeep.graphs.importing import import_object
 from threadkeep.settings.agents import ModelConfig
 from threadkeep.settings.project import Project

@@ -20,7 +20,7 @@ from langchain_core.messages import (
 )
 
 from threadkeep.agent import tokens
-from threadkeep.agent.compatible import REASONING
+from threadkeep.agent.openai_compatible import REASONING
 
 NO_RESULT = "This call has no result. It may or may not have run."
 

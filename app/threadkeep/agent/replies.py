@@ -33,7 +33,7 @@ _CUT_OFF = (
 _NO_NAME = "Not run: the call names no tool. Call it again with a tool's name."
 
 
-class Tap(BaseCallbackHandler):
+class ChunkRecorder(BaseCallbackHandler):
     """Keeps what the finished message loses: LangChain completes streamed arguments that were cut off."""
 
     run_inline = True
@@ -74,9 +74,11 @@ def hit_length_limit(reply: AIMessage) -> bool:
     return any(reason in ("length", "max_tokens") for reason in reasons)
 
 
-def mend(reply: AIMessage, tap: Tap, transcript: Sequence[AnyMessage]) -> tuple[AIMessage, list[ToolMessage]]:
+def mend(
+    reply: AIMessage, chunks: ChunkRecorder, transcript: Sequence[AnyMessage]
+) -> tuple[AIMessage, list[ToolMessage]]:
     """Give each call an id that is unique in the thread, and answer at once those that must not run."""
-    made = list(_calls_as_written(reply, tap))
+    made = list(_calls_as_written(reply, chunks))
     if not made:
         refusal = reply.additional_kwargs.get("refusal")
         return reply.model_copy(update={"content": refusal}) if refusal and not reply.content else reply, []
@@ -104,9 +106,11 @@ def mend(reply: AIMessage, tap: Tap, transcript: Sequence[AnyMessage]) -> tuple[
     return reply if intact else with_calls(reply, calls), refusals
 
 
-def _calls_as_written(reply: AIMessage, tap: Tap) -> Iterator[tuple[str | None, str | None, str]]:
-    if tap.call_chunks and tap.message_id == reply.id:
-        for chunk in add_ai_message_chunks(*tap.call_chunks).tool_call_chunks:
+def _calls_as_written(
+    reply: AIMessage, chunks: ChunkRecorder
+) -> Iterator[tuple[str | None, str | None, str]]:
+    if chunks.call_chunks and chunks.message_id == reply.id:
+        for chunk in add_ai_message_chunks(*chunks.call_chunks).tool_call_chunks:
             yield chunk["id"], chunk["name"], chunk["args"] or ""
         return
     for call in reply.tool_calls:

@@ -20,7 +20,7 @@ from threadkeep.settings.project import Project
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
-class Selection:
+class ToolSelection:
     def __init__(self, agent: str, project: Project, supervisor: Supervisor) -> None:
         self._agent = agent
         self._config = project.agents[agent]

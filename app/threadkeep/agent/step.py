@@ -19,17 +19,17 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.channels import UntrackedValue
 
-from threadkeep.agent import record, tokens
-from threadkeep.agent.answers import AnswerSchema
-from threadkeep.agent.caller import Attempt, Caller, Handler
+from threadkeep.agent import request_note, tokens
 from threadkeep.agent.context import Memory, Prompt
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.failures import ModelFailed
+from threadkeep.agent.model_calls import Completion, Handler, ModelCaller
+from threadkeep.agent.model_errors import ModelFailed
+from threadkeep.agent.output_schema import AnswerSchema
 from threadkeep.agent.replies import hit_length_limit, mend, retract
 from threadkeep.agent.turn import REASONS, Limit, Turn
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
-from threadkeep.tools.threads import block_on
+from threadkeep.tools.blocking import block_on
 
 log = structlog.get_logger(__name__)
 
@@ -48,10 +48,10 @@ class GuardedState(AgentState[Any]):
 
 
 @dataclass
-class _Outcome:
+class _StepResult:
     reply: AIMessage
     stop_reason: str | None
-    attempt: Attempt | None = None
+    attempt: Completion | None = None
     results: list[BaseMessage] = field(default_factory=list)
     structured: Any = None
 
@@ -91,7 +91,7 @@ class ModelGuard:
         memory = Memory.read(state.get("context_memory"))
         models = [request.model, self._fallback] if self._fallback else [request.model]
         # A model that failed earlier in the turn would likely cost its retries again at every step.
-        caller = Caller(
+        caller = ModelCaller(
             handler, models[::-1] if turn.on_fallback else models, self._limits, memory, blocking=blocking
         )
 
@@ -111,11 +111,11 @@ class ModelGuard:
         }
         if outcome.attempt:
             names = [_name(tool) for tool in request.tools]
-            note["sent"] = record.describe(
+            note["sent"] = request_note.describe(
                 outcome.attempt.view, names, state["messages"], bool(self._limits.show_prompt)
             )
         note = {key: value for key, value in note.items() if value is not None}
-        metadata = {**outcome.reply.response_metadata, record.KEY: note}
+        metadata = {**outcome.reply.response_metadata, request_note.KEY: note}
         reply = outcome.reply.model_copy(update={"response_metadata": metadata})
         if outcome.stop_reason not in (None, "answered"):
             guard_tripped(outcome.stop_reason)
@@ -130,34 +130,34 @@ class ModelGuard:
             update["structured_response"] = None
         return ModelResponse([reply, *outcome.results], outcome.structured)
 
-    async def _step(self, caller: Caller, request: ModelRequest[Any]) -> _Outcome:
+    async def _step(self, caller: ModelCaller, request: ModelRequest[Any]) -> _StepResult:
         prompt = asked = await self._prompt(request)
         for _ in range(_TRIES):
             attempt = await caller.ask(request, asked, retries=self._limits.model_retries)
             if attempt.response.structured_response is not None or len(attempt.response.result) > 1:
                 # LangChain has already handled this reply under the agent's own response_format.
                 structured, results = attempt.response.structured_response, attempt.response.result[1:]
-                return _Outcome(
+                return _StepResult(
                     attempt.reply, None if structured is None else "answered", attempt, results, structured
                 )
-            reply, refusals = mend(attempt.reply, attempt.tap, request.state["messages"])
+            reply, refusals = mend(attempt.reply, attempt.chunks, request.state["messages"])
             if refusals:
                 guard_tripped("malformed_call")
             if reply.tool_calls:
-                return _Outcome(reply, None, attempt, list(refusals))
+                return _StepResult(reply, None, attempt, list(refusals))
             if _is_empty(reply):
                 failure, asked = "empty_replies", replace(prompt, notes=[*prompt.notes, _WAS_EMPTY])
             else:
                 try:
                     reason = "max_tokens" if hit_length_limit(reply) else "answered"
-                    return _Outcome(reply, reason, attempt, structured=self._structured(reply))
+                    return _StepResult(reply, reason, attempt, structured=self._structured(reply))
                 except ValueError as mistake:
                     failure = "invalid_output"
                     asked = replace(prompt, notes=[*prompt.notes, _DID_NOT_FIT.format(mistake)])
             retract(reply.id)
-        return _Outcome(_written_by_us(self._limits.fallback_answer), failure, attempt)
+        return _StepResult(_written_by_us(self._limits.fallback_answer), failure, attempt)
 
-    async def _close(self, caller: Caller, request: ModelRequest[Any], limit: Limit) -> _Outcome:
+    async def _close(self, caller: ModelCaller, request: ModelRequest[Any], limit: Limit) -> _StepResult:
         """Ask for an answer with no tools on offer. The turn ends with one even if the model gives none."""
         prompt = await self._prompt(request, _CLOSING.format(REASONS[limit]))
         ours = _written_by_us(f"I stopped before finishing, because {REASONS[limit]}.")
@@ -165,15 +165,15 @@ class ModelGuard:
             attempt = await caller.ask(request, prompt, retries=min(self._limits.model_retries, 1))
         except ModelFailed:
             log.warning("the model failed to give a closing answer")
-            return _Outcome(ours, limit)
+            return _StepResult(ours, limit)
         reply = attempt.reply
         if not (reply.tool_calls or reply.invalid_tool_calls or _is_empty(reply)):
             try:
-                return _Outcome(reply, limit, attempt, structured=self._structured(reply))
+                return _StepResult(reply, limit, attempt, structured=self._structured(reply))
             except ValueError:
-                return _Outcome(reply, limit, attempt)
+                return _StepResult(reply, limit, attempt)
         retract(reply.id)
-        return _Outcome(ours, limit, attempt)
+        return _StepResult(ours, limit, attempt)
 
     async def _prompt(self, request: ModelRequest[Any], *notes: str) -> Prompt:
         return Prompt(

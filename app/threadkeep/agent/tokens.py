@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage
 
-from threadkeep.agent.compatible import REASONING
+from threadkeep.agent.openai_compatible import REASONING
 
 BYTES_PER_TOKEN = 3
 CUT_MARK = "\n[… cut to fit …]\n"

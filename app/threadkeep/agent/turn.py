@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 
-from threadkeep.agent.record import record_of
+from threadkeep.agent.request_note import record_of
 from threadkeep.settings.agents import Limits
 
 Limit = Literal["max_steps", "token_budget", "time_budget", "repeated_call"]

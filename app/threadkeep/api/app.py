@@ -26,8 +26,8 @@ from threadkeep.api import (
 from threadkeep.api.edge import Edge
 from threadkeep.api.hosting import ProjectApp, below, beside
 from threadkeep.api.problems import answer_errors
+from threadkeep.api.request_ids import Requests, noting_route
 from threadkeep.api.services import Services
-from threadkeep.telemetry.requests import Requests, noting_route
 from threadkeep.telemetry.tracing import FASTAPI_TELEMETRY
 
 _DESCRIPTION = "The LangGraph server API, with approvals that are answered once."

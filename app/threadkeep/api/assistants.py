@@ -14,9 +14,10 @@ from threadkeep.api.pages import page
 from threadkeep.api.schemas import assistants as schemas
 from threadkeep.api.schemas.common import Json
 from threadkeep.api.services import Authenticated, Call
-from threadkeep.assistants import records, shape
+from threadkeep.assistants import records
 from threadkeep.assistants.records import Assistant
 from threadkeep.errors import Conflict, NotFound
+from threadkeep.graphs import introspection
 from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.kwargs import unreserved, with_assistant
 from threadkeep.threads import search
@@ -134,14 +135,16 @@ async def get_graph(
     """Nodes and edges. `xray` opens subgraphs: all of them, or down to a depth."""
     depth = int(xray) if xray.isdigit() else xray.lower() == "true"
     async with _graph(call, await _readable(call, assistant_id)) as (graph, config):
-        return reply(await asyncio.to_thread(shape.drawing, graph, config, depth))
+        return reply(await asyncio.to_thread(introspection.drawing, graph, config, depth))
 
 
 @router.get("/assistants/{assistant_id}/schemas", response_model=schemas.GraphSchemas)
 async def get_schemas(assistant_id: str, call: Authenticated) -> Response:
     assistant = await _readable(call, assistant_id)
     async with _graph(call, assistant) as (graph, _):
-        return reply({"graph_id": assistant.graph_id, **await asyncio.to_thread(shape.schemas, graph)})
+        return reply(
+            {"graph_id": assistant.graph_id, **await asyncio.to_thread(introspection.schemas, graph)}
+        )
 
 
 @router.get("/assistants/{assistant_id}/subgraphs", response_model=dict[str, schemas.GraphSchemas])
@@ -157,7 +160,7 @@ async def get_subgraphs_in(
 ) -> Response:
     assistant = await _readable(call, assistant_id)
     async with _graph(call, assistant) as (graph, _):
-        found = await asyncio.to_thread(shape.subgraphs, graph, namespace or None, recurse)
+        found = await asyncio.to_thread(introspection.subgraphs, graph, namespace or None, recurse)
     return reply({name: {"graph_id": assistant.graph_id, **one} for name, one in found.items()})
 
 

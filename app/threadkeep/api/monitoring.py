@@ -14,7 +14,7 @@ from threadkeep.api.bodies import new_router
 from threadkeep.api.services import Authenticated, Services
 from threadkeep.runs import backlog
 from threadkeep.runs.backlog import Backlog
-from threadkeep.tools.stats import Bucket
+from threadkeep.tools.stats import Period
 
 router = new_router("Monitoring")
 
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 3
 
 
 @router.get("/tool-stats")
-async def tool_stats(call: Authenticated, hours: Annotated[float, Query(gt=0, le=8784)] = 24) -> list[Bucket]:
+async def tool_stats(call: Authenticated, hours: Annotated[float, Query(gt=0, le=8784)] = 24) -> list[Period]:
     """Calls, failures and time per tool and period, over all replicas."""
     call.require_admin()
     return await call.services.tool_stats.read(hours)

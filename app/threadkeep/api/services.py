@@ -13,7 +13,7 @@ from threadkeep.assistants.directory import Directory
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.access import Access
 from threadkeep.auth.caller import Caller, Grant
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.errors import Forbidden
 from threadkeep.events.feed import Feed
@@ -41,7 +41,7 @@ class Services:
     db: Database
     feed: Feed
     access: Access
-    checkpoints: Checkpoints
+    checkpoints: Savers
     spaces: Spaces
     directory: Directory
     supervisor: Supervisor

@@ -11,8 +11,8 @@ from starlette.types import Message
 from threadkeep import wire
 from threadkeep.api.services import Services
 from threadkeep.errors import Unavailable
+from threadkeep.events.envelope import FLAG, MARK
 from threadkeep.events.log import Event
-from threadkeep.protocol.stored import FLAG, MARK
 from threadkeep.runs.follow import Ended, EventRenderer, Gap, RunFollower
 from threadkeep.runs.records import Run
 

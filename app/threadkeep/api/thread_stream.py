@@ -20,8 +20,8 @@ from threadkeep.api.services import Authenticated, Call
 from threadkeep.api.state import shown_state
 from threadkeep.db.pool import until_available
 from threadkeep.errors import Invalid, RequestError, Unavailable
+from threadkeep.events.envelope import MARK
 from threadkeep.events.feed import Watch
-from threadkeep.protocol.stored import MARK
 from threadkeep.runs.follow import RECHECK_SECONDS, Ended, EventRenderer, Gap, RunFollower
 from threadkeep.runs.records import Run
 from threadkeep.runs.succession import Place, next_run

@@ -4,7 +4,7 @@ from langgraph.types import StateSnapshot
 
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import Caller
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.errors import Conflict
 from threadkeep.graphs.versions import at_version, majors_differ
 from threadkeep.runs.locking import Locked
@@ -13,7 +13,7 @@ from threadkeep.store.spaces import Spaces
 
 
 class Compatibility:
-    def __init__(self, directory: Directory, checkpoints: Checkpoints, spaces: Spaces) -> None:
+    def __init__(self, directory: Directory, checkpoints: Savers, spaces: Spaces) -> None:
         self._directory = directory
         self._checkpoints = checkpoints
         self._spaces = spaces

@@ -8,8 +8,8 @@ from langgraph_sdk import Auth
 from starlette.requests import HTTPConnection
 
 from threadkeep.auth.caller import Caller, Grant
+from threadkeep.auth.credentials import ApiKeys, Jwts
 from threadkeep.auth.handlers import Handlers
-from threadkeep.auth.tokens import ApiKeys, Jwts
 from threadkeep.errors import TooManyRequests, Unauthenticated
 from threadkeep.settings.access import AuthConfig
 

@@ -54,7 +54,7 @@ class MessagesMissing(LookupError):
     """The messages were pruned or rolled back."""
 
 
-class _Stored:
+class _StoredMessage:
     """A message as it was stored. Graphs may change the object afterwards, so its fields are copied."""
 
     __slots__ = ("blob", "extra", "fields", "json", "message", "number")
@@ -96,8 +96,8 @@ class MessageTable:
     def __init__(self, thread_id: str, last_number: int | None = None) -> None:
         self.thread_id = thread_id
         self.last_number = last_number
-        self._by_number: dict[int, _Stored] = {}
-        self._by_identity: dict[str | int, _Stored] = {}
+        self._by_number: dict[int, _StoredMessage] = {}
+        self._by_identity: dict[str | int, _StoredMessage] = {}
 
     def store(self, messages: list[BaseMessage], serde: SerializerProtocol, rows: Rows) -> Spans:
         """Add rows for the messages that are new or changed, and return the whole list's spans."""
@@ -168,12 +168,12 @@ class MessageTable:
             fragments.append(stored.json)
         return fragments
 
-    def _remember(self, number: int, message: BaseMessage, blob: tuple[str, bytes]) -> _Stored:
-        stored = self._by_number[number] = _Stored(number, message, blob)
+    def _remember(self, number: int, message: BaseMessage, blob: tuple[str, bytes]) -> _StoredMessage:
+        stored = self._by_number[number] = _StoredMessage(number, message, blob)
         self._index(stored)
         return stored
 
-    def _index(self, stored: _Stored) -> None:
+    def _index(self, stored: _StoredMessage) -> None:
         # A removal carries the id of the message that it removes.
         if not isinstance(stored.message, RemoveMessage):
             self._by_identity[stored.message.id or id(stored.message)] = stored

@@ -8,11 +8,11 @@ from typing import Any
 from langgraph_sdk import get_sync_client
 from langgraph_sdk.errors import APIStatusError
 
-from threadkeep.cli.questions import answer_to
-from threadkeep.cli.remote import Remote, refused
+from threadkeep.cli.answering import answer_to
+from threadkeep.cli.api_client import ApiClient, refused
+from threadkeep.cli.chat_output import ChatOutput
 from threadkeep.cli.terminal import Terminal
-from threadkeep.cli.transcript import Transcript
-from threadkeep.demo.project import DEMO_FILE
+from threadkeep.demo.notes_project import DEMO_FILE
 from threadkeep.errors import StartupError
 from threadkeep.settings.loader import find_project, served_names
 
@@ -20,14 +20,14 @@ _STREAM_MODES = ["messages-tuple", "values", "custom"]
 
 
 def run(args: Namespace) -> int:
-    remote = Remote.of(args)
+    api = ApiClient.of(args)
     # For editing and history in input(). Not every Python has it.
     with suppress(ImportError):
         import readline  # noqa: F401
     try:
-        with remote.reaching():
+        with api.reaching():
             # None rather than left out: the SDK would then send a LangSmith key that it finds.
-            return Chat(remote.url, remote.api_key).talk(args.agent, args.thread)
+            return Chat(api.url, api.api_key).talk(args.agent, args.thread)
     except APIStatusError as error:
         raise refused(error.status_code, error) from None
 
@@ -44,7 +44,7 @@ class Chat:
     def __init__(self, url: str, api_key: str | None) -> None:
         self._client = get_sync_client(url=url, api_key=api_key)
         self._terminal = Terminal()
-        self._transcript = Transcript(self._terminal)
+        self._output = ChatOutput(self._terminal)
         self._thread = ""
         self._has_failed = False
 
@@ -55,7 +55,7 @@ class Chat:
         self._thread = (thread or self._client.threads.create())["thread_id"]
         self._terminal.line(f"Talking to {agent}. Ctrl-C stops an answer, Ctrl-D leaves.", "dim")
         if thread:
-            self._transcript.show_history(thread["values"])
+            self._output.show_history(thread["values"])
         try:
             with suppress(EOFError):
                 while True:
@@ -97,7 +97,7 @@ class Chat:
                         if any(item["interrupt_id"] == asked for item in self._pending()):
                             return
                 self._has_failed |= part.event == "error"
-                self._transcript.show_event(part.event, part.data)
+                self._output.show_event(part.event, part.data)
         except KeyboardInterrupt:
             for newest in self._client.runs.list(self._thread, limit=1):
                 # It may have finished meanwhile.

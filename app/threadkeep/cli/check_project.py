@@ -6,14 +6,14 @@ from langgraph.store.memory import InMemoryStore
 from langgraph_sdk import Auth
 
 from threadkeep.agent.build import build_agent
-from threadkeep.agent.selection import Selection
+from threadkeep.agent.selection import ToolSelection
 from threadkeep.cli.check_services import check_models
 from threadkeep.cli.report import Report
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import load_graph
 from threadkeep.graphs.importing import describe_failure, import_object, prepare_imports
 from threadkeep.graphs.versions import check_shares
-from threadkeep.mcp.hosted import hosting
+from threadkeep.mcp.graph_tools import hosting
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 
@@ -76,7 +76,7 @@ async def _check_agent(name: str, project: Project, supervisor: Supervisor, repo
     except ConfigError as error:
         report.fault(str(error))
         return
-    selection = Selection(name, project, supervisor)
+    selection = ToolSelection(name, project, supervisor)
     tools = ", ".join([*selection.python, *selection.mcp_patterns])
     report.ok(f'agent "{name}", with {tools or "no tools"}')
     for tool in selection.python.values():

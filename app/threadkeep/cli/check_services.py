@@ -7,12 +7,11 @@ import openai
 import psycopg
 from pydantic import SecretStr
 
-from threadkeep.agent.compatible import CompatibleModel
 from threadkeep.agent.models import load_model
+from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.cli.report import Report
-from threadkeep.db.locate import reachable
 from threadkeep.db.migrate import current_revision, known_revisions
-from threadkeep.db.pool import connect_options
+from threadkeep.db.url import connect_options, reachable
 from threadkeep.errors import ConfigError, StartupError
 from threadkeep.settings.agents import AgentConfig, ModelConfig
 from threadkeep.settings.env import Settings

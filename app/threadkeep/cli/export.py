@@ -4,12 +4,12 @@ import json
 import os
 from argparse import Namespace
 
-from threadkeep.cli.remote import Remote
+from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import StartupError
 
 
 def run(args: Namespace) -> int:
-    document = Remote.of(args).request("GET", f"/threads/{args.thread}/export")
+    document = ApiClient.of(args).request("GET", f"/threads/{args.thread}/export")
     try:
         # ASCII, which no editor can misread. Only for its owner, since it holds a conversation.
         with open(args.file, "w", encoding="ascii", opener=_private) as file:

@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from threadkeep.cli.remote import Remote
+from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import StartupError
 
 
 def run(args: Namespace) -> int:
-    thread = Remote.of(args).request("POST", "/threads/import", _read(args.file))
+    thread = ApiClient.of(args).request("POST", "/threads/import", _read(args.file))
     # The id alone on stdout, for scripts.
     print(thread["thread_id"])
     print(f"Imported as a new thread, which is {thread['status']}.", file=sys.stderr)

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from threadkeep.db.locate import database_url
 from threadkeep.db.migrate import migrate
+from threadkeep.process.database import database_url
 from threadkeep.settings.env import read_settings
 from threadkeep.settings.loader import find_project, load_project_environment
 

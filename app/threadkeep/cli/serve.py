@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from threadkeep.cli.reload import serve_reloading
 from threadkeep.cli.startup import read_project
-from threadkeep.demo.project import load_demo
+from threadkeep.demo.notes_project import load_demo
 from threadkeep.settings.env import read_settings
 from threadkeep.settings.project import Project
 
@@ -25,6 +25,6 @@ def _serve(project: Project | None, args: Namespace) -> None:
         notes = [f"Warning: {warning}" for warning in project.warnings]
 
     # Only now: the environment is complete, and a mistake in the file has been reported without this wait.
-    from threadkeep.main import serve
+    from threadkeep.process.serving import serve
 
     serve(settings, project, notes)

@@ -1,1 +1,1 @@
-"""PostgreSQL: pools, notifications, migrations and the private cluster."""
+"""PostgreSQL: the pool, notifications, migrations, and how values are stored."""

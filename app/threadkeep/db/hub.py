@@ -11,7 +11,8 @@ import psycopg
 import structlog
 from psycopg import sql
 
-from threadkeep.db.pool import Database, connect_options
+from threadkeep.db.pool import Database
+from threadkeep.db.url import connect_options
 from threadkeep.errors import StartupError
 
 log = structlog.get_logger(__name__)

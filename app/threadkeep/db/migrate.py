@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psycopg
 
-from threadkeep.db.pool import connect_options
+from threadkeep.db.url import connect_options
 from threadkeep.errors import StartupError
 
 _VERSION_TABLE = "threadkeep_schema"

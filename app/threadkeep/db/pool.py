@@ -9,13 +9,12 @@ import anyio
 import orjson
 import psycopg
 import structlog
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from threadkeep import wire
-from threadkeep.errors import StartupError
+from threadkeep.db.url import connect_options
 
 log = structlog.get_logger(__name__)
 
@@ -24,28 +23,7 @@ Connection = psycopg.AsyncConnection[DictRow]
 Connect = Callable[[], AbstractAsyncContextManager[Connection]]
 Params = Mapping[str, Any] | Sequence[Any] | None
 
-# Without keepalives, a peer that vanished leaves a query waiting for hours.
-_DEFAULT_OPTIONS = {
-    "application_name": "threadkeep",
-    "connect_timeout": 5,
-    "keepalives_idle": 20,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-}
 _CHECKOUT_SECONDS = 5
-
-
-def connect_options(url: str) -> dict[str, Any]:
-    """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
-    try:
-        given = conninfo_to_dict(url)
-    except psycopg.ProgrammingError:
-        # libpq's own message would quote the URL, password and all.
-        raise StartupError(
-            "DATABASE_URL is not a PostgreSQL URL. Write it as postgresql://user:password@host:5432/name, "
-            "with any special characters of the password percent-encoded."
-        ) from None
-    return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
 
 
 def is_transient(error: BaseException) -> bool:

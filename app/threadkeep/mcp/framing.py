@@ -71,7 +71,7 @@ class Lines:
 
 
 @dataclass
-class Event:
+class SseEvent:
     """A server-sent event."""
 
     name: bytes = b"message"
@@ -80,9 +80,9 @@ class Event:
     retry_seconds: float | None = None
 
 
-async def events(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Event]:
+async def events(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[SseEvent]:
     lines, data = Lines(limit + len(b"data: \r")), Lines(limit + len(b"\n"))
-    event = Event()
+    event = SseEvent()
     async for chunk in chunks:
         for line in lines.feed(chunk):
             if isinstance(line, Oversized):
@@ -101,7 +101,7 @@ async def events(chunks: AsyncIterator[bytes], limit: int) -> AsyncIterator[Even
                 gathered = data.take()
                 event.data = event.data or gathered
                 yield event
-                event = Event()
+                event = SseEvent()
 
 
 def decode(line: bytes) -> tuple[bytes, list[Message]]:

@@ -14,7 +14,7 @@ from threadkeep.mcp.framing import Frame, Lines
 _CHUNK = 2**16
 
 
-class Reader:
+class PipeReader:
     def __init__(self, fd: int, limit: int, deliver: Callable[[list[Frame]], None]) -> None:
         self._fd = fd
         self._lines = Lines(limit)
@@ -45,7 +45,7 @@ class Reader:
             self.close()
 
 
-class Writer:
+class PipeWriter:
     def __init__(self, fd: int) -> None:
         self._fd = fd
         self._backlog = bytearray()

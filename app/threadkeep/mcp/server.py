@@ -7,15 +7,15 @@ from pathlib import Path
 import structlog
 
 from threadkeep.mcp import health
-from threadkeep.mcp.calls import Call
+from threadkeep.mcp.call import McpCall
+from threadkeep.mcp.catalog import Catalog
 from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Message
-from threadkeep.mcp.journal import Journal
-from threadkeep.mcp.remote import Remote
+from threadkeep.mcp.http import HttpTransport
+from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.session import Session
 from threadkeep.mcp.status import ServerStatus, State
-from threadkeep.mcp.stdio import Stdio
-from threadkeep.mcp.tools import Catalog
+from threadkeep.mcp.stdio import StdioTransport
 from threadkeep.mcp.transport import Transport
 from threadkeep.mcp.waiting import Changes, Tasks
 from threadkeep.settings.mcp import McpServerConfig
@@ -37,7 +37,7 @@ class Server:
         self.catalog = Catalog(name, config.disabled_tools, self.call)
         self.last_error: str | None = None
         self._root = root
-        self._journal = Journal(name)
+        self._log = ServerLog(name)
         self._changes = Changes()
         self._breaker = health.Breaker()
         self._tasks = Tasks()
@@ -108,10 +108,10 @@ class Server:
             ready_since=self._ready_since if state == "ready" else None,
             last_error=self.last_error,
             last_error_at=self._last_error_at,
-            stderr=self._journal.recent_stderr(),
+            stderr=self._log.recent_stderr(),
         )
 
-    async def call(self, call: Call) -> Message:
+    async def call(self, call: McpCall) -> Message:
         """Return the server's answer. Raises CallNotSent or CallLost."""
         guarded = call.pause_guard is not None and "timeout" not in self.config.model_fields_set
         try:
@@ -128,7 +128,7 @@ class Server:
             raise CallLost(f"{self._about(reason)} The call to {call.name} may or may not have taken effect.")
         raise CallNotSent(f"{self._about(reason)} The call to {call.name} was not made.")
 
-    async def _deliver(self, call: Call) -> Message:
+    async def _deliver(self, call: McpCall) -> Message:
         refused_by: list[Session] = []
         reason = ""
         while len(refused_by) < _SESSIONS_PER_CALL:
@@ -143,7 +143,7 @@ class Server:
                 reason = str(error)
         raise CallNotSent(reason)
 
-    async def _session_for(self, call: Call) -> Session:
+    async def _session_for(self, call: McpCall) -> Session:
         while True:
             session = self._session
             if session is None or self.state != "ready":
@@ -170,8 +170,8 @@ class Server:
         while True:
             self._restart_wanted = False
             self._starts += 1
-            self._journal.note_start()
-            session = Session(self.name, self.config, self._transport(), self._journal, self._changes)
+            self._log.note_start()
+            session = Session(self.name, self.config, self._transport(), self._log, self._changes)
             self._session, self._sessions[session] = session, None
             self._changes.notify()
             await self._live(session)
@@ -200,7 +200,7 @@ class Server:
             self._breaker.reset()
         self._breaker.note_failure(started=ready_since is not None, hung=hung)
         self.last_error, self._last_error_at = self._about(self._reason), now
-        if words := self._journal.last_words(_STDERR_LINES_IN_AN_ERROR):
+        if words := self._log.last_words(_STDERR_LINES_IN_AN_ERROR):
             self.last_error += "\n  ".join([" Its last lines of stderr:", *words])
         log.warning("MCP server is down", mcp_server=self.name, state=self.state, error=self.last_error)
         self._changes.notify()
@@ -256,8 +256,8 @@ class Server:
 
     def _transport(self) -> Transport:
         if self.config.url is not None:
-            return Remote(self.config.url.get_secret_value(), self.config, self._journal)
-        return Stdio(self.config.command or "", self.config, self._root, self._journal)
+            return HttpTransport(self.config.url.get_secret_value(), self.config, self._log)
+        return StdioTransport(self.config.command or "", self.config, self._root, self._log)
 
     def _about(self, reason: str) -> str:
-        return f'MCP server "{self.name}" {self._journal.redact(reason).rstrip(".")}.'
+        return f'MCP server "{self.name}" {self._log.redact(reason).rstrip(".")}.'

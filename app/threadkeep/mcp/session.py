@@ -9,12 +9,12 @@ import structlog
 from mcp.types import INVALID_REQUEST
 
 from threadkeep import wire
-from threadkeep.mcp.calls import Call
+from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.client import Client, own_error
+from threadkeep.mcp.elicitation import Elicitations, Suspects, Unanswerable
 from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Frame, Message, Oversized, decode
-from threadkeep.mcp.journal import Journal
-from threadkeep.mcp.questions import Questions, Suspects, Unanswerable
+from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Transport
 from threadkeep.mcp.waiting import Changes, Tasks
 from threadkeep.settings.mcp import McpServerConfig
@@ -27,11 +27,16 @@ _FIRST_ID = 1_000_000
 
 class Session:
     def __init__(
-        self, name: str, config: McpServerConfig, transport: Transport, journal: Journal, changes: Changes
+        self,
+        name: str,
+        config: McpServerConfig,
+        transport: Transport,
+        server_log: ServerLog,
+        changes: Changes,
     ) -> None:
         self._name = name
         self._config = config
-        self._journal = journal
+        self._log = server_log
         self._changes = changes
         self._ids = itertools.count(_FIRST_ID)
         self._answers: dict[int, asyncio.Future[Message]] = {}
@@ -40,9 +45,9 @@ class Session:
         self.tasks = Tasks()
         self.client = Client(transport.send, self.tasks)
         self.protocol_version: str | None = None
-        self.calls: dict[int, Call] = {}
+        self.calls: dict[int, McpCall] = {}
         """Those that someone still waits for, by request id."""
-        self.questions = Questions(self.calls, config, changes)
+        self.questions = Elicitations(self.calls, config, changes)
         self.ended: str | None = None
         """Why it takes no more calls."""
         self.doubted_by: int | None = None
@@ -50,7 +55,7 @@ class Session:
         self.tools_changed = False
         self.has_served = False
 
-    async def call(self, call: Call) -> Message:
+    async def call(self, call: McpCall) -> Message:
         """Return the server's answer. Raises CallNotSent or CallLost with a reason."""
         request_id = next(self._ids)
         self.calls[request_id] = call
@@ -103,7 +108,7 @@ class Session:
         else:
             noise, messages = decode(frame)
             if noise.strip():
-                self._journal.record("MCP server sent something that isn't protocol", [noise])
+                self._log.record("MCP server sent something that isn't protocol", [noise])
         for message in messages:
             self._route(message, related)
         return related is not None and any(_answered_id(message) == related for message in messages)
@@ -111,7 +116,7 @@ class Session:
     def _in_place_of(self, frame: Oversized, related: int | None) -> list[Message]:
         limit = self._config.max_message_size.human_readable()
         reason = f"sent an answer over the limit of {limit}. Ask for less, or raise max_message_size"
-        self._journal.record("MCP server sent a message over max_message_size", [frame])
+        self._log.record("MCP server sent a message over max_message_size", [frame])
         request_id = frame.answered_id()
         request_id = related if request_id is None else request_id
         return [] if request_id is None else [own_error(request_id, reason)]
@@ -130,7 +135,7 @@ class Session:
                 self.tools_changed = True
                 self._changes.notify()
             case {"method": "notifications/message", "params": params}:
-                self._journal.record("MCP server log", [wire.dumps(params)])
+                self._log.record("MCP server log", [wire.dumps(params)])
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as key}}:
                 if question := self._open_questions.get(key):
                     question.cancel()
@@ -146,9 +151,7 @@ class Session:
                     case {"result": {"protocolVersion": str(agreed)}}:
                         self.protocol_version = agreed
                 if not self.client.receive(message):
-                    self._journal.record(
-                        "MCP server sent a message that can't be used", [wire.dumps(message)]
-                    )
+                    self._log.record("MCP server sent a message that can't be used", [wire.dumps(message)])
 
     async def _request(self, request_id: int, method: str, params: dict[str, Any]) -> Message:
         answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()

@@ -14,9 +14,9 @@ import orjson
 from threadkeep import wire
 from threadkeep.mcp.errors import CallNotSent
 from threadkeep.mcp.framing import Frame, Message
-from threadkeep.mcp.journal import Journal
 from threadkeep.mcp.launch import plan_launch
-from threadkeep.mcp.pipes import Reader, Writer
+from threadkeep.mcp.pipes import PipeReader, PipeWriter
+from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Receiver
 from threadkeep.mcp.waiting import Tasks
 from threadkeep.settings.mcp import McpServerConfig
@@ -28,13 +28,13 @@ _SECONDS_TO_LEARN_EXIT_CODE = 2.0
 _SECONDS_FOR_KEEPER = 10.0
 
 
-class Stdio:
-    def __init__(self, command: str, config: McpServerConfig, root: Path, journal: Journal) -> None:
+class StdioTransport:
+    def __init__(self, command: str, config: McpServerConfig, root: Path, server_log: ServerLog) -> None:
         self.pid: int | None = None
         self._command = command
         self._config = config
         self._root = root
-        self._journal = journal
+        self._log = server_log
         self._keeper: subprocess.Popen[bytes] | None = None
         self._fate: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._open_files = ExitStack()
@@ -42,7 +42,7 @@ class Stdio:
 
     async def open(self, receiver: Receiver) -> None:
         launch = plan_launch(self._command, self._config, self._root)
-        self._journal.hide(launch.own_env)
+        self._log.hide(launch.own_env)
 
         def deliver(frames: list[Frame]) -> None:
             for frame in frames:
@@ -52,25 +52,25 @@ class Stdio:
             self._line, far_end = socket.socketpair()
             self._open_files.enter_context(self._line)
             theirs.enter_context(far_end)
-            self._reports = Reader(os.dup(self._line.fileno()), _LONGEST_STDERR_LINE, self._note_reports)
+            self._reports = PipeReader(os.dup(self._line.fileno()), _LONGEST_STDERR_LINE, self._note_reports)
             self._open_files.callback(self._reports.close)
             # Through the socket, so that `env` can't affect the keeper's own interpreter.
-            orders = Writer(os.dup(self._line.fileno()))
+            orders = PipeWriter(os.dup(self._line.fileno()))
             self._open_files.callback(orders.close)
 
             stdin, ours = os.pipe()
             theirs.callback(os.close, stdin)
-            self._stdin = Writer(ours)
+            self._stdin = PipeWriter(ours)
             self._open_files.callback(self._stdin.close)
 
             ours, stdout = os.pipe()
             theirs.callback(os.close, stdout)
-            self._stdout = Reader(ours, self._config.max_message_size, deliver)
+            self._stdout = PipeReader(ours, self._config.max_message_size, deliver)
             self._open_files.callback(self._stdout.close)
 
             ours, stderr = os.pipe()
             theirs.callback(os.close, stderr)
-            self._stderr = Reader(ours, _LONGEST_STDERR_LINE, self._journal.stderr)
+            self._stderr = PipeReader(ours, _LONGEST_STDERR_LINE, self._log.stderr)
             self._open_files.callback(self._stderr.close)
 
             self._keeper = subprocess.Popen(

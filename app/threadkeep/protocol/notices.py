@@ -7,8 +7,8 @@ from uuid import UUID
 import orjson
 
 from threadkeep import wire
+from threadkeep.events.envelope import Envelope
 from threadkeep.events.log import Event
-from threadkeep.protocol.stored import Envelope
 from threadkeep.runs.follow import EventRenderer
 
 STRIDE = 1000

@@ -7,9 +7,9 @@ from uuid import UUID
 
 import orjson
 
+from threadkeep.events.envelope import FLAG, MARK, Envelope, envelope_of
 from threadkeep.events.log import Event
 from threadkeep.protocol.notices import STRIDE, Notice
-from threadkeep.protocol.stored import FLAG, MARK, Envelope, envelope_of
 from threadkeep.runs.follow import EventRenderer
 from threadkeep.runs.records import Run
 

@@ -19,7 +19,7 @@ Sealer = Callable[[Rows], Callable[[], None] | None]
 """Adds last-moment rows to a batch, and returns what to do once they are stored."""
 
 
-class Writer:
+class JournalWriter:
     """One job's way into the journal. After one failure it stores nothing more, so there are no holes."""
 
     def __init__(self, journal: "Journal", job_id: int, topic: str, on_failure: Callable[[], None]) -> None:
@@ -49,11 +49,11 @@ class Writer:
         if self.failure is not None:
             raise self.failure
 
-    def take(self) -> "_Part":
+    def take(self) -> "_Batch":
         rows, self.rows = self.rows, Rows()
         done, self._next = self._next, None
         assert done is not None
-        return _Part(self, rows, self.seal(rows), done)
+        return _Batch(self, rows, self.seal(rows), done)
 
     def fail(self, error: Exception) -> None:
         if self.failure is None:
@@ -62,8 +62,8 @@ class Writer:
 
 
 @dataclass(slots=True)
-class _Part:
-    writer: Writer
+class _Batch:
+    writer: JournalWriter
     rows: Rows
     announce: Callable[[], None] | None
     done: asyncio.Event
@@ -73,7 +73,7 @@ class Journal:
     def __init__(self, db: Database, hub: Hub) -> None:
         self._db = db
         self._hub = hub
-        self._due: dict[Writer, None] = {}
+        self._due: dict[JournalWriter, None] = {}
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -86,7 +86,7 @@ class Journal:
         with suppress(asyncio.CancelledError):
             await self._task
 
-    def schedule(self, writer: Writer, urgent: bool) -> None:
+    def schedule(self, writer: JournalWriter, urgent: bool) -> None:
         self._due[writer] = None
         if urgent:
             self._wake.set()
@@ -106,7 +106,7 @@ class Journal:
             for part in parts:
                 part.done.set()
 
-    async def _commit(self, parts: list[_Part]) -> None:
+    async def _commit(self, parts: list[_Batch]) -> None:
         if not parts:
             return
         try:
@@ -125,7 +125,7 @@ class Journal:
             elif part.announce is not None:
                 part.announce()
 
-    async def _insert(self, parts: list[_Part]) -> set[int]:
+    async def _insert(self, parts: list[_Batch]) -> set[int]:
         inserts, params = compose(
             [(part.writer.job_id, part.rows) for part in parts], "tag = ANY(ARRAY(SELECT id FROM held))"
         )

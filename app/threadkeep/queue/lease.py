@@ -8,7 +8,8 @@ from typing import Self
 import psycopg
 import structlog
 
-from threadkeep.db.pool import Database, connect_options
+from threadkeep.db.pool import Database
+from threadkeep.db.url import connect_options
 
 log = structlog.get_logger(__name__)
 

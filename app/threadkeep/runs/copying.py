@@ -5,7 +5,7 @@ from uuid import UUID
 
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import Caller, Grant
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.errors import Conflict, Forbidden
 from threadkeep.runs.archive import QuestionPart
 from threadkeep.runs.locking import Locked
@@ -29,7 +29,7 @@ async def copy_into(
     grant: Grant,
     by: Caller,
     directory: Directory,
-    checkpoints: Checkpoints,
+    checkpoints: Savers,
     approval_seconds: float | None,
 ) -> None:
     """Fill the new thread `locked`. What the source is waiting for is asked afresh, on behalf of `by`."""

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from psycopg.types.json import Json, Jsonb
 
-from threadkeep.checkpoints.factory import Head
 from threadkeep.checkpoints.messages import last_number_sql
+from threadkeep.checkpoints.savers import Head
 from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
 from threadkeep.queue import jobs

@@ -8,8 +8,8 @@ from psycopg.types.json import Jsonb
 
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import Caller
-from threadkeep.checkpoints.factory import Checkpoints
 from threadkeep.checkpoints.packing import StateReader
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.archive import TABLES, Archive
 from threadkeep.runs.copying import ask_afresh
@@ -39,7 +39,7 @@ async def import_into(
     archive: Archive,
     by: Caller,
     directory: Directory,
-    checkpoints: Checkpoints,
+    checkpoints: Savers,
     approval_seconds: float | None,
 ) -> None:
     """Fill the new thread `locked`. As in a copy, what was pending is asked afresh, on behalf of `by`."""
@@ -87,7 +87,7 @@ def _as_column(value: Any) -> Any:
     return Jsonb(value) if isinstance(value, dict) else value
 
 
-async def _check_readable(locked: Locked, checkpoints: Checkpoints) -> None:
+async def _check_readable(locked: Locked, checkpoints: Savers) -> None:
     """A thread that can't be read would break every search that finds it."""
     thread = locked.thread
     place = {"thread_id": str(thread.thread_id), "checkpoint_ns": "", "checkpoint_id": thread.checkpoint_id}

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from threadkeep.checkpoints.factory import Checkpoints
 from threadkeep.checkpoints.packing import all_spans
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.errors import NotFound
 from threadkeep.events import log
@@ -27,7 +27,7 @@ class Retention:
         db: Database,
         locks: Locks,
         runs: Runs,
-        checkpoints: Checkpoints,
+        checkpoints: Savers,
         event_seconds: float,
         ttl: ThreadTtl,
     ) -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from uuid import UUID, uuid4
 
-from threadkeep.checkpoints.factory import Head
 from threadkeep.checkpoints.packing import Packed
+from threadkeep.checkpoints.savers import Head
 from threadkeep.db.rows import Rows
 from threadkeep.events.log import Event
 from threadkeep.runs.records import Run, RunError, RunStatus, Strategy

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from threadkeep.errors import ConfigError
-from threadkeep.settings.compatibility import drop_foreign_keys
 from threadkeep.settings.document import Location, Source, read_document
 from threadkeep.settings.mistakes import explain
 from threadkeep.settings.project import Project
 from threadkeep.settings.shape import Shape
+from threadkeep.settings.unsupported_keys import drop_foreign_keys
 from threadkeep.settings.variables import VARIABLE_NAME, Expander, load_dotenv_file
 
 PROJECT_FILES = ("threadkeep.yaml", "threadkeep.yml", "langgraph.json")

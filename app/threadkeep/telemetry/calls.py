@@ -48,7 +48,7 @@ def _about(error: BaseException | None, with_text: bool) -> dict[str, Any]:
 
 
 @dataclass
-class ModelCall:
+class ModelCallReport:
     telemetry: Telemetry
     model: str
     began: float = field(default_factory=time.monotonic)
@@ -77,7 +77,7 @@ class ModelCall:
 
 
 @dataclass
-class ToolCall:
+class ToolCallReport:
     telemetry: Telemetry
     tool: str | None
     """None if the model named a tool that doesn't exist."""

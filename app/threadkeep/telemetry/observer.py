@@ -15,7 +15,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
 from threadkeep.settings.secrets import without_secrets
-from threadkeep.telemetry.calls import ModelCall, Telemetry, ToolCall, outcome_of
+from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, outcome_of
 from threadkeep.telemetry.metrics import GUARDS
 from threadkeep.telemetry.origin import Origin
 from threadkeep.telemetry.spans import RunSpans
@@ -23,7 +23,7 @@ from threadkeep.telemetry.spans import RunSpans
 _TOKENS = ("input_tokens", "output_tokens", "total_tokens")
 
 _telemetry: ContextVar[Telemetry | None] = ContextVar("threadkeep_telemetry", default=None)
-_guarded: ContextVar[ToolCall | None] = ContextVar("threadkeep_guarded_call", default=None)
+_guarded: ContextVar[ToolCallReport | None] = ContextVar("threadkeep_guarded_call", default=None)
 
 
 def guard_tripped(guard: str | None) -> None:
@@ -33,10 +33,10 @@ def guard_tripped(guard: str | None) -> None:
 
 
 @contextmanager
-def guarded_call(tool: str | None, call_id: str | None) -> Iterator[ToolCall | None]:
+def guarded_call(tool: str | None, call_id: str | None) -> Iterator[ToolCallReport | None]:
     """The guard calls `ended` on this, as callbacks see no refusal or timeout. None outside a server."""
     telemetry = _telemetry.get()
-    call = ToolCall(telemetry, tool, call_id, guarded=True) if telemetry else None
+    call = ToolCallReport(telemetry, tool, call_id, guarded=True) if telemetry else None
     token = _guarded.set(call)
     try:
         yield call
@@ -62,9 +62,9 @@ class RunObserver(BaseCallbackHandler):
         self._graph = graph
         self._began = time.monotonic()
         self._spans: RunSpans | None = None
-        self._models: dict[UUID, ModelCall] = {}
-        self._silent: dict[UUID, ModelCall] = {}
-        self._tools: dict[UUID, ToolCall] = {}
+        self._models: dict[UUID, ModelCallReport] = {}
+        self._silent: dict[UUID, ModelCallReport] = {}
+        self._tools: dict[UUID, ToolCallReport] = {}
 
     def begin(self, thread_id: UUID, run_id: UUID, origin: Origin | None, age: float | None) -> None:
         """Call it in the run's own context. `age` is in seconds, and None after the first attempt."""
@@ -132,7 +132,7 @@ class RunObserver(BaseCallbackHandler):
     ) -> None:
         metadata = more.get("metadata") or {}
         model = str(metadata.get("ls_model_name") or (serialized or {}).get("name") or "(unknown)")
-        self._models[key] = self._silent[key] = ModelCall(self._telemetry, model)
+        self._models[key] = self._silent[key] = ModelCallReport(self._telemetry, model)
         contents = {} if prompt is None else {"last_message": prompt}
         self._telemetry.log.info(
             "model call started", model=model, node=metadata.get("langgraph_node"), **contents
@@ -175,7 +175,7 @@ class RunObserver(BaseCallbackHandler):
         name, call_id, call = serialized["name"], more.get("tool_call_id"), _guarded.get()
         # A tool that a guarded tool calls is a call of its own.
         if call is None or (call.tool, call.call_id) != (name, call_id):
-            call = ToolCall(self._telemetry, name, call_id)
+            call = ToolCallReport(self._telemetry, name, call_id)
         self._tools[run_id] = call
         if self._telemetry.log_contents:
             call.started(args=input_str if more.get("inputs") is None else without_secrets(more["inputs"]))

@@ -14,7 +14,7 @@ from langgraph.types import interrupt
 from threadkeep.settings.policies import Policy
 from threadkeep.tools import schemas
 from threadkeep.tools.contract import Refusal
-from threadkeep.tools.ledger import Entry, Ledger, Question
+from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger
 from threadkeep.tools.results import answer
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.schemas import Schema
@@ -35,7 +35,7 @@ async def cleared_args(
         if not await rules.needs_approval(await rules.admit(call["args"])):
             return call["args"]
         entry.questions.append(
-            Question(args=call["args"], facts=await rules.facts(call["args"]), problem=None)
+            ApprovalRequest(args=call["args"], facts=await rules.facts(call["args"]), problem=None)
         )
         await ledger.save(entry)
 
@@ -67,13 +67,13 @@ async def cleared_args(
 
 
 async def _judge(
-    decision: Any, question: Question, call: ToolCall, rules: Rules, *, stale: bool
-) -> ToolMessage | tuple[dict[str, Any], Question | None]:
+    decision: Any, question: ApprovalRequest, call: ToolCall, rules: Rules, *, stale: bool
+) -> ToolMessage | tuple[dict[str, Any], ApprovalRequest | None]:
     """A final message, or the arguments along with the next question, if there must be one."""
     args = question["args"]
 
-    def again(problem: str) -> tuple[dict[str, Any], Question]:
-        return args, Question(args=question["args"], facts=question["facts"], problem=problem)
+    def again(problem: str) -> tuple[dict[str, Any], ApprovalRequest]:
+        return args, ApprovalRequest(args=question["args"], facts=question["facts"], problem=problem)
 
     match decision:
         # Always honoured, since it is also how an expired approval arrives.
@@ -100,7 +100,7 @@ async def _judge(
             return again("The answer doesn't fit the response schema.")
 
     if await rules.facts(question["args"]) != question["facts"]:
-        return args, Question(args=args, facts=await rules.facts(args), problem=_CHANGED)
+        return args, ApprovalRequest(args=args, facts=await rules.facts(args), problem=_CHANGED)
     return args, None
 
 
@@ -109,7 +109,7 @@ def who_decides(policy: Policy) -> dict[str, Any]:
     return {key: value for key, value in terms.items() if value}
 
 
-def _request(call: ToolCall, question: Question, policy: Policy) -> dict[str, Any]:
+def _request(call: ToolCall, question: ApprovalRequest, policy: Policy) -> dict[str, Any]:
     shown = json.dumps(question["args"], ensure_ascii=False)
     terms = who_decides(policy) | ({"expires_after": policy.expires_after} if policy.expires_after else {})
     optional = {"policy": terms or None, "facts": question["facts"], "problem": question["problem"]}

@@ -14,9 +14,9 @@ from langgraph.types import interrupt
 
 from threadkeep.errors import Superseded, ThreadkeepError
 from threadkeep.tools import schemas
+from threadkeep.tools.blocking import block_on, running_loop
 from threadkeep.tools.failures import describe
 from threadkeep.tools.ledger import Entry, current_ledger, decode, encode
-from threadkeep.tools.threads import block_on, running_loop
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class EffectFailed(ThreadkeepError):
 
 
 @dataclass(frozen=True)
-class Waived:
+class Skipped:
     """A person chose not to start again. `message` is the result that they supplied, if any."""
 
     message: str | None
@@ -60,7 +60,7 @@ def keyed(entry: Entry) -> Iterator[None]:
         _key.reset(token)
 
 
-class Doubts:
+class UnknownOutcome:
     """Asks once about each start that never reported. One "retry" pays for one more start."""
 
     def __init__(self, entry: Entry, details: dict[str, Any]) -> None:
@@ -68,7 +68,7 @@ class Doubts:
         self._details = details
         self._retries = 0
 
-    def settle(self) -> Waived | None:
+    def settle(self) -> Skipped | None:
         """None means that the entry has finished, or that it may start.
 
         Questions from earlier passes are put again even if it has finished, because answers are matched
@@ -89,9 +89,9 @@ class Doubts:
                 case {"type": "retry"}:
                     self._retries += 1
                 case {"type": "skip"}:
-                    return Waived(None)
+                    return Skipped(None)
                 case {"type": "respond", "message": str(message)}:
-                    return Waived(message)
+                    return Skipped(message)
         return None
 
 
@@ -140,9 +140,9 @@ async def _awaited(value: Any) -> Any:
 async def _begin(blank: Entry) -> Entry:
     ledger = current_ledger()
     entry = await ledger.load(blank)
-    if waived := Doubts(entry, {"args": {}}).settle():
+    if skipped := UnknownOutcome(entry, {"args": {}}).settle():
         # Not saved: the answer is replayed on every pass.
-        _succeed(entry, waived.message)
+        _succeed(entry, skipped.message)
     elif not entry.finished:
         entry.starts += 1
         await ledger.save(entry)

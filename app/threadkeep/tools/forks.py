@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from threadkeep.tools.ledger import Entry, Ledger
 from threadkeep.tools.results import message_in
-from threadkeep.tools.transcript import Reply
+from threadkeep.tools.transcript import ModelReply
 
 _RAN_BEFORE = "This call has already run, on another branch of the thread."
 
 
-async def load_entry(ledger: Ledger, blank: Entry, reply: Reply | None, call_id: str | None) -> Entry:
+async def load_entry(ledger: Ledger, blank: Entry, reply: ModelReply | None, call_id: str | None) -> Entry:
     """The call's entry, taken over from another branch of the thread if it started there."""
     if reply is None or reply.message.id is None:
         return await ledger.load(blank)

@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.runtime import ExecutionInfo
 
 from threadkeep.db.pool import Connection, fetch_one
-from threadkeep.scope import RunScope, current_scope
+from threadkeep.graphs.scope import RunScope, current_scope
 
 _NAMESPACE = UUID("6f1d3c52-8a0b-4c57-9f43-2b7e5d9a1c08")
 _REMEMBERED_WITHOUT_A_SERVER = 10_000
@@ -36,7 +36,7 @@ def decode(data: bytes) -> Any:
     return _serde.loads_typed(("msgpack", data))[0]
 
 
-class Question(TypedDict):
+class ApprovalRequest(TypedDict):
     """One request for approval, as it was shown."""
 
     args: dict[str, Any]
@@ -52,7 +52,7 @@ class Entry:
     call_ref: UUID | None = None
     starts: int = 0
     finished: bool = False
-    questions: list[Question] = field(default_factory=list)
+    questions: list[ApprovalRequest] = field(default_factory=list)
     edited_args: dict[str, Any] | None = None
     result: Any = None
 
@@ -106,7 +106,7 @@ _SAVE = """
 """
 
 
-class _Stored:
+class _PostgresLedger:
     durable = True
 
     def __init__(self, scope: RunScope) -> None:
@@ -136,7 +136,7 @@ class _Stored:
         return Entry.from_row(row) if row else None
 
 
-class _InMemory:
+class _MemoryLedger:
     durable = False
 
     def __init__(self) -> None:
@@ -166,13 +166,13 @@ class _InMemory:
                 self._rows.popitem(last=False)
 
 
-_in_memory = _InMemory()
+_in_memory = _MemoryLedger()
 
 
 def current_ledger() -> Ledger:
     """PostgreSQL inside a server. Outside one, memory, which serves a resume but not a crash."""
     scope = current_scope.get()
-    return _Stored(scope) if scope else _in_memory
+    return _PostgresLedger(scope) if scope else _in_memory
 
 
 async def started_past_the_last_checkpoint(conn: Connection, thread_id: UUID, since: datetime) -> list[str]:

@@ -16,10 +16,10 @@ from langgraph.types import Command, Send
 
 from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools import paging
-from threadkeep.tools.call import refusal
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
+from threadkeep.tools.guarded_call import refusal
 from threadkeep.tools.rules import Policies
-from threadkeep.tools.transcript import Reply, messages_of, with_usable_calls
+from threadkeep.tools.transcript import ModelReply, messages_of, with_usable_calls
 
 # Passed beside the fan-out's own state, which would otherwise store the whole transcript a second time.
 _STATE = "__threadkeep_state"
@@ -95,7 +95,7 @@ class _Work:
 
     def __init__(self, state: Any, config: RunnableConfig | None) -> None:
         messages = list(messages_of(state))
-        if (reply := Reply.latest(messages)) is None:
+        if (reply := ModelReply.latest(messages)) is None:
             raise ValueError(
                 'The tool node found no AI message in the state\'s "messages". Put it after the model.'
             )

@@ -13,10 +13,10 @@ from langchain_core.messages import ToolCall
 from langgraph.errors import GraphInterrupt
 
 from threadkeep.settings.policies import Policy
-from threadkeep.tools.gates import Gate
+from threadkeep.tools.concurrency import Gate
 from threadkeep.tools.ledger import Ledger
-from threadkeep.tools.results import Result, message_in
-from threadkeep.tools.transcript import Reply
+from threadkeep.tools.results import ToolResult, message_in
+from threadkeep.tools.transcript import ModelReply
 
 Ending = Literal["succeeded", "failed", "paused"]
 
@@ -42,11 +42,11 @@ class Schedule:
         finally:
             self._tell(self._ended, call, "paused")
 
-    def report(self, call: ToolCall, result: Result) -> None:
+    def report(self, call: ToolCall, result: ToolResult) -> None:
         self._tell(self._ended, call, _ending(result, call))
 
     async def failed_predecessor(
-        self, call: ToolCall, reply: Reply, ledger: Ledger, patience: float
+        self, call: ToolCall, reply: ModelReply, ledger: Ledger, patience: float
     ) -> str | None:
         """Wait for the calls that come first, and name one that didn't succeed."""
         for other in self._first.get(call["id"], []):
@@ -58,7 +58,7 @@ class Schedule:
                 return other["name"]
         return None
 
-    async def _ending_of(self, call: ToolCall, reply: Reply, ledger: Ledger, patience: float) -> Ending:
+    async def _ending_of(self, call: ToolCall, reply: ModelReply, ledger: Ledger, patience: float) -> Ending:
         if message := reply.answered.get(call["id"] or ""):
             return _ending(message, call)
         if not self._arrived[call["id"]].done():
@@ -84,7 +84,7 @@ _schedules: dict[tuple[int, str], Schedule] = {}
 _lock = threading.Lock()
 
 
-def schedule_for(reply: Reply, policies: list[Policy], step: str) -> Schedule | None:
+def schedule_for(reply: ModelReply, policies: list[Policy], step: str) -> Schedule | None:
     """None if the calls may all run at once."""
     if not any(policy.alone or policy.after for policy in policies):
         return None
@@ -104,7 +104,7 @@ def _pending() -> Future[Any]:
     return signal
 
 
-def _ending(result: Result, call: ToolCall) -> Ending:
+def _ending(result: ToolResult, call: ToolCall) -> Ending:
     message = message_in(result, call["id"])
     return "failed" if message and message.status == "error" else "succeeded"
 

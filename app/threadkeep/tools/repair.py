@@ -5,15 +5,15 @@ from typing import Any
 
 from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
 
-from threadkeep.tools.call import unreported
+from threadkeep.tools.guarded_call import unreported
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.results import answer, message_in, with_edit_note
-from threadkeep.tools.transcript import Reply
+from threadkeep.tools.transcript import ModelReply
 
 
 async def results_for_open_calls(messages: Sequence[Any]) -> list[ToolMessage]:
     """One result for each unanswered call of the last AI message, saying as much as the ledger knows."""
-    if (reply := Reply.latest(messages)) is None:
+    if (reply := ModelReply.latest(messages)) is None:
         return []
     ledger, results = current_ledger(), {}
     calls: list[ToolCall | InvalidToolCall] = [*reply.message.tool_calls, *reply.message.invalid_tool_calls]

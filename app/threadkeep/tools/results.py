@@ -16,10 +16,10 @@ from threadkeep.tools.transcript import messages_of
 
 T = TypeVar("T")
 
-Result = ToolMessage | Command[Any] | Sequence[ToolMessage | Command[Any]]
-R = TypeVar("R", bound=Result)
+ToolResult = ToolMessage | Command[Any] | Sequence[ToolMessage | Command[Any]]
+R = TypeVar("R", bound=ToolResult)
 
-Outcome = Literal[
+CallOutcome = Literal[
     "ok",
     "responded",
     "unknown_tool",
@@ -36,7 +36,7 @@ Outcome = Literal[
 STRUCTURED = "structured_content"
 
 
-def answer(call: ToolCall | InvalidToolCall, outcome: Outcome, text: str, **details: Any) -> ToolMessage:
+def answer(call: ToolCall | InvalidToolCall, outcome: CallOutcome, text: str, **details: Any) -> ToolMessage:
     return ToolMessage(
         text,
         name=call["name"],
@@ -46,7 +46,7 @@ def answer(call: ToolCall | InvalidToolCall, outcome: Outcome, text: str, **deta
     )
 
 
-def message_in(result: Result, call_id: str | None) -> ToolMessage | None:
+def message_in(result: ToolResult, call_id: str | None) -> ToolMessage | None:
     found: list[ToolMessage] = []
 
     def keep(message: ToolMessage) -> ToolMessage:
@@ -96,7 +96,7 @@ def shaped(message: ToolMessage, policy: Policy, duration_ms: int) -> ToolMessag
     elif artifact is None and not isinstance(message.content, str):
         artifact = {"content": message.content}
 
-    outcome: Outcome = "failed" if message.status == "error" else "ok"
+    outcome: CallOutcome = "failed" if message.status == "error" else "ok"
     shown = text
     if outcome == "ok" and (found := _output_problems(policy, text, data)):
         outcome = "bad_output"

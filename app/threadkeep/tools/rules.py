@@ -13,9 +13,9 @@ from pydantic_core import to_jsonable_python
 
 from threadkeep.errors import ConfigError, Superseded
 from threadkeep.settings.policies import Comparison, Effect, Policy, is_import_spec, parse_comparison
+from threadkeep.tools.blocking import call_hook
 from threadkeep.tools.contract import Contract, Refusal
 from threadkeep.tools.failures import describe
-from threadkeep.tools.threads import call_hook
 
 log = structlog.get_logger(__name__)
 

@@ -37,7 +37,7 @@ _READ = """
 
 
 @dataclass(frozen=True)
-class Bucket:
+class Period:
     tool: str
     start: datetime
     seconds: int
@@ -98,11 +98,11 @@ class ToolStats:
         with suppress(psycopg.OperationalError, TimeoutError):
             await asyncio.wait_for(self.flush(), 1)
 
-    async def read(self, hours: float) -> list[Bucket]:
+    async def read(self, hours: float) -> list[Period]:
         """The longer the period, the longer the buckets. Those without a call are left out."""
         await self.flush()
         period = hours * 3600
         seconds = next((size for size in _BUCKET_SECONDS if period / size <= _MOST_BUCKETS), 86400)
         since = (time.time() - period) // seconds * seconds
         rows = await self._db.fetch_all(_READ, {"seconds": seconds, "since": since})
-        return [Bucket(**row, seconds=seconds) for row in rows]
+        return [Period(**row, seconds=seconds) for row in rows]

@@ -22,7 +22,7 @@ def messages_of(state: Any) -> Sequence[Any]:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     """The model's latest message, and the results that it has so far."""
 
     message: AIMessage
@@ -30,7 +30,7 @@ class Reply:
     answered: dict[str, ToolMessage]
 
     @classmethod
-    def latest(cls, messages: Sequence[Any]) -> "Reply | None":
+    def latest(cls, messages: Sequence[Any]) -> "ModelReply | None":
         answered: dict[str, ToolMessage] = {}
         for position in reversed(range(len(messages))):
             message = messages[position]

@@ -15,10 +15,10 @@ from langgraph.types import StreamMode
 from threadkeep import wire
 from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.db.rows import Sink
+from threadkeep.events.envelope import FLAG
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import Graph
-from threadkeep.protocol.stored import FLAG
 from threadkeep.protocol.transformers import Transformers
 from threadkeep.runs.records import Run
 from threadkeep.settings.secrets import without_secrets

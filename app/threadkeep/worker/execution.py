@@ -19,15 +19,15 @@ from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import Graph, HostedGraph
+from threadkeep.graphs.scope import current_scope
 from threadkeep.graphs.versions import at_version
-from threadkeep.queue.journal import Writer
+from threadkeep.queue.journal import JournalWriter
 from threadkeep.runs.records import RunError
 from threadkeep.runs.values import Attempt, Outcome
-from threadkeep.scope import current_scope
 from threadkeep.telemetry.logs import hide_in_this_run, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
-from threadkeep.worker import start
+from threadkeep.worker import graph_input
 from threadkeep.worker.detailed import streamer_for
 from threadkeep.worker.ending import Ending
 from threadkeep.worker.parts import Parts
@@ -46,7 +46,7 @@ class Execution:
         run = attempt.run
         self.attempt = attempt
         self._parts = parts
-        self._writer = Writer(
+        self._writer = JournalWriter(
             parts.journal, attempt.job_id, topic(run.thread_id), lambda: self.stop("write failed")
         )
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
@@ -117,7 +117,7 @@ class Execution:
 
     async def _outcome(self) -> Outcome | None:
         run = self.attempt.run
-        config = start.config_of(run)
+        config = graph_input.config_of(run)
         timer = asyncio.get_running_loop().call_later(self._parts.settings.run_timeout, self.stop, "timeout")
         try:
             hosted = at_version(self._parts.directory.graph(run.graph_id), run.graph_version)
@@ -150,7 +150,7 @@ class Execution:
     async def _open(self, stack: AsyncExitStack, hosted: HostedGraph, config: RunnableConfig) -> Graph | None:
         """None if the run was stopped first. In this task, since a factory's context must end in its own."""
         run = self.attempt.run
-        user = start.user_of(run)
+        user = graph_input.user_of(run)
         opening = hosted.open(
             config, store=self._parts.spaces.of(user), user=user, context=run.kwargs.get("context")
         )
@@ -238,24 +238,24 @@ class Execution:
             state = await graph.aget_state(config)
             await self._retract_unstored(state.values)
             has_progressed = (state.metadata or {}).get("run_id") == str(run.run_id)
-            if has_progressed and await start.stopped_at_breakpoint(run, graph, state, config):
+            if has_progressed and await graph_input.stopped_at_breakpoint(run, graph, state, config):
                 streamer.add((), "values", state.values)
                 streamer.add((), "updates", {"__interrupt__": ()})
                 return
         given = None
         if not has_progressed:
-            config = start.addressed(self.attempt, config)
+            config = graph_input.addressed(self.attempt, config)
             # It may have been pruned or rolled back since. LangGraph would start from nothing.
             if (named := config["configurable"].get("checkpoint_id")) and not await self._saver.aget_tuple(
                 config
             ):
                 raise NotFound(f"Thread {run.thread_id} no longer has checkpoint {named}.")
-            given = await start.input_of(self.attempt, graph, config)
+            given = await graph_input.input_of(self.attempt, graph, config)
         await streamer.follow(
             graph,
             given,
             {**config, "callbacks": [self._observer]},
-            context=start.context_of(run, graph),
+            context=graph_input.context_of(run, graph),
             interrupt_before=run.kwargs.get("interrupt_before"),
             interrupt_after=run.kwargs.get("interrupt_after"),
             durability=run.kwargs.get("durability", "sync"),

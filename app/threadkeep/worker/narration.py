@@ -9,9 +9,9 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Remo
 from langgraph.stream import ProtocolEvent
 
 from threadkeep import wire
+from threadkeep.events.envelope import MARK, Envelope, envelope_of
 from threadkeep.events.log import Event
-from threadkeep.protocol.messages import MessageEvents
-from threadkeep.protocol.stored import MARK, Envelope, envelope_of
+from threadkeep.worker.content_blocks import MessageEvents
 from threadkeep.worker.streaming import INTERRUPT, TOOL_EVENTS, as_message, stored_ids
 from threadkeep.worker.subgraphs import Change, Namespace
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from threadkeep.assistants.directory import Directory
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.events.feed import Feed
 from threadkeep.queue.journal import Journal
@@ -20,7 +20,7 @@ class Parts:
     db: Database
     journal: Journal
     feed: Feed
-    checkpoints: Checkpoints
+    checkpoints: Savers
     spaces: Spaces
     directory: Directory
     locks: Locks

@@ -1,4 +1,4 @@
-"""The server's side of `threadkeep.scope.RunScope`."""
+"""The server's side of `threadkeep.graphs.scope.RunScope`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -12,7 +12,7 @@ from langgraph.types import interrupt
 from toolbox import TOOLS, note, pass_gate
 
 from threadkeep import EffectFailed, guarded_tool_node, idempotency_key, once
-from threadkeep.tools.middleware import ToolGuard
+from threadkeep.tools.guard import ToolGuard
 
 POLICIES = {"pay": {"approval": "amount > 100"}}
 

@@ -17,7 +17,7 @@ from threadkeep.runs.kwargs import unreserved
 from threadkeep.runs.records import Run
 from threadkeep.runs.values import Attempt
 from threadkeep.tools.repair import results_for_open_calls
-from threadkeep.tools.transcript import Reply, with_usable_calls
+from threadkeep.tools.transcript import ModelReply, with_usable_calls
 
 
 def user_of(run: Run) -> User | None:
@@ -123,7 +123,7 @@ async def _missing_results(state: StateSnapshot, new: list[Any]) -> Sequence[Bas
         for message in task.result["messages"]
         if isinstance(message, ToolMessage)
     }
-    if (reply := Reply.latest(messages)) is None:
+    if (reply := ModelReply.latest(messages)) is None:
         return []
     mended = with_usable_calls(reply.message) if reply.message.id and not reply.answered else reply.message
     results = {

@@ -18,12 +18,12 @@ _TIMEOUT = httpx.Timeout(300, connect=10)
 
 
 @dataclass(frozen=True)
-class Remote:
+class ApiClient:
     url: str
     api_key: str | None
 
     @classmethod
-    def of(cls, args: Namespace) -> "Remote":
+    def of(cls, args: Namespace) -> "ApiClient":
         load_dotenv_file(Path(".env"))
         url = args.url or f"http://127.0.0.1:{os.environ.get('THREADKEEP_PORT') or 2024}"
         if not url.startswith(("http://", "https://")):

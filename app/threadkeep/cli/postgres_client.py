@@ -1,5 +1,6 @@
-"""Runs psql, pg_dump and PostgreSQL's other clients against the private cluster."""
+"""`python -m threadkeep.db.cluster psql`: runs one of PostgreSQL's clients on the private database."""
 
+import argparse
 import os
 import signal
 import subprocess
@@ -8,16 +9,18 @@ from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
 
-from threadkeep.db.cluster import programs
-from threadkeep.db.cluster.folder import locate
-from threadkeep.db.cluster.server import private_cluster
+from threadkeep.cluster import programs
+from threadkeep.cluster.folder import locate
+from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
+from threadkeep.settings.env import read_settings
+from threadkeep.settings.variables import load_dotenv_file
 
 CLIENTS = ("psql", "pg_dump", "pg_restore", "pg_dumpall", "vacuumdb")
 _VARIABLES = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "dbname": "PGDATABASE"}
 
 
-def run_client(data_dir: Path, client: str, arguments: Sequence[str]) -> int:
+def _run_client(data_dir: Path, client: str, arguments: Sequence[str]) -> int:
     """Run the client of the cluster's own version, whether or not a server is up. Returns its exit status."""
     folder = locate(data_dir)
     # Or a backup that is started in the wrong folder would succeed, with an empty database.
@@ -39,3 +42,22 @@ def run_client(data_dir: Path, client: str, arguments: Sequence[str]) -> int:
             return subprocess.run([program, *arguments], env=env).returncode
         finally:
             signal.signal(signal.SIGINT, previous)
+
+
+def main() -> int | str:
+    parser = argparse.ArgumentParser(
+        prog="python -m threadkeep.db.cluster", description="Run a PostgreSQL client on the private database."
+    )
+    parser.add_argument("client", choices=CLIENTS)
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the client")
+    given = parser.parse_args()
+    try:
+        load_dotenv_file(Path(".env"))
+        settings = read_settings()
+        if settings.database_url is not None:
+            return (
+                f"DATABASE_URL is set, so the private database isn't in use. Run {given.client} on that URL."
+            )
+        return _run_client(settings.data_dir, given.client, given.arguments)
+    except StartupError as error:
+        return str(error)

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from threadkeep.cli.chat_output import as_json
 from threadkeep.cli.terminal import Terminal
-from threadkeep.cli.transcript import as_json
 
 _CHOICES = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject", "e": "edit", "r": "respond"}
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from threadkeep.mcp.journal import Allowance
-from threadkeep.scope import RunScope
+from threadkeep.graphs.scope import RunScope
+from threadkeep.mcp.server_log import Allowance
 
 IDEMPOTENCY_KEY = "threadkeep/idempotency-key"
 
 
 @dataclass(eq=False)
-class Call:
+class McpCall:
     server: str
     remote_name: str
     name: str

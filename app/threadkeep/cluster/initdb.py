@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from threadkeep.db.cluster import account
-from threadkeep.db.cluster.folder import Folder
+from threadkeep.cluster import account
+from threadkeep.cluster.folder import Folder
 from threadkeep.errors import StartupError
 
 ROLE = "threadkeep"

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from threadkeep.db.cluster import download
+from threadkeep.cluster import download
 
 OLDEST_MAJOR = 14
 # Debian and Ubuntu keep each major version's server here, off the PATH.

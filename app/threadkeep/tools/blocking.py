@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
-from threadkeep.scope import current_scope
+from threadkeep.graphs.scope import current_scope
 
 T = TypeVar("T")
 

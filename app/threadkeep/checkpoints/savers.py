@@ -27,7 +27,7 @@ class Head:
     """Whether it is known to have no checkpoint, which spares looking for one."""
 
 
-class Checkpoints:
+class Savers:
     def __init__(self, db: Database, config: SerdeConfig) -> None:
         self._db = db
         self._recent = RecentMessages()

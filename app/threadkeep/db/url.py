@@ -1,24 +1,33 @@
-"""Find the database: the operator's, or a private one."""
+"""A database's URL as the driver's options, and whether it can be reached."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 
-from threadkeep.db.cluster.server import private_cluster
-from threadkeep.db.pool import connect_options
 from threadkeep.errors import StartupError
-from threadkeep.settings.env import Settings
+
+# Without keepalives, a peer that vanished leaves a query waiting for hours.
+_DEFAULT_OPTIONS = {
+    "application_name": "threadkeep",
+    "connect_timeout": 5,
+    "keepalives_idle": 20,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+}
 
 
-@contextmanager
-def database_url(settings: Settings) -> Iterator[str]:
-    """The URL of a database that answers."""
-    if settings.database_url is None:
-        with private_cluster(settings.data_dir) as url:
-            yield url
-    else:
-        yield reachable(settings.database_url.get_secret_value(), "DATABASE_URL")
+def connect_options(url: str) -> dict[str, Any]:
+    """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # libpq's own message would quote the URL, password and all.
+        raise StartupError(
+            "DATABASE_URL is not a PostgreSQL URL. Write it as postgresql://user:password@host:5432/name, "
+            "with any special characters of the password percent-encoded."
+        ) from None
+    return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
 
 
 def reachable(url: str, variable: str) -> str:

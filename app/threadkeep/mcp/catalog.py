@@ -10,15 +10,15 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.config import get_stream_writer
 from pydantic import Field
 
-from threadkeep.mcp.calls import Call
+from threadkeep.graphs.scope import current_scope
+from threadkeep.mcp.call import McpCall
+from threadkeep.mcp.content import CallResult, read_answer
 from threadkeep.mcp.errors import CallFailed, CallNotSent
 from threadkeep.mcp.framing import Message
 from threadkeep.mcp.names import tool_name
-from threadkeep.mcp.results import Result, read_answer
-from threadkeep.mcp.schemas import portable
-from threadkeep.scope import current_scope
+from threadkeep.mcp.portable_schema import portable
 
-Send = Callable[[Call], Coroutine[Any, Any, Message]]
+Send = Callable[[McpCall], Coroutine[Any, Any, Message]]
 
 
 class McpTool(BaseTool):
@@ -53,7 +53,7 @@ class McpTool(BaseTool):
 
     async def _call(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
         configurable = config.get("configurable", {}) if config else {}
-        call = Call(
+        call = McpCall(
             server=self.server,
             remote_name=self.remote_name,
             name=self.name,
@@ -69,7 +69,7 @@ class McpTool(BaseTool):
         except CallFailed as error:
             if tool_call_id is None or not self.reports_failures:
                 raise
-            result = Result(str(error), failed=True)
+            result = CallResult(str(error), failed=True)
         if tool_call_id is not None:
             status = "error" if result.failed else "success"
             return ToolMessage(

@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 from typing import BinaryIO
 
-from threadkeep.db.cluster import postmaster
-from threadkeep.db.cluster.folder import Folder, try_lock
+from threadkeep.cluster import postmaster
+from threadkeep.cluster.folder import Folder, try_lock
 
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1

@@ -13,14 +13,14 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from threadkeep.errors import Superseded
 from threadkeep.mcp.errors import CallLost, CallNotSent
 from threadkeep.tools import approval, failures, results
-from threadkeep.tools.attempt import OutOfTime, Runner, attempt
+from threadkeep.tools.concurrency import Hold, per_tool
 from threadkeep.tools.contract import Refusal
-from threadkeep.tools.effects import Doubts, Waived, keyed
-from threadkeep.tools.gates import Hold, per_tool
+from threadkeep.tools.effects import Skipped, UnknownOutcome, keyed
 from threadkeep.tools.ledger import Entry, Ledger
 from threadkeep.tools.ordering import Schedule
-from threadkeep.tools.results import Outcome, Result, answer
+from threadkeep.tools.results import CallOutcome, ToolResult, answer
 from threadkeep.tools.rules import Rules
+from threadkeep.tools.timed_run import OutOfTime, Runner, attempt
 
 log = structlog.get_logger(__name__)
 
@@ -57,7 +57,7 @@ class GuardedCall:
     def _has_effects(self) -> bool:
         return self.rules.effect != "none"
 
-    async def result(self) -> Result:
+    async def result(self) -> ToolResult:
         """Raises only to pause the graph, or when the run itself is over."""
         try:
             args = await approval.cleared_args(self._call, self.rules, self.entry, self.ledger)
@@ -69,16 +69,16 @@ class GuardedCall:
         self.request = self.request.override(tool_call={**self._call, "args": args})
         terms = approval.who_decides(self.rules.policy)
         details = {"tool_call_id": self._call["id"], "args": args, **({"policy": terms} if terms else {})}
-        doubts = Doubts(self.entry, details)
-        result: Result | None = None
+        unknown = UnknownOutcome(self.entry, details)
+        result: ToolResult | None = None
         while result is None:
-            if self.rules.effect == "once" and (waived := doubts.settle()):
-                result = self._waived(waived)
+            if self.rules.effect == "once" and (skipped := unknown.settle()):
+                result = self._skipped(skipped)
             else:
                 result = await self._start()
         return results.with_edit_note(result, self._call["id"], self.entry.edited_args)
 
-    async def _start(self) -> Result | None:
+    async def _start(self) -> ToolResult | None:
         """None if the call went out and was lost, and only a person may send it again."""
         policy, starts_before = self.rules.policy, self.entry.starts
         in_doubt = starts_before > 0
@@ -128,7 +128,7 @@ class GuardedCall:
             return str(error) or f"other calls kept the tool busy for {policy.max_wait:g} s"
         return None
 
-    async def _try(self, hold: Hold, starts_before: int) -> Result | Exception:
+    async def _try(self, hold: Hold, starts_before: int) -> ToolResult | Exception:
         try:
             with keyed(self.entry):
                 return await attempt(self.request, self.run, hold, self.rules.policy.timeout)
@@ -147,24 +147,24 @@ class GuardedCall:
             self.entry.starts = starts
             await self.ledger.save(self.entry)
 
-    def _shaped(self, result: Result, began: float) -> Result:
-        shaped: Result = results.rewritten(
+    def _shaped(self, result: ToolResult, began: float) -> ToolResult:
+        shaped: ToolResult = results.rewritten(
             result,
             self._call["id"],
             lambda message: results.shaped(message, self.rules.policy, _ms_since(began)),
         )
         return shaped
 
-    def _error(self, outcome: Outcome, text: str, began: float, in_doubt: bool) -> ToolMessage:
+    def _error(self, outcome: CallOutcome, text: str, began: float, in_doubt: bool) -> ToolMessage:
         duration_ms = _ms_since(began)
         if in_doubt and self._has_effects:
             text = f"{text}\n{_MAY_HAVE_HAPPENED}"
             return answer(self._call, outcome, text, duration_ms=duration_ms, may_have_happened=True)
         return answer(self._call, outcome, text, duration_ms=duration_ms)
 
-    def _waived(self, waived: Waived) -> ToolMessage:
-        if waived.message is not None:
-            return answer(self._call, "responded", waived.message or "(no output)")
+    def _skipped(self, skipped: Skipped) -> ToolMessage:
+        if skipped.message is not None:
+            return answer(self._call, "responded", skipped.message or "(no output)")
         text = f"The call never reported back, and a person chose to skip it. {_MAY_HAVE_HAPPENED}"
         return answer(self._call, "unknown", text, may_have_happened=True)
 

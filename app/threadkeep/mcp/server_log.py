@@ -38,7 +38,7 @@ class Allowance:
         return granted
 
 
-class Journal:
+class ServerLog:
     def __init__(self, server: str) -> None:
         self._server = server
         self._labels: dict[str, str] = {}

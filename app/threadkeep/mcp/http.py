@@ -14,7 +14,7 @@ import httpx
 from threadkeep import wire
 from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Lines, Message, events
-from threadkeep.mcp.journal import Journal
+from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Receiver
 from threadkeep.mcp.waiting import Tasks
 from threadkeep.settings.mcp import McpServerConfig
@@ -41,14 +41,14 @@ class _Position:
     answered: bool = False
 
 
-class Remote:
+class HttpTransport:
     pid: int | None = None
 
-    def __init__(self, url: str, config: McpServerConfig, journal: Journal) -> None:
+    def __init__(self, url: str, config: McpServerConfig, server_log: ServerLog) -> None:
         self._address = url
         self._config = config
         self._headers = {name: value.get_secret_value() for name, value in config.headers.items()}
-        journal.hide({**self._headers, "url": url})
+        server_log.hide({**self._headers, "url": url})
         self._sse_endpoint: httpx.URL | None = None
         self._tasks = Tasks()
         self._opened = False

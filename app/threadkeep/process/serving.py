@@ -12,26 +12,28 @@ from langgraph_sdk import Auth
 
 from threadkeep.api.app import build_app
 from threadkeep.api.hosting import running_project_app
-from threadkeep.api.listener import Listener, bind
 from threadkeep.api.services import Services
 from threadkeep.approvals.compatibility import Compatibility
 from threadkeep.approvals.expiry import Expiry
 from threadkeep.approvals.intake import Intake
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.access import Access
-from threadkeep.checkpoints.factory import Checkpoints
+from threadkeep.checkpoints.savers import Savers
 from threadkeep.console.site import with_console
 from threadkeep.crons.firing import Firing
 from threadkeep.db.hub import Hub
-from threadkeep.db.locate import database_url, reachable
 from threadkeep.db.migrate import migrate
 from threadkeep.db.pool import Database
+from threadkeep.db.url import reachable
 from threadkeep.events.feed import Feed
 from threadkeep.graphs.hosted import HostedGraph, load_graphs, version_of
 from threadkeep.graphs.importing import import_object
 from threadkeep.graphs.versions import with_versions
-from threadkeep.mcp.hosted import hosting
+from threadkeep.mcp.graph_tools import hosting
 from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.process.children import run_copies
+from threadkeep.process.database import database_url
+from threadkeep.process.listener import Listener, bind
 from threadkeep.queue.jobs import Queue
 from threadkeep.queue.journal import Journal
 from threadkeep.queue.lease import Lease
@@ -53,7 +55,6 @@ from threadkeep.tools.stats import ToolStats
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore, doing
 from threadkeep.worker.parts import Parts
-from threadkeep.worker.processes import run_copies
 from threadkeep.worker.worker import Worker
 
 # Sync nodes and tools mostly wait on a network. Python's default would let only a handful do so at once.
@@ -103,7 +104,7 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
         hub = Hub(db, direct_url)
         feed = Feed(hub)
         queue = await stack.enter_async_context(Queue(db, hub))
-        checkpoints = Checkpoints(db, project.checkpointer.serde)
+        checkpoints = Savers(db, project.checkpointer.serde)
         store_ttl, thread_ttl = project.store.ttl or StoreTtl(), project.checkpointer.ttl or ThreadTtl()
         items = PostgresItems(db, store_ttl, await prepare_index(db, project))
         spaces = Spaces(items, by_user=not access.has_handlers_for("store"))

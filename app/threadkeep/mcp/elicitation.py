@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any
 from uuid import UUID
 
-from threadkeep.mcp.calls import Call
+from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.waiting import Changes
 from threadkeep.settings.mcp import McpServerConfig
 
@@ -29,22 +29,22 @@ class Unanswerable(Exception):
     """Says why a question is put to nobody."""
 
 
-class Questions:
-    def __init__(self, calls: Mapping[int, Call], config: McpServerConfig, changes: Changes) -> None:
+class Elicitations:
+    def __init__(self, calls: Mapping[int, McpCall], config: McpServerConfig, changes: Changes) -> None:
         self._calls = calls
         self._config = config
         self._changes = changes
         self._asking_tools: set[str] = set()
         self._abandoned: dict[int, tuple[UUID | None, float]] = {}
 
-    def must_wait(self, call: Call) -> bool:
+    def must_wait(self, call: McpCall) -> bool:
         """Tools that are known to ask serve one run at a time, so that their questions can be told apart."""
         return call.remote_name in self._asking_tools and any(
             other.remote_name in self._asking_tools and other.run_id != call.run_id
             for other in self._calls.values()
         )
 
-    def note_abandoned(self, request_id: int, call: Call) -> None:
+    def note_abandoned(self, request_id: int, call: McpCall) -> None:
         """A server may ignore the cancellation, carry on, and ask."""
         now = time.monotonic()
         self._abandoned = {key: entry for key, entry in self._abandoned.items() if entry[1] > now}
@@ -80,7 +80,7 @@ class Questions:
             self._asking_tools |= tools
         return await self._ask(params, calls)
 
-    async def _ask(self, params: dict[str, Any], calls: dict[int, Call]) -> dict[str, Any]:
+    async def _ask(self, params: dict[str, Any], calls: dict[int, McpCall]) -> dict[str, Any]:
         first, *others = calls.values()
         if first.scope is None:
             raise Unanswerable("the call was made outside a run")

@@ -15,8 +15,8 @@ from urllib.parse import quote
 import psycopg
 from psycopg import pq
 
-from threadkeep.db.cluster import account, initdb, keeper, postmaster, programs
-from threadkeep.db.cluster.folder import PORT, SOCKET_NAME, Folder, prepare, try_lock
+from threadkeep.cluster import account, initdb, keeper, postmaster, programs
+from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder, prepare, try_lock
 from threadkeep.errors import StartupError
 
 DATABASE = "threadkeep"

@@ -9,12 +9,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from threadkeep.tools.blocking import start_thread
+from threadkeep.tools.concurrency import Hold
 from threadkeep.tools.effects import idempotency_key
-from threadkeep.tools.gates import Hold
-from threadkeep.tools.results import Result
-from threadkeep.tools.threads import start_thread
+from threadkeep.tools.results import ToolResult
 
-Runner = Callable[[ToolCallRequest, Hold], Awaitable[Result]]
+Runner = Callable[[ToolCallRequest, Hold], Awaitable[ToolResult]]
 
 
 class OutOfTime(Exception):
@@ -45,7 +45,7 @@ class _Clock:
                 self._timeout.reschedule(now() + self._left)
 
 
-async def attempt(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> Result:
+async def attempt(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> ToolResult:
     """Raises OutOfTime, or whatever the tool raised."""
     timeout = asyncio.timeout(seconds)
     clock = _Clock(timeout)
@@ -79,7 +79,7 @@ def _mark_error_as_seen(work: asyncio.Future[Any]) -> None:
 
 
 def async_runner(handler: Callable[[ToolCallRequest], Awaitable[Any]]) -> Runner:
-    def run(request: ToolCallRequest, hold: Hold) -> Awaitable[Result]:
+    def run(request: ToolCallRequest, hold: Hold) -> Awaitable[ToolResult]:
         if request.tool and _blocks(request.tool):
             request = request.override(tool=_on_its_own_thread(request.tool, hold))
         return handler(request)

@@ -13,10 +13,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.errors import GraphBubbleUp
 
-from threadkeep.agent import failures, tokens
+from threadkeep.agent import model_errors, tokens
 from threadkeep.agent.context import Memory, NoRoom, Prompt, View, fit
 from threadkeep.agent.pairing import exchanges
-from threadkeep.agent.replies import Tap, retract
+from threadkeep.agent.replies import ChunkRecorder, retract
 from threadkeep.errors import Superseded
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
@@ -30,14 +30,14 @@ _MOST_OVERFLOWS = 8
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Completion:
     response: ModelResponse[Any]
     reply: AIMessage
-    tap: Tap
+    chunks: ChunkRecorder
     view: View
 
 
-class Caller:
+class ModelCaller:
     """Serves one step of the agent, and keeps what the step spends and learns."""
 
     def __init__(
@@ -61,68 +61,70 @@ class Caller:
     def model(self) -> BaseChatModel:
         return self._models[0]
 
-    async def ask(self, request: ModelRequest[Any], prompt: Prompt, *, retries: int) -> Attempt:
+    async def ask(self, request: ModelRequest[Any], prompt: Prompt, *, retries: int) -> Completion:
         """Raises ModelFailed when every model has."""
         reasons = []
         while True:
             try:
                 return await self._ask_model(request, prompt, retries)
-            except failures.ModelFailed as failure:
+            except model_errors.ModelFailed as failure:
                 reasons.append(str(failure))
             if len(self._models) == 1:
-                raise failures.ModelFailed(" ".join(reasons))
+                raise model_errors.ModelFailed(" ".join(reasons))
             self._models.pop(0)
-            _announce(request, "model_fallback", reason=reasons[-1], model=failures.name_of(self.model))
+            _announce(request, "model_fallback", reason=reasons[-1], model=model_errors.name_of(self.model))
 
-    async def _ask_model(self, request: ModelRequest[Any], prompt: Prompt, retries: int) -> Attempt:
+    async def _ask_model(self, request: ModelRequest[Any], prompt: Prompt, retries: int) -> Completion:
         history = exchanges(request.messages, getattr(self.model, "send_reasoning", "always"))
         # Keyed so that changing the model or the setting forgets what was learned.
-        key = f"{failures.name_of(self.model)}/{self._limits.context_tokens}"
+        key = f"{model_errors.name_of(self.model)}/{self._limits.context_tokens}"
         ceiling = self._limits.context_tokens
         limit = min(self.memory.limits.get(key, ceiling), ceiling)
         retried = overflows = 0
         reason = None
         while True:
-            tap = Tap()
+            chunks = ChunkRecorder()
             try:
                 view = await fit(history, prompt, self.memory, limit, self._summarize)
                 self.memory = view.memory
-                return await self._send(request, view, tap)
+                return await self._send(request, view, chunks)
             except (GraphBubbleUp, Superseded):
                 raise
             except NoRoom as no_room:
                 # A learned limit is a guess, so the shortest request is still worth a try.
                 if no_room.needed > ceiling:
-                    raise failures.ModelFailed(reason or _no_room(no_room.needed, ceiling)) from None
+                    raise model_errors.ModelFailed(reason or _no_room(no_room.needed, ceiling)) from None
                 limit = no_room.needed
                 continue
             except Exception as caught:  # Each provider's package has errors of its own.
                 error = caught
             # From here on we are outside the handler: nothing raised chains the error, which may quote a key.
-            retract(tap.message_id)
-            reason = failures.explain(error, self.model)
-            if failures.is_overflow(error) and overflows < _MOST_OVERFLOWS:
+            retract(chunks.message_id)
+            reason = model_errors.explain(error, self.model)
+            if model_errors.is_overflow(error) and overflows < _MOST_OVERFLOWS:
                 overflows += 1
                 ceiling = min(self._last_size, limit) - 1
-                limit = int(ceiling * failures.share_that_fits(error))
+                limit = int(ceiling * model_errors.share_that_fits(error))
                 self.memory = self.memory.model_copy(update={"limits": self.memory.limits | {key: limit}})
-                _announce(request, "context_overflow", model=failures.name_of(self.model), next_limit=limit)
+                _announce(
+                    request, "context_overflow", model=model_errors.name_of(self.model), next_limit=limit
+                )
                 continue
-            delay = failures.retry_delay(error, retried, self._limits.retry_delay)
+            delay = model_errors.retry_delay(error, retried, self._limits.retry_delay)
             if delay is None or retried >= retries:
-                raise failures.ModelFailed(reason)
+                raise model_errors.ModelFailed(reason)
             retried += 1
             _announce(request, "model_retry", reason=reason, retry=retried, delay=round(delay, 3))
             await asyncio.sleep(delay)
 
-    async def _send(self, request: ModelRequest[Any], view: View, tap: Tap) -> Attempt:
+    async def _send(self, request: ModelRequest[Any], view: View, chunks: ChunkRecorder) -> Completion:
         self._last_size = view.size
-        with tap.listening():
+        with chunks.listening():
             fitted = replace(request, model=self.model, system_message=view.system, messages=view.messages)
             response = await _cancellable(self._handler(fitted))
         reply = next(message for message in response.result if isinstance(message, AIMessage))
         self._count(reply)
-        return Attempt(response, reply, tap, view)
+        return Completion(response, reply, chunks, view)
 
     async def _summarize(self, messages: list[AnyMessage]) -> str:
         self._last_size = sum(map(tokens.of_message, messages))
@@ -134,7 +136,7 @@ class Caller:
             else:
                 reply = await _cancellable(self.model.ainvoke(messages, config))
         except Exception as error:
-            if isinstance(error, GraphBubbleUp | Superseded) or failures.is_overflow(error):
+            if isinstance(error, GraphBubbleUp | Superseded) or model_errors.is_overflow(error):
                 raise
             log.warning("a summary failed, so an excerpt stands in for it", error=type(error).__name__)
             return ""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from threadkeep.db.cluster import account
-from threadkeep.db.cluster.folder import PORT, SOCKET_NAME, Folder
+from threadkeep.cluster import account
+from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder
 
 FAST_SHUTDOWN = signal.SIGINT
 SHUTDOWN_SECONDS = 30

@@ -9,19 +9,21 @@ from threadkeep.mcp.framing import Message
 
 
 @dataclass(frozen=True)
-class Result:
+class CallResult:
     text: str
     artifact: dict[str, Any] | None = None
     failed: bool = False
 
 
-def read_answer(server: str, answer: Message) -> Result:
+def read_answer(server: str, answer: Message) -> CallResult:
     result, error = answer.get("result"), answer.get("error")
     if isinstance(error, dict):
         reason = reason_for(error.get("code"), error.get("message"), "the call")
-        return Result(f'MCP server "{server}" {reason}', failed=True)
+        return CallResult(f'MCP server "{server}" {reason}', failed=True)
     if not isinstance(result, dict):
-        return Result(f'MCP server "{server}" sent a malformed answer: {_json(result or error)}', failed=True)
+        return CallResult(
+            f'MCP server "{server}" sent a malformed answer: {_json(result or error)}', failed=True
+        )
 
     content, structured = result.get("content") or [], result.get("structuredContent")
     blocks = content if isinstance(content, list) else [content]
@@ -32,7 +34,9 @@ def read_answer(server: str, answer: Message) -> Result:
     failed = result.get("isError") is True
     nothing = "The tool failed without saying why." if failed else "The tool returned no content."
     artifact = {"structured_content": structured, "content": others}
-    return Result("\n".join(parts) or nothing, artifact if others or structured is not None else None, failed)
+    return CallResult(
+        "\n".join(parts) or nothing, artifact if others or structured is not None else None, failed
+    )
 
 
 def _is_text(block: Any) -> bool:

@@ -17,14 +17,14 @@ from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
 from threadkeep.tools import forks, paging, transcript
-from threadkeep.tools.attempt import Runner, async_runner, blocking_runner
-from threadkeep.tools.call import GuardedCall, refusal, unreported
+from threadkeep.tools.blocking import block_on
+from threadkeep.tools.guarded_call import GuardedCall, refusal, unreported
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.ordering import Schedule, schedule_for
-from threadkeep.tools.results import Result, answer, message_in
+from threadkeep.tools.results import ToolResult, answer, message_in
 from threadkeep.tools.rules import Policies, PolicyBook, Resolve, Rules
-from threadkeep.tools.threads import block_on
-from threadkeep.tools.transcript import Reply
+from threadkeep.tools.timed_run import Runner, async_runner, blocking_runner
+from threadkeep.tools.transcript import ModelReply
 
 log = structlog.get_logger(__name__)
 
@@ -90,12 +90,12 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         usable = [tool for tool in tools if _name(tool) not in withdrawn]
         return request.override(tools=usable, messages=_told_of(withdrawn, request.messages))
 
-    async def _guard(self, request: ToolCallRequest, run: Runner) -> Result:
+    async def _guard(self, request: ToolCallRequest, run: Runner) -> ToolResult:
         call, ledger = request.tool_call, current_ledger()
         if request.tool is None and call["name"] == paging.read_result.name:
             request = request.override(tool=paging.read_result)
         messages = transcript.messages_of(request.state)
-        reply = Reply.latest(messages)
+        reply = ModelReply.latest(messages)
         ref = reply.ref(call) if reply else None
         # The arguments are part of the key, so that an approval never carries over to different ones.
         entry = Entry.blank(
@@ -113,7 +113,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
                 entry = await forks.load_entry(ledger, entry, reply, call["id"])
 
-            result: Result
+            result: ToolResult
             if entry.finished:
                 result = entry.result
             elif isinstance(rules, ToolMessage):
@@ -155,7 +155,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             log.error("a policy doesn't fit its tool", error=str(error))
             return answer(call, "refused", f"Not run: the tool is set up wrongly, so tell the user. {error}")
 
-    def _schedule(self, request: ToolCallRequest, reply: Reply | None, step: str) -> Schedule | None:
+    def _schedule(self, request: ToolCallRequest, reply: ModelReply | None, step: str) -> Schedule | None:
         if reply is None or len(reply.message.tool_calls) < 2:
             return None
         tools = {tool.name: tool for tool in [*request.runtime.tools, *filter(None, [request.tool])]}
@@ -165,7 +165,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
 
 
 def _obstacle(
-    call: ToolCall, rules: Rules, messages: Sequence[Any], reply: Reply | None
+    call: ToolCall, rules: Rules, messages: Sequence[Any], reply: ModelReply | None
 ) -> ToolMessage | None:
     """Why this call can't run at this point of the conversation, whatever its arguments."""
     failures = transcript.failures_this_turn(messages)[call["name"]]

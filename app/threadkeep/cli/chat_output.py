@@ -9,7 +9,7 @@ from threadkeep.cli.terminal import Terminal
 _RESULT_CHARACTERS = 300
 
 
-class Transcript:
+class ChatOutput:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._streamed: set[str | None] = set()
