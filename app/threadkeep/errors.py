@@ -7,11 +7,16 @@ ThreadkeepError
 │   ├── Unauthenticated, Forbidden, NotFound, Conflict
 │   └── TooLarge, Invalid, TooManyRequests, Unavailable
 ├── UnstorableState   a graph produced a value that no checkpoint can hold
-└── Superseded        another worker has taken this run over
+├── Superseded        another worker has taken this run over
+└── CallFailed        a call to an MCP server got no answer
+    ├── CallNotSent   it certainly didn't reach the server, so it is safe to make again
+    └── CallLost      it may have had its effect
 
-The agent, the tool guards and the MCP supervisor add their own below ThreadkeepError.
+The agent adds ModelFailed, and `once` adds EffectFailed.
 """
 
+import difflib
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -75,3 +80,27 @@ class UnstorableState(ThreadkeepError):
 
 class Superseded(ThreadkeepError):
     """Code that turns a tool's exceptions into results must let this one through."""
+
+
+class CallFailed(ThreadkeepError):
+    """An answer that reports an error is a result, and raises nothing."""
+
+
+class CallNotSent(CallFailed):
+    pass
+
+
+class CallLost(CallFailed):
+    pass
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    by_lower = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """The last sentence of a message about an unknown name, with its leading space."""
+    match = nearest(word[:200], choices)
+    return f' Did you mean "{match}"?' if match else otherwise and f" {otherwise}"

@@ -17,6 +17,10 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
+from threadkeep.secrets import scrubbed
+
+Json = dict[str, Any]
+
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -61,7 +65,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes | bytearray):
         return base64.b64encode(value).decode()
     if isinstance(value, BaseException):
-        return {"error": type(value).__name__, "message": str(value)}
+        return {"error": type(value).__name__, "message": scrubbed(str(value))}
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, Decimal | PurePath | UUID):

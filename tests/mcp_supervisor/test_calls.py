@@ -20,8 +20,7 @@ from mcp_supervisor.helpers import (
     tool_call,
     until,
 )
-from threadkeep.errors import ConfigError
-from threadkeep.mcp.errors import CallLost, CallNotSent
+from threadkeep.errors import CallLost, CallNotSent, ConfigError
 from threadkeep.mcp.graph_tools import hosting, mcp_tools
 
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from mcp_supervisor.helpers import alive, begin, call, call_json, lines, raw, status, supervise, tool, until
-from threadkeep.mcp.errors import CallLost, CallNotSent
+from threadkeep.errors import CallLost, CallNotSent
 from threadkeep.mcp.health import Breaker
 
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from mcp_supervisor.helpers import SDK_SERVER, Person, begin, call, status, supervise, until
-from threadkeep.mcp.errors import CallLost, CallNotSent
+from threadkeep.errors import CallLost, CallNotSent
 
 HEADERS = {"Authorization": "Bearer open-sesame"}
 

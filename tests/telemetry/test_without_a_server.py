@@ -10,13 +10,14 @@ from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
 from structlog.testing import capture_logs
 
+from threadkeep import secrets
+from threadkeep.secrets import Scrubber, configured_secrets
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.telemetry.calls import Telemetry
-from threadkeep.telemetry.logs import JsonLines, TerminalLines
+from threadkeep.telemetry.logs import json_line, terminal_line
 from threadkeep.telemetry.metrics import Metrics
 from threadkeep.telemetry.observer import RunObserver
-from threadkeep.telemetry.secrets import Scrubber, configured_secrets
 
 
 @tool
@@ -57,7 +58,7 @@ def test_secrets_are_gathered_from_the_settings_the_project_and_the_environment(
     assert not found & {"/home/ann", "verbose", "ann"}
 
 
-@pytest.mark.parametrize("lines", [JsonLines, TerminalLines])
+@pytest.mark.parametrize("render", [json_line, terminal_line])
 @pytest.mark.parametrize(
     "text",
     [
@@ -73,21 +74,21 @@ def test_secrets_are_gathered_from_the_settings_the_project_and_the_environment(
     ],
     ids=lambda text: text[:24],
 )
-def test_a_secret_is_hidden_wherever_it_is_in_a_line(lines, text):
-    render = lines(Scrubber(["s3cret-one", 's3cret"two', "s3cret\\three"]))
+def test_a_secret_is_hidden_wherever_it_is_in_a_line(render, text, monkeypatch):
+    monkeypatch.setattr(secrets, "_of_the_process", Scrubber(["s3cret-one", 's3cret"two', "s3cret\\three"]))
     for event in ({"event": text}, {"event": "e", "args": {"a": [text]}}, {"event": "e", "exception": text}):
         assert "s3cr" not in render(None, "info", event)
 
 
 def test_any_value_makes_one_line_of_json():
     event = {"event": "a\r\n\x85\u2028\ud800", "big": 2**70, "odd": {1: b"\xff"}}
-    [line] = JsonLines(Scrubber())(None, "info", event).splitlines()
+    [line] = json_line(None, "info", event).splitlines()
     assert json.loads(line)["event"] == event["event"]
 
 
 def test_on_a_terminal_text_can_neither_start_a_line_nor_move_the_cursor():
     hostile = "\n12:00:00 [info] forged\r\x1b[2J"
-    text = TerminalLines(Scrubber())(None, "info", {"event": hostile, "tool": hostile, "exception": hostile})
+    text = terminal_line(None, "info", {"event": hostile, "tool": hostile, "exception": hostile})
     _, *traceback = re.sub(r"\x1b\[\d+m", "", text).splitlines()
     assert traceback and all(line.startswith("  | ") for line in traceback)
     assert "\x1b[2J" not in text

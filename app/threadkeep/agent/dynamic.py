@@ -1,6 +1,5 @@
 """The part of the prompt that is fetched anew for each step."""
 
-import asyncio
 import inspect
 import json
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from langchain.agents.middleware import ModelRequest
 from langgraph.errors import GraphBubbleUp
 
 from threadkeep.errors import Superseded
-from threadkeep.tools.blocking import start_thread
+from threadkeep.tasks import call_function
 
 log = structlog.get_logger(__name__)
 
@@ -26,8 +25,8 @@ class DynamicPart:
     async def text(self, request: ModelRequest[Any]) -> str:
         """Empty if the function fails: the agent is more use without this text than not at all."""
         try:
-            async with asyncio.timeout(self.timeout):
-                value = await self._call(request)
+            arguments = [request] if inspect.signature(self.function).parameters else []
+            value = await call_function(self.function, *arguments, seconds=self.timeout)
         except (GraphBubbleUp, Superseded):
             raise
         except Exception as error:
@@ -37,10 +36,3 @@ class DynamicPart:
         if value is None or isinstance(value, str):
             return value or ""
         return json.dumps(value, ensure_ascii=False, default=str)
-
-    async def _call(self, request: ModelRequest[Any]) -> Any:
-        arguments = [request] if inspect.signature(self.function).parameters else []
-        if inspect.iscoroutinefunction(self.function):
-            return await self.function(*arguments)
-        value = await asyncio.wrap_future(start_thread(self.function, *arguments))
-        return await value if inspect.isawaitable(value) else value

@@ -1,6 +1,5 @@
 """What a model's error means: whether to shorten the request, to try again, or to give up and say why."""
 
-import random
 import re
 import time
 from collections.abc import Iterable
@@ -13,6 +12,8 @@ from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
 from threadkeep.errors import ThreadkeepError
+from threadkeep.pacing import backoff
+from threadkeep.secrets import Scrubber
 
 LONGEST_WAIT = 60.0
 
@@ -54,15 +55,14 @@ def retry_delay(error: Exception, retries_made: int, first_delay: float) -> floa
     """Seconds to wait, or None if the error won't pass, or not soon enough."""
     if not _may_pass(error):
         return None
-    backoff = min(first_delay * 2.0 ** min(retries_made, 20) * random.uniform(1, 1.25), LONGEST_WAIT)
     asked = _retry_after(error)
-    return max(backoff, asked) if asked <= LONGEST_WAIT else None
+    return max(backoff(retries_made, first_delay, LONGEST_WAIT), asked) if asked <= LONGEST_WAIT else None
 
 
 def explain(error: Exception, model: BaseChatModel) -> str:
     status, url = _status(error), _base_url(model)
-    secrets = list(_secrets(model))
-    said = without_secrets(str(error) or type(error).__name__, secrets)[:500].rstrip(". ")
+    scrub = Scrubber(_secrets(model)).scrub
+    said = scrub(str(error) or type(error).__name__)[:500].rstrip(". ")
     # What a provider says about a bad key is left out: it often quotes a part of the key.
     if status == 401 or isinstance(error, exceptions.ModelAuthenticationError):
         reason = "rejected the API key. Check api_key, or OPENAI_API_KEY"
@@ -78,16 +78,8 @@ def explain(error: Exception, model: BaseChatModel) -> str:
         reason = "could not be reached, or broke the connection. Check base_url, and that its server is up"
     else:
         reason = f"failed: {said}"
-    where = f" at {without_secrets(url, secrets)}" if url else ""
+    where = f" at {scrub(url)}" if url else ""
     return f'Model "{name_of(model)}"{where} {reason}.'
-
-
-def without_secrets(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        # A placeholder such as "x" is no secret, and replacing it would garble the text.
-        if len(secret) >= 6:
-            text = text.replace(secret, "***")
-    return text
 
 
 def _status(error: Exception) -> int | None:

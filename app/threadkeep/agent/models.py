@@ -6,9 +6,9 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
-from threadkeep.agent.model_errors import without_secrets
 from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
 from threadkeep.graphs.importing import import_object
+from threadkeep.secrets import Scrubber
 from threadkeep.settings.agents import ModelConfig
 from threadkeep.settings.project import Project
 
@@ -27,7 +27,7 @@ def load_model(config: ModelConfig, project: Project, location: tuple[str, ...])
         secrets = [
             secret.get_secret_value() for secret in (config.api_key, *config.headers.values()) if secret
         ]
-        reason = without_secrets(str(error).partition("[type=")[0], secrets)
+        reason = Scrubber(secrets).scrub(str(error).partition("[type=")[0])
         raise project.error(location, f'model "{config.name}" can\'t be set up: {reason}') from None
 
 

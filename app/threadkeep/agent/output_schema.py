@@ -8,16 +8,14 @@ import json
 import re
 from typing import Any
 
-import jsonschema
-from referencing import Registry
+from threadkeep import json_schema
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 
 
 class AnswerSchema:
     def __init__(self, schema: dict[str, Any]) -> None:
-        # An empty registry, so that a remote $ref is never fetched.
-        self._validator = jsonschema.validators.validator_for(schema)(schema, registry=Registry())
+        self._validator = json_schema.validator(schema)
         self.instruction = (
             "Give your final answer as JSON alone, with no other text. It must fit this JSON schema: "
             + json.dumps(schema, ensure_ascii=False)
@@ -31,6 +29,6 @@ class AnswerSchema:
             json.dumps(answer, allow_nan=False)
         except ValueError as error:
             raise ValueError(f"it is not JSON ({error})") from None
-        if mistake := jsonschema.exceptions.best_match(self._validator.iter_errors(answer)):
-            raise ValueError(f"at {mistake.json_path}, {mistake.message[:300]}")
+        if found := json_schema.problems(self._validator, answer):
+            raise ValueError(json_schema.summary(found))
         return answer

@@ -10,11 +10,10 @@ from langchain_core.tools import tool as as_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.errors import ConfigError
+from threadkeep.errors import ConfigError, did_you_mean
 from threadkeep.graphs.importing import import_object
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.document import Location
-from threadkeep.settings.mistakes import nearest
 from threadkeep.settings.project import Project
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -120,6 +119,5 @@ class ToolSelection:
 
 
 def _advice(word: str, choices: list[str]) -> str:
-    unprefixed = (choice for choice in choices if choice.endswith(f"__{word}"))
-    match = next(unprefixed, None) or nearest(word, choices)
-    return f' Did you mean "{match}"?' if match else ""
+    prefixed = next((choice for choice in choices if choice.endswith(f"__{word}")), word)
+    return did_you_mean(prefixed, choices)

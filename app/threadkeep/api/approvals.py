@@ -7,13 +7,14 @@ from uuid import UUID
 from fastapi import Header, Query, Response
 
 from threadkeep.api.bodies import new_router, reply
-from threadkeep.api.schemas.common import MAX_PAGE, Json, Reply
+from threadkeep.api.schemas.common import MAX_PAGE, Reply
 from threadkeep.api.schemas.runs import Resume
 from threadkeep.api.services import Authenticated
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.api.submission import IdempotencyKey, submit_answer
 from threadkeep.approvals import inbox
 from threadkeep.threads.interrupts import ApprovalStatus
+from threadkeep.wire import Json
 
 router = new_router("Approvals")
 

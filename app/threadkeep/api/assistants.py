@@ -12,7 +12,6 @@ from langchain_core.runnables import RunnableConfig
 from threadkeep.api.bodies import new_router, reply
 from threadkeep.api.pages import page
 from threadkeep.api.schemas import assistants as schemas
-from threadkeep.api.schemas.common import Json
 from threadkeep.api.services import Authenticated, Call
 from threadkeep.assistants import records
 from threadkeep.assistants.records import Assistant
@@ -21,6 +20,7 @@ from threadkeep.graphs import introspection
 from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.kwargs import unreserved, with_assistant
 from threadkeep.threads import search
+from threadkeep.wire import Json
 
 router = new_router("Assistants")
 

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from threadkeep.api.problems import explain
-from threadkeep.api.schemas.common import Json
 from threadkeep.api.schemas.protocol import InputRespond, ProtocolCommand, ProtocolResume, RunStart
 from threadkeep.api.services import Call
 from threadkeep.api.submission import submit_answer, submit_run
@@ -21,6 +20,7 @@ from threadkeep.protocol.notices import seq_through
 from threadkeep.runs.records import Run
 from threadkeep.threads import records
 from threadkeep.threads.records import PausedWith
+from threadkeep.wire import Json
 
 Handler = Callable[[Call, UUID, Json], Awaitable[Json]]
 

@@ -10,10 +10,10 @@ from threadkeep.api.bodies import new_router, reply
 from threadkeep.api.pages import page
 from threadkeep.api.schemas import crons as schemas
 from threadkeep.api.services import Authenticated, Call
-from threadkeep.assistants.records import keeping_secrets
 from threadkeep.auth.caller import Caller
 from threadkeep.crons import records
 from threadkeep.crons.records import Cron
+from threadkeep.secrets import keeping_secrets
 from threadkeep.threads.records import find, granted
 
 router = new_router("Crons")

@@ -10,11 +10,11 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from threadkeep import wire
 from threadkeep.api import commands
 from threadkeep.api.bodies import parse
-from threadkeep.api.schemas.common import Json
 from threadkeep.api.schemas.protocol import Subscribe, Unsubscribe
 from threadkeep.api.services import Call
 from threadkeep.api.subscriptions import Subscriptions
 from threadkeep.errors import NotFound, TooLarge, TooManyRequests, Unavailable
+from threadkeep.wire import Json
 
 _MAX_SUBSCRIPTIONS = 200
 # The JS client subscribes twice in a row, and loses events that come after a run's end.

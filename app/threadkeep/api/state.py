@@ -17,7 +17,7 @@ from langgraph_sdk.runtime import AccessContext
 from threadkeep import wire
 from threadkeep.api.bodies import new_router, reply
 from threadkeep.api.schemas import threads as schemas
-from threadkeep.api.schemas.common import MAX_PAGE, Checkpoint, Json
+from threadkeep.api.schemas.common import MAX_PAGE, Checkpoint
 from threadkeep.api.services import Authenticated, Call
 from threadkeep.approvals import steering
 from threadkeep.checkpoints.saver import Saver
@@ -27,6 +27,7 @@ from threadkeep.graphs.hosted import Graph
 from threadkeep.graphs.versions import at_version
 from threadkeep.runs.locking import Locked
 from threadkeep.threads.records import Thread
+from threadkeep.wire import Json
 
 router = new_router("State")
 

@@ -13,7 +13,7 @@ from threadkeep.api.threads import thread_reply
 from threadkeep.runs.archive import unsealed
 from threadkeep.runs.exporting import Export
 from threadkeep.runs.importing import check_importable, import_into
-from threadkeep.telemetry.secrets import configured_secrets
+from threadkeep.secrets import configured_secrets
 
 router = new_router("Threads")
 

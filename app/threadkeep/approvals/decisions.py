@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import jsonschema
-import referencing
 from referencing.exceptions import Unresolvable
 
+from threadkeep import json_schema
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.threads.interrupts import TOOL_APPROVAL, Approval
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
-_MAX_REASON = 400
 
 _BATCH_DECISIONS: dict[str, dict[str, Any]] = {
     "approve": {},
@@ -103,18 +102,14 @@ def _check_batch(approval: Approval, decisions: list[Any] | None) -> None:
 
 
 def _check(approval: Approval, value: Any, schema: dict[str, Any]) -> None:
-    kind = jsonschema.validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
-        kind.check_schema(schema)
-        # An empty registry: a $ref in a graph's schema must not make us fetch anything.
-        errors = list(kind(schema, registry=referencing.Registry()).iter_errors(value))
-    except (jsonschema.SchemaError, Unresolvable):
+        errors = list(json_schema.validator(json_schema.checked_schema(schema)).iter_errors(value))
+    except (ValueError, re.error, Unresolvable):
         return  # Refusing would leave the thread with no possible answer.
     if errors:
-        reason = _explain(errors[0])
         raise Invalid(
             f"That is not a valid answer to interrupt {approval.interrupt_id}, which is still pending: "
-            f"{reason[:_MAX_REASON]}",
+            f"{_explain(errors[0])}",
             response_schema=approval.response_schema,
         )
 
@@ -135,5 +130,4 @@ def _explain(error: jsonschema.ValidationError) -> str:
         ]
         return f"`type` must be one of {', '.join(map(str, types))}."
     error = jsonschema.exceptions.best_match(picked or [error])
-    place = ".".join(map(str, error.absolute_path))
-    return f"{place}: {error.message}" if place else error.message
+    return json_schema.located(error.absolute_path, error.message)

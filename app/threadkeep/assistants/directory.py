@@ -1,6 +1,5 @@
 """From the `assistant_id` of a request to the graph that will run."""
 
-import difflib
 from collections.abc import Awaitable, Callable, Mapping
 from uuid import UUID, uuid5
 
@@ -8,7 +7,7 @@ from threadkeep.assistants import records
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Grant
 from threadkeep.db.pool import Database
-from threadkeep.errors import Conflict, NotFound
+from threadkeep.errors import Conflict, NotFound, did_you_mean
 from threadkeep.graphs.hosted import HostedGraph
 
 # LangGraph's servers derive a graph's own assistant from this, so ids that clients have stored still work.
@@ -66,6 +65,5 @@ class Directory:
         return self.graphs[graph_id]
 
     def _unknown(self, name: str) -> NotFound:
-        nearest = difflib.get_close_matches(name[:200], self.graphs, n=1)
-        hint = f'Did you mean "{nearest[0]}"?' if nearest else f"Hosted here: {', '.join(self.graphs)}."
-        return NotFound(f'No assistant, agent or graph is called "{name[:200]}". {hint}')
+        hint = did_you_mean(name, self.graphs, f"Hosted here: {', '.join(self.graphs)}.")
+        return NotFound(f'No assistant, agent or graph is called "{name[:200]}".{hint}')

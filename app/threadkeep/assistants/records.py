@@ -11,7 +11,7 @@ from psycopg.types.json import Json, Jsonb
 from threadkeep.auth.caller import Grant
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import NotFound
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import keeping_secrets, without_secrets
 
 SortKey = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
 
@@ -107,16 +107,6 @@ async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: d
         )
     assert row is not None
     return Assistant(**row)
-
-
-def keeping_secrets(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """Replies leave secrets out, so a client that sends back what it read must not erase them."""
-    shown = without_secrets(old)
-    merged = {name: value for name, value in old.items() if name not in shown}
-    for name, value in new.items():
-        both_nest = name in shown and isinstance(value, dict) and isinstance(old[name], dict)
-        merged[name] = keeping_secrets(old[name], value) if both_nest else value
-    return merged
 
 
 async def set_version(db: Database, assistant_id: UUID, grant: Grant, version: int) -> Assistant:

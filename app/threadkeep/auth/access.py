@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from typing import Any
 
 from langgraph_sdk import Auth
@@ -11,6 +12,7 @@ from threadkeep.auth.caller import Caller, Grant
 from threadkeep.auth.credentials import ApiKeys, Jwts
 from threadkeep.auth.handlers import Handlers
 from threadkeep.errors import TooManyRequests, Unauthenticated
+from threadkeep.pacing import TokenBucket
 from threadkeep.settings.access import AuthConfig
 
 _ANYONE = Caller()
@@ -71,21 +73,19 @@ class Access:
 
 
 class _RateLimit:
-    """A token bucket for each user that holds a minute's requests."""
+    """A bucket for each user that holds a minute's requests."""
 
     def __init__(self, per_minute: int) -> None:
         self._per_minute = per_minute
-        self._full_at: dict[str, float] = {}
+        self._buckets = defaultdict[str, TokenBucket](lambda: TokenBucket(per_minute, per_minute / 60))
         self._swept_at = time.monotonic()
 
-    def take(self, name: str) -> None:
-        now = time.monotonic()
-        if now - self._swept_at > 60:
-            self._full_at = {name: full_at for name, full_at in self._full_at.items() if full_at > now}
-            self._swept_at = now
-        full_at = max(self._full_at.get(name, now), now) + 60 / self._per_minute
-        if (wait := full_at - now - 60) > 1e-6:
+    def take(self, user: str) -> None:
+        if time.monotonic() - self._swept_at > 60:
+            self._swept_at = time.monotonic()
+            for rested in [name for name, bucket in self._buckets.items() if bucket.is_full]:
+                del self._buckets[rested]
+        if wait := self._buckets[user].reserve():
             raise TooManyRequests(
                 f"You have used your {self._per_minute} requests a minute.", retry_after=math.ceil(wait)
             )
-        self._full_at[name] = full_at

@@ -24,7 +24,7 @@ from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db.pool import Connect, until_available
 from threadkeep.db.rows import Rows, Sink
-from threadkeep.telemetry.logs import scrubbed
+from threadkeep.secrets import scrubbed
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from threadkeep.checkpoints.packing import Packed, all_spans, pack, unpack
 from threadkeep.db.pool import Connect, fetch_one
 from threadkeep.db.rows import Rows, Sink
 from threadkeep.errors import UnstorableState
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 
 _PACKED = "packed"
 _SAVER_KEY = "__pregel_checkpointer"

@@ -14,7 +14,7 @@ from threadkeep.crons.schedule import next_time
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import NotFound
 from threadkeep.runs.records import Strategy
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 
 SortKey = Literal[
     "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"

@@ -1,6 +1,5 @@
 """The connection pool, and how callers wait out a database that is down."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -9,12 +8,14 @@ import anyio
 import orjson
 import psycopg
 import structlog
+import tenacity
 from psycopg.rows import DictRow, dict_row
 from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
 from threadkeep import wire
 from threadkeep.db.url import connect_options
+from threadkeep.pacing import backoff
 
 log = structlog.get_logger(__name__)
 
@@ -38,16 +39,21 @@ def is_transient(error: BaseException) -> bool:
 
 async def until_available(work: Callable[[], Awaitable[T]]) -> T:
     """Run `work`, and again for as long as the database is away."""
-    delay = 0.02
-    while True:
-        try:
-            return await work()
-        except psycopg.Error as error:
-            if not is_transient(error):
-                raise
-            log.debug("waiting for the database", error=str(error))
-        await asyncio.sleep(delay)
-        delay = min(delay * 2, 1)
+    # The first try by hand: a turn makes many, and tenacity's setup would be felt.
+    try:
+        return await work()
+    except psycopg.Error as error:
+        if not is_transient(error):
+            raise
+        log.debug("waiting for the database", error=str(error))
+    retrying = tenacity.AsyncRetrying(
+        retry=tenacity.retry_if_exception(is_transient),
+        wait=lambda state: backoff(state.attempt_number - 1, 0.02, 1),
+    )
+    async for attempt in retrying:
+        with attempt:
+            result = await work()
+    return result
 
 
 async def fetch_all(conn: Connection, query: str, params: Params = None) -> list[DictRow]:

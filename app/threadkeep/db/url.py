@@ -6,6 +6,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from threadkeep.errors import StartupError
+from threadkeep.secrets import Scrubber
 
 # Without keepalives, a peer that vanished leaves a query waiting for hours.
 _DEFAULT_OPTIONS = {
@@ -44,8 +45,9 @@ def reachable(url: str, variable: str) -> str:
         psycopg.connect(**options).close()
     except psycopg.Error as error:
         cause = " ".join(str(error).splitlines()[0].split()).removeprefix("connection failed: ")
-        if password := options.get("password"):
-            cause = cause.replace(password, "***")
+        scrubber = Scrubber()
+        scrubber.add_variables({"PASSWORD": options.get("password", "")}, shortest=1)
+        cause = scrubber.scrub(cause)
         where = f"{options.get('host', 'the local socket')}, port {options.get('port', 5432)}"
         raise StartupError(f"Can't connect to PostgreSQL at {where} ({variable}): {cause}") from None
     return url

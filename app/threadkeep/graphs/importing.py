@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from threadkeep.errors import did_you_mean
 from threadkeep.settings.document import Location, shown
-from threadkeep.settings.mistakes import nearest
 from threadkeep.settings.project import Project
 
 
@@ -46,8 +46,7 @@ def import_object(spec: str, project: Project, location: Location) -> Any:
         try:
             found = getattr(found, part)
         except AttributeError:
-            match = nearest(part, dir(found))
-            advice = f' Did you mean "{match}"?' if match else ""
+            advice = did_you_mean(part, dir(found))
             raise project.error(location, f'{target} has nothing named "{attribute}".{advice}') from None
     return found
 

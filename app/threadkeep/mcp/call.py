@@ -1,6 +1,5 @@
 """One call to a tool, with what ties it to the run that made it."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import Context, copy_context
@@ -9,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from threadkeep.graphs.scope import RunScope
-from threadkeep.mcp.server_log import Allowance
+from threadkeep.pacing import PausableTimeout, TokenBucket
 
 IDEMPOTENCY_KEY = "threadkeep/idempotency-key"
 
@@ -30,13 +29,11 @@ class McpCall:
     """Stops the clock of the guard that times this call, if one does."""
 
     context: Context = field(default_factory=copy_context)
-    clock: asyncio.Timeout | None = None
+    timeout: PausableTimeout = field(default_factory=lambda: PausableTimeout(None))
     in_flight: bool = False
     """It may have reached the server."""
-    pauses: int = 0
-    _seconds_left: float | None = None
     # Every report is stored with the run's events.
-    _reports: Allowance = field(default_factory=lambda: Allowance(burst=100, per_second=10))
+    _reports: TokenBucket = field(default_factory=lambda: TokenBucket(burst=100, per_second=10))
 
     @property
     def run_id(self) -> UUID | None:
@@ -49,7 +46,7 @@ class McpCall:
         return {"name": self.remote_name, "arguments": self.arguments, "_meta": meta}
 
     def report_progress(self, params: dict[str, Any]) -> None:
-        if self.write is None or not self._reports.take():
+        if self.write is None or not self._reports.take_up_to(1):
             return
         event = {
             "type": "tool_progress",
@@ -63,17 +60,6 @@ class McpCall:
 
     @contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
-        """Stop the call's clocks."""
-        now = asyncio.get_running_loop().time
-        if self.clock and not self.clock.expired() and (deadline := self.clock.when()) is not None:
-            self._seconds_left = deadline - now()
-            self.clock.reschedule(None)
-        self.pauses += 1
-        try:
-            with (self.pause_guard or nullcontext)():
-                yield
-        finally:
-            self.pauses -= 1
-            if self.clock and self._seconds_left is not None and not self.pauses:
-                self.clock.reschedule(now() + self._seconds_left)
-                self._seconds_left = None
+        """Stop the call's own timeout, and its guard's."""
+        with self.timeout.paused(), (self.pause_guard or nullcontext)():
+            yield

@@ -10,13 +10,14 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.config import get_stream_writer
 from pydantic import Field
 
+from threadkeep.errors import CallFailed, CallNotSent
 from threadkeep.graphs.scope import current_scope
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.content import CallResult, read_answer
-from threadkeep.mcp.errors import CallFailed, CallNotSent
 from threadkeep.mcp.framing import Message
 from threadkeep.mcp.names import tool_name
 from threadkeep.mcp.portable_schema import portable
+from threadkeep.tasks import running_loop
 
 Send = Callable[[McpCall], Coroutine[Any, Any, Message]]
 
@@ -43,7 +44,7 @@ class McpTool(BaseTool):
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
 
     def _run(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
-        if _running_loop() is self.loop:
+        if running_loop() is self.loop:
             raise CallNotSent(
                 f"{self.name}.invoke() would block the event loop that it needs. Use await ainvoke() here."
             )
@@ -88,13 +89,6 @@ def _stream_writer() -> Callable[[Any], None] | None:
     try:
         return get_stream_writer()
     except (KeyError, RuntimeError):
-        return None
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    try:
-        return asyncio.get_running_loop()
-    except RuntimeError:
         return None
 
 

@@ -17,9 +17,9 @@ from mcp import ClientSession, McpError, types
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
-from threadkeep.mcp.errors import CallFailed
+from threadkeep.errors import CallFailed
 from threadkeep.mcp.framing import Message
-from threadkeep.mcp.waiting import Tasks
+from threadkeep.tasks import Tasks
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from typing import Any
 from uuid import UUID
 
 from threadkeep.mcp.call import McpCall
-from threadkeep.mcp.waiting import Changes
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Changes
 
 # Short, because elimination goes wrong once the server could have given up on its question.
 _SECONDS_TO_ELIMINATE = 2.0

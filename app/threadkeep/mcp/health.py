@@ -1,12 +1,12 @@
 """Telling a server that is busy from one that is stuck, and when to try a failed one again."""
 
 import asyncio
-import random
 
-from threadkeep.mcp.errors import CallFailed
+from threadkeep.errors import CallFailed
 from threadkeep.mcp.session import Session
-from threadkeep.mcp.waiting import Changes
+from threadkeep.pacing import backoff
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Changes
 
 _TICK = 0.1
 _SECONDS_TO_LEARN_WHY = 0.5
@@ -57,7 +57,7 @@ def _is_busy(session: Session) -> bool:
     if session.doubted_by is None:
         return bool(session.calls)
     # Later calls are only queued behind the abandoned one.
-    return any(key < session.doubted_by and not call.pauses for key, call in session.calls.items())
+    return any(key < session.doubted_by and not call.timeout.pauses for key, call in session.calls.items())
 
 
 class Breaker:
@@ -83,6 +83,5 @@ class Breaker:
         )
 
     def pause(self) -> float:
-        """Seconds until the next start. The jitter keeps replicas from probing in step."""
-        ceiling = min(_FIRST_PAUSE * 2.0 ** min(self._failures - 1, 20), _LONGEST_PAUSE)
-        return random.uniform(ceiling / 2, ceiling)
+        """Seconds until the next start."""
+        return backoff(self._failures - 1, _FIRST_PAUSE, _LONGEST_PAUSE)

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 import httpx
 
 from threadkeep import wire
-from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
+from threadkeep.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Lines, Message, events
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Receiver
-from threadkeep.mcp.waiting import Tasks
+from threadkeep.pacing import backoff
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Tasks
 
 _EVENT_STREAM = "text/event-stream"
 _SECONDS_TO_CONNECT = 10.0
@@ -157,15 +158,16 @@ class HttpTransport:
 
     async def _listen(self) -> None:
         """Hear what belongs to no call, such as a change of tools. Pings judge the server's health."""
-        position = _Position()
+        position, failures = _Position(), 0
         while True:
             try:
                 await self._resume(position, None)
+                failures = 0
             except CallFailed as error:
                 if isinstance(error, _Refused) and error.status == httpx.codes.METHOD_NOT_ALLOWED:
                     return
-                position = _Position(pause=min(2 * position.pause, _LONGEST_PAUSE))
-            await asyncio.sleep(position.pause)
+                position, failures = _Position(), failures + 1
+            await asyncio.sleep(backoff(failures, position.pause, _LONGEST_PAUSE))
 
     async def _open_sse(self) -> None:
         endpoint: asyncio.Future[httpx.URL] = asyncio.get_running_loop().create_future()

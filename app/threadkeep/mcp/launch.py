@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from threadkeep.mcp.errors import CallNotSent
+from threadkeep.errors import CallNotSent
 from threadkeep.settings.mcp import McpServerConfig
 
 # Who and where the user is, and which certificates to trust. Proxy settings can hold passwords.

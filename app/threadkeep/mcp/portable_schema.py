@@ -6,7 +6,7 @@ The result only guides the model, so where it can't say the same as the original
 from typing import Any
 from urllib.parse import unquote
 
-Schema = dict[str, Any]
+from threadkeep.json_schema import Schema
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _FORMATS = ("date-time", "date", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")

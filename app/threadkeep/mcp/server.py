@@ -6,10 +6,10 @@ from pathlib import Path
 
 import structlog
 
+from threadkeep.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp import health
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.catalog import Catalog
-from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Message
 from threadkeep.mcp.http import HttpTransport
 from threadkeep.mcp.server_log import ServerLog
@@ -17,8 +17,9 @@ from threadkeep.mcp.session import Session
 from threadkeep.mcp.status import ServerStatus, State
 from threadkeep.mcp.stdio import StdioTransport
 from threadkeep.mcp.transport import Transport
-from threadkeep.mcp.waiting import Changes, Tasks
+from threadkeep.pacing import PausableTimeout
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Changes, Tasks
 
 log = structlog.get_logger(__name__)
 
@@ -114,16 +115,15 @@ class Server:
     async def call(self, call: McpCall) -> Message:
         """Return the server's answer. Raises CallNotSent or CallLost."""
         guarded = call.pause_guard is not None and "timeout" not in self.config.model_fields_set
+        call.timeout = PausableTimeout(None if guarded else self.config.timeout)
         try:
-            async with asyncio.timeout(None if guarded else self.config.timeout) as call.clock:
+            async with call.timeout:
                 return await self._deliver(call)
         except TimeoutError:
             doing = "answer" if call.in_flight else "become free"
             reason = f"didn't {doing} within {self.config.timeout:g} s"
         except CallFailed as error:
             reason = str(error)
-        finally:
-            call.clock = None
         if call.in_flight:
             raise CallLost(f"{self._about(reason)} The call to {call.name} may or may not have taken effect.")
         raise CallNotSent(f"{self._about(reason)} The call to {call.name} was not made.")

@@ -9,15 +9,15 @@ import structlog
 from mcp.types import INVALID_REQUEST
 
 from threadkeep import wire
+from threadkeep.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.client import Client, own_error
 from threadkeep.mcp.elicitation import Elicitations, Suspects, Unanswerable
-from threadkeep.mcp.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.framing import Frame, Message, Oversized, decode
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Transport
-from threadkeep.mcp.waiting import Changes, Tasks
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Changes, Tasks
 
 log = structlog.get_logger(__name__)
 

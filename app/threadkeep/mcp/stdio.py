@@ -12,14 +12,14 @@ from pathlib import Path
 import orjson
 
 from threadkeep import wire
-from threadkeep.mcp.errors import CallNotSent
+from threadkeep.errors import CallNotSent
 from threadkeep.mcp.framing import Frame, Message
 from threadkeep.mcp.launch import plan_launch
 from threadkeep.mcp.pipes import PipeReader, PipeWriter
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Receiver
-from threadkeep.mcp.waiting import Tasks
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.tasks import Tasks
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 _LONGEST_STDERR_LINE = 2**16

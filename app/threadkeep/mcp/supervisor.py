@@ -2,13 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 
 from langchain_core.tools import BaseTool
 
-from threadkeep.errors import Conflict, NotFound, StartupError
+from threadkeep.errors import Conflict, NotFound, StartupError, did_you_mean
 from threadkeep.mcp.server import Server
 from threadkeep.mcp.status import ServerStatus
 from threadkeep.settings.mcp import McpServerConfig
@@ -57,9 +56,8 @@ class Supervisor:
 
     def _named(self, name: str) -> Server:
         if name not in self._servers:
-            close = get_close_matches(name, self._servers, n=1)
-            advice = f'Did you mean "{close[0]}"?' if close else "Servers are listed under mcpServers."
-            raise NotFound(f'There is no MCP server "{name}". {advice}')
+            advice = did_you_mean(name, self._servers, "Servers are listed under mcpServers.")
+            raise NotFound(f'There is no MCP server "{name}".{advice}')
         return self._servers[name]
 
 

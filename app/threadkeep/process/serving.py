@@ -41,6 +41,7 @@ from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.locking import Locks
 from threadkeep.runs.retention import Retention
+from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project, StoreTtl, ThreadTtl
 from threadkeep.store.postgres import PostgresItems
@@ -49,7 +50,6 @@ from threadkeep.store.vectors import prepare_index
 from threadkeep.telemetry.calls import Telemetry
 from threadkeep.telemetry.logs import configure_logs
 from threadkeep.telemetry.metrics import Metrics
-from threadkeep.telemetry.secrets import configured_secrets
 from threadkeep.telemetry.tracing import tracing
 from threadkeep.tools.stats import ToolStats
 from threadkeep.webhooks.outbox import Outbox
@@ -63,7 +63,8 @@ _THREADS = 256
 
 def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     """Serve until SIGTERM or SIGINT. Raises StartupError."""
-    configure_logs(settings.log_level, configured_secrets(settings, project))
+    hide_in_this_process(configured_secrets(settings, project))
+    configure_logs(settings.log_level)
     with bind(settings, has_auth=project.auth is not None) as socket, database_url(settings) as url:
         direct = settings.direct_database_url
         direct_url = reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL") if direct else url

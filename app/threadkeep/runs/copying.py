@@ -9,7 +9,7 @@ from threadkeep.checkpoints.savers import Savers
 from threadkeep.errors import Conflict, Forbidden
 from threadkeep.runs.archive import QuestionPart
 from threadkeep.runs.locking import Locked
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 from threadkeep.threads import interrupts, records
 from threadkeep.threads.interrupts import Approval, Asker, Question
 from threadkeep.threads.records import PausedWith

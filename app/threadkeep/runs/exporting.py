@@ -10,8 +10,7 @@ from threadkeep.db.pool import fetch_all
 from threadkeep.errors import Conflict
 from threadkeep.runs.archive import TABLES, QuestionPart, ThreadPart, sealed
 from threadkeep.runs.locking import Locked
-from threadkeep.settings.secrets import is_secret, without_secrets
-from threadkeep.telemetry.secrets import Scrubber, secrets_in
+from threadkeep.secrets import Scrubber, secrets_in, without_secrets
 from threadkeep.threads import interrupts
 
 
@@ -48,7 +47,7 @@ class Export:
             query = f"SELECT {', '.join(columns)} FROM {table} WHERE thread_id = %s ORDER BY 1, 2, 3"
             content[table] = await fetch_all(locked.conn, query, [str(thread.thread_id)])
         for row in content["checkpoints"]:
-            row["metadata"] = {name: value for name, value in row["metadata"].items() if not is_secret(name)}
+            row["metadata"] = without_secrets(row["metadata"])
         return cls(content, secrets_in(paused))
 
     def document(self, secrets: Iterable[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from uuid import UUID
 from threadkeep.checkpoints.packing import Packed
 from threadkeep.db.pool import Connection, fetch_all, fetch_one
 from threadkeep.errors import NotFound
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 from threadkeep.telemetry.origin import Origin
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-import jsonschema
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
+from threadkeep.json_schema import checked_schema
 from threadkeep.settings.base import Duration, Section
 from threadkeep.settings.policies import Policy
 
@@ -94,15 +94,5 @@ class AgentConfig(Limits):
     """MCP servers, `server__tool` names or globs, and Python objects as `./tools.py:refund`."""
     policies: dict[str, Policy] = Field({})
     """Keyed by the name that the model sees, or a glob."""
-    output_schema: dict[str, Any] | None = None
+    output_schema: Annotated[dict[str, Any], AfterValidator(checked_schema)] | None = None
     """A JSON schema for the final answer."""
-
-    @field_validator("output_schema")
-    @classmethod
-    def _is_a_schema(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
-        if schema is not None:
-            try:
-                jsonschema.validators.validator_for(schema).check_schema(schema)
-            except jsonschema.SchemaError as error:
-                raise ValueError(f"not a JSON schema: {error.message}") from None
-        return schema

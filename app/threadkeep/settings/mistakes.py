@@ -1,13 +1,13 @@
 """pydantic's findings, reworded for the person who wrote the project file."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from threadkeep.errors import did_you_mean, nearest
 from threadkeep.settings.document import Location
 from threadkeep.settings.shape import Shape
 
@@ -23,12 +23,6 @@ _KINDS = {
 
 def dotted(location: Location) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
-    return by_lower[matches[0]] if matches else None
 
 
 def explain(error: ValidationError, data: Any, shape: Shape) -> Iterator[tuple[Location, str]]:
@@ -68,11 +62,10 @@ def _place(problem: ErrorDetails, data: Any) -> Location:
 
 def _unknown_key(place: Location, shape: Shape) -> str:
     keys = reduce(Shape.child, place[:-1], shape).fields
-    match = nearest(str(place[-1]), keys)
-    advice = f'Did you mean "{match}"?' if match else f"The keys here are {', '.join(keys)}."
+    advice = did_you_mean(str(place[-1]), keys, f"The keys here are {', '.join(keys)}.")
     # `{key:value}` without the space is one key, and the value may be a secret.
     key, colon, _ = str(place[-1]).partition(":")
     if colon:
-        advice = "Put a space after the colon."
+        advice = " Put a space after the colon."
     section = f" in {dotted(place[:-1])}" if place[:-1] else ""
-    return f'unknown key "{key}{colon}"{section}. {advice}'
+    return f'unknown key "{key}{colon}"{section}.{advice}'

@@ -1,15 +1,14 @@
 """What the project file, or a `@skill`, says about one tool."""
 
 import ast
-import functools
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
-import pydantic_core
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError
+from jsonschema import Draft202012Validator
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
+from threadkeep.json_schema import checked_schema
 from threadkeep.settings.base import Duration, Section
 
 Effect = Literal["none", "idempotent", "once"]
@@ -48,15 +47,6 @@ def parse_comparison(text: str) -> Comparison:
     return Comparison(path, operator, value)
 
 
-@functools.lru_cache(maxsize=1024)
-def matcher(pattern: str) -> Callable[[str], object]:
-    """Rust's engine first: it knows \\p{L}, its \\w covers Hindi's vowel signs, and it can't hang."""
-    try:
-        return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
-    except pydantic_core.SchemaError:
-        return re.compile(pattern).search
-
-
 def _approval(value: Any) -> Any:
     if isinstance(value, bool):
         return "always" if value else "never"
@@ -73,15 +63,6 @@ def _hook(value: Any) -> Any:
     raise ValueError(f"{value!r} doesn't name a function. Write it as ./checks.py:name")
 
 
-def _json_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    try:
-        # With no formats to check, since `regex` would refuse patterns such as \p{L}.
-        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
-    except SchemaError as error:
-        raise ValueError(f"not a JSON Schema: {error.message}") from None
-    return schema
-
-
 def _limits(schema: dict[str, Any]) -> dict[str, Any]:
     # JSON Schema ignores keywords that it doesn't know, so `max: 100` would limit nothing.
     known = {*Draft202012Validator.VALIDATORS, "description", "then", "else", "$defs"}
@@ -90,12 +71,7 @@ def _limits(schema: dict[str, Any]) -> dict[str, Any]:
             f"{unknown[0]!r} is not a JSON Schema keyword. "
             "Use minimum, maximum, minLength, maxLength, pattern, enum, maxItems and the like"
         )
-    if isinstance(pattern := schema.get("pattern"), str):
-        try:
-            matcher(pattern)
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
-    return _json_schema(schema)
+    return checked_schema(schema)
 
 
 def _tier(value: Any) -> Any:
@@ -126,7 +102,7 @@ class Policy(Section):
     """JSON Schema keywords for each argument, on top of the tool's own schema."""
     check: Hook | None = None
     """Gets the arguments. Refuses the call by returning a reason or False, or by raising."""
-    output_schema: Annotated[dict[str, Any], AfterValidator(_json_schema)] | None = None
+    output_schema: Annotated[dict[str, Any], AfterValidator(checked_schema)] | None = None
     """A JSON Schema that the result must fit."""
 
     approval: Annotated[str | list[str] | Function | None, BeforeValidator(_approval)] = None

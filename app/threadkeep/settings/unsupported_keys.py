@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from threadkeep.errors import nearest
 from threadkeep.settings.document import Location, Source
-from threadkeep.settings.mistakes import dotted, nearest
+from threadkeep.settings.mistakes import dotted
 from threadkeep.settings.shape import Shape
 
 _BUILD_ONLY = (

@@ -11,6 +11,7 @@ from dotenv import load_dotenv
 from dotenv.parser import parse_stream
 
 from threadkeep.errors import ConfigError
+from threadkeep.secrets import Scrubber
 from threadkeep.settings.document import Location, Source, read_text, shown
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
@@ -70,11 +71,10 @@ class Expander:
 
     def conceal(self, message: str, location: Location) -> str:
         """A message about the value at `location`, less whatever came from the environment."""
-        for place, name, value in self._used:
-            if value and place[: len(location)] == location:
-                for spelling in (value, repr(value)[1:-1]):
-                    message = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", f"${{{name}}}", message)
-        return message
+        scrubber = Scrubber()
+        used = {name: value for place, name, value in self._used if place[: len(location)] == location}
+        scrubber.add_variables(used, shortest=1)
+        return scrubber.scrub(message)
 
     def _walk(self, value: Any, location: Location) -> Any:
         if isinstance(value, dict):

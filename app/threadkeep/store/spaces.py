@@ -5,7 +5,6 @@ With auth, a user's namespaces are stored below the label `user:<name>`, which t
 
 import asyncio
 from collections.abc import Iterable
-from contextlib import suppress
 from urllib.parse import quote
 
 from langgraph.store.base import (
@@ -22,6 +21,7 @@ from langgraph.store.base import (
 
 from threadkeep.auth.caller import User
 from threadkeep.store.postgres import PostgresItems
+from threadkeep.tasks import running_loop
 
 SHARED = "shared"
 """Namespaces that start with this label are the same for everyone."""
@@ -42,12 +42,11 @@ class Space(BaseStore):
         self._loop = asyncio.get_running_loop()
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        with suppress(RuntimeError):
-            if asyncio.get_running_loop() is self._loop:
-                raise asyncio.InvalidStateError(
-                    "A blocking call to the store would stop the server. In async code, use `await "
-                    "store.aget(...)`, `aput` and so on."
-                )
+        if running_loop() is self._loop:
+            raise asyncio.InvalidStateError(
+                "A blocking call to the store would stop the server. In async code, use `await "
+                "store.aget(...)`, `aput` and so on."
+            )
         return asyncio.run_coroutine_threadsafe(self.abatch(ops), self._loop).result()
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:

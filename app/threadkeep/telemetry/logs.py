@@ -5,17 +5,16 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
 from typing import Any
 
 import orjson
 import structlog
 from structlog.typing import EventDict, Processor
 
-from threadkeep.telemetry.secrets import Scrubber, secrets_in
+from threadkeep.secrets import needs_scrubbing, scrubbed
 
 # These print URLs, which may hold credentials, or repeat what we log ourselves.
 _QUIET = (
@@ -33,76 +32,41 @@ _QUIET = (
 )
 _LEVELS = {"exception": "error", "warn": "warning"}
 _LONGEST_VALUE = 8000
-_MOST_SECRETS_OF_A_RUN = 100
 # A caller could otherwise blank these out, by sending them as secrets.
 _OUR_OWN = frozenset({"thread_id", "run_id", "level", "timestamp"})
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-_run_secrets: ContextVar[Scrubber | None] = ContextVar("threadkeep_run_secrets", default=None)
-# Process-wide, as the logging that it belongs to.
-_configured: Scrubber | None = None
-
-
-def hide_in_this_run(*sent: Any) -> None:
-    """Keep the secrets in what a caller sent out of the lines that the current context logs."""
-    if (scrubber := Scrubber(islice(secrets_in(sent), _MOST_SECRETS_OF_A_RUN))).secrets:
-        _run_secrets.set(scrubber)
+# Not the default traceback: it prints local variables, and so secrets.
+_render = structlog.dev.ConsoleRenderer(
+    exception_formatter=structlog.dev.plain_traceback, repr_native_str=True
+)
 
 
-def scrubbed(text: str) -> str:
-    """An exception's text as the log would show it, for a reply, a checkpoint or a model."""
-    for scrubber in (_run_secrets.get(), _configured):
-        text = scrubber.scrub(text) if scrubber else text
-    return text
+def json_line(_logger: object, _method: str, event: EventDict) -> str:
+    with suppress(TypeError):
+        line = orjson.dumps(event, default=str, option=orjson.OPT_UTC_Z).decode()
+        # Most lines are short and plain. A backslash could hide a secret from the quick test.
+        if line.isascii() and "\\" not in line and len(line) < _LONGEST_VALUE and not needs_scrubbing(line):
+            return line
+    # As ASCII, since some readers also end a line at U+0085 and U+2028.
+    return json.dumps(_cleaned(event), separators=(",", ":"))
 
 
-class JsonLines:
-    def __init__(self, scrubber: Scrubber) -> None:
-        self._scrubber = scrubber
-
-    def __call__(self, _logger: object, _method: str, event: EventDict) -> str:
-        try:
-            line = orjson.dumps(event, default=str, option=orjson.OPT_UTC_Z).decode()
-        except TypeError:
-            pass
-        else:
-            # Most lines are short and plain. A backslash could hide a secret from the quick test.
-            plain = line.isascii() and "\\" not in line and len(line) < _LONGEST_VALUE
-            if plain and not self._scrubber.suspects(line) and _run_secrets.get() is None:
-                return line
-        # As ASCII, since some readers also end a line at U+0085 and U+2028.
-        return json.dumps(_cleaned(event, self._scrubber), separators=(",", ":"))
-
-
-class TerminalLines:
-    def __init__(self, scrubber: Scrubber) -> None:
-        self._scrubber = scrubber
-        # Not the default traceback: it prints local variables, and so secrets.
-        self._render = structlog.dev.ConsoleRenderer(
-            exception_formatter=structlog.dev.plain_traceback, repr_native_str=True
-        )
-
-    def __call__(self, logger: object, method: str, event: EventDict) -> str:
-        event = {**_cleaned(event, self._scrubber), "timestamp": time.strftime("%H:%M:%S")}
-        # The renderer escapes the other values. These two must not start a line, or move the cursor.
-        event["event"] = _escaped(str(event.get("event")))
-        if trace := event.get("exception"):
-            event["exception"] = "\n".join(f"  | {_escaped(line)}" for line in str(trace).split("\n"))
-        return self._render(logger, method, event)
+def terminal_line(logger: object, method: str, event: EventDict) -> str:
+    event = {**_cleaned(event), "timestamp": time.strftime("%H:%M:%S")}
+    # The renderer escapes the other values. These two must not start a line, or move the cursor.
+    event["event"] = _escaped(str(event.get("event")))
+    if trace := event.get("exception"):
+        event["exception"] = "\n".join(f"  | {_escaped(line)}" for line in str(trace).split("\n"))
+    return _render(logger, method, event)
 
 
 def _escaped(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _cleaned(event: EventDict, scrubber: Scrubber) -> dict[str, Any]:
-    of_run = _run_secrets.get()
-
-    def scrub(text: str) -> str:
-        return scrubber.scrub(of_run.scrub(text) if of_run else text)
-
+def _cleaned(event: EventDict) -> dict[str, Any]:
     return {
-        name: _clean(value, str if name in _OUR_OWN else scrub, depth=20) for name, value in event.items()
+        name: _clean(value, str if name in _OUR_OWN else scrubbed, depth=20) for name, value in event.items()
     }
 
 
@@ -126,16 +90,11 @@ def _stamp(_logger: object, method: str, event: EventDict) -> EventDict:
     return event
 
 
-def configure_logs(level: str, secrets: Iterable[str] = ()) -> None:
-    global _configured
-    _configured = Scrubber(secrets)
-    shared: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
-        _stamp,
-    ]
+def configure_logs(level: str) -> None:
+    shared: list[Processor] = [structlog.contextvars.merge_contextvars, _stamp]
     rendering: list[Processor] = [
         structlog.processors.format_exc_info,
-        (TerminalLines if sys.stderr.isatty() else JsonLines)(_configured),
+        terminal_line if sys.stderr.isatty() else json_line,
     ]
     structlog.configure(
         processors=[*shared, *rendering],

@@ -14,7 +14,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, outcome_of
 from threadkeep.telemetry.metrics import GUARDS
 from threadkeep.telemetry.origin import Origin

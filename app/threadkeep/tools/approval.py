@@ -11,13 +11,13 @@ from typing import Any
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import interrupt
 
+from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
-from threadkeep.tools import schemas
+from threadkeep.tools import decision_schemas
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger
 from threadkeep.tools.results import answer
 from threadkeep.tools.rules import Rules
-from threadkeep.tools.schemas import Schema
 
 _CHANGED = "The facts changed after this call was shown for approval."
 _STARTED = "This call was approved and has already started. No answer here starts it again."
@@ -133,13 +133,17 @@ def _decisions(rules: Rules) -> Schema:
                 "type": "object",
                 "properties": {
                     "name": {"const": rules.tool.name},
-                    "args": rules.contract.json_schema(pointer),
+                    "args": rules.contract.schema_at(pointer),
                 },
                 "required": ["name", "args"],
             }
-            branches.append(schemas.decision(kind, required={"edited_action": action}))
+            branches.append(decision_schemas.decision(kind, required={"edited_action": action}))
         elif kind == "respond":
-            branches.append(schemas.decision(kind, required=schemas.MESSAGE))
+            branches.append(decision_schemas.decision(kind, required=decision_schemas.MESSAGE))
         else:
-            branches.append(schemas.decision(kind, optional=schemas.MESSAGE if kind == "reject" else None))
-    return schemas.one_of(branches)
+            branches.append(
+                decision_schemas.decision(
+                    kind, optional=decision_schemas.MESSAGE if kind == "reject" else None
+                )
+            )
+    return decision_schemas.one_of(branches)

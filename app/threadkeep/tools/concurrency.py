@@ -2,11 +2,11 @@
 
 import asyncio
 import threading
-import time
 from collections import deque
 from concurrent.futures import Future
 from typing import Any
 
+from threadkeep.pacing import TokenBucket
 from threadkeep.settings.policies import RateLimit
 
 
@@ -71,40 +71,22 @@ class Hold:
                 gate.give_back(places)
 
 
-class Bucket:
-    def __init__(self, limit: RateLimit) -> None:
-        self._rate = limit.calls / limit.per
-        self._size = self._tokens = float(limit.burst or limit.calls)
-        self._filled_at = time.monotonic()
-        self._lock = threading.Lock()
-
-    async def take(self, patience: float) -> None:
-        """Raises TimeoutError at once if a token is further off than `patience` seconds."""
-        with self._lock:
-            now = time.monotonic()
-            self._tokens = min(self._size, self._tokens + (now - self._filled_at) * self._rate)
-            self._filled_at = now
-            wait = (1 - self._tokens) / self._rate
-            if wait > patience:
-                raise TimeoutError(f"its rate limit allows the next call in {wait:.0f} s")
-            # Going below zero reserves a token that is still to come.
-            self._tokens -= 1
-        if wait > 0:
-            await asyncio.sleep(wait)
-
-
 class _PerTool:
     """By name, not by guard: two agents, or a graph built anew for each run, may share one tool."""
 
     def __init__(self) -> None:
         self._gates: dict[tuple[str, int], Gate] = {}
-        self._buckets: dict[tuple[str, RateLimit], Bucket] = {}
+        self._buckets: dict[tuple[str, RateLimit], TokenBucket] = {}
 
     def gate(self, tool: str, places: int) -> Gate:
         return self._gates.get((tool, places)) or self._gates.setdefault((tool, places), Gate(places))
 
-    def bucket(self, tool: str, limit: RateLimit) -> Bucket:
-        return self._buckets.setdefault((tool, limit), Bucket(limit))
+    async def wait_for_rate(self, tool: str, limit: RateLimit, patience: float) -> None:
+        """Raises TimeoutError at once if the next call is further off than `patience` seconds."""
+        fresh = TokenBucket(limit.burst or limit.calls, limit.calls / limit.per)
+        if (wait := self._buckets.setdefault((tool, limit), fresh).reserve(patience)) > patience:
+            raise TimeoutError(f"its rate limit allows the next call in {wait:.0f} s")
+        await asyncio.sleep(wait)
 
 
 per_tool = _PerTool()

@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 from referencing.exceptions import Unresolvable
 
-from threadkeep.tools import schemas
-from threadkeep.tools.schemas import Schema
+from threadkeep import json_schema
+from threadkeep.json_schema import Schema
 
 log = structlog.get_logger(__name__)
 
@@ -31,7 +31,7 @@ class Contract:
         self._tool = tool
         self._model = _model_of(tool)
         self._limits = {"properties": {name: _typed(schema) for name, schema in limits.items()}}
-        self._limits_checker = schemas.validator(self._limits) if limits else None
+        self._limits_checker = json_schema.validator(self._limits) if limits else None
 
     @cached_property
     def _schema(self) -> Schema:
@@ -64,9 +64,9 @@ class Contract:
         values = self._parsed(self._model, args) if self._model else self._checked(args)
         found = list(_nans(values, ()))
         if not found and self._limits_checker:
-            found = schemas.problems(self._limits_checker, values)
+            found = json_schema.problems(self._limits_checker, values)
         if found:
-            raise Refusal(schemas.summary(found))
+            raise Refusal(json_schema.summary(found))
         return values
 
     def mean_the_same(self, args: dict[str, Any], others: dict[str, Any]) -> bool:
@@ -76,12 +76,12 @@ class Contract:
         except Refusal:
             return False
 
-    def json_schema(self, pointer: str) -> Schema:
+    def schema_at(self, pointer: str) -> Schema:
         """Schema and limits together, to be placed at `pointer` in another schema."""
-        schema = {"type": "object", **schemas.embedded(self._schema, pointer)}
+        schema = {"type": "object", **json_schema.embedded(self._schema, pointer)}
         if self._limits_checker:
             others = schema.get("allOf", [])
-            schema["allOf"] = [*others, schemas.embedded(self._limits, f"{pointer}/allOf/{len(others)}")]
+            schema["allOf"] = [*others, json_schema.embedded(self._limits, f"{pointer}/allOf/{len(others)}")]
         return schema
 
     def _parsed(self, model: type[BaseModel], args: dict[str, Any]) -> dict[str, Any]:
@@ -90,20 +90,20 @@ class Contract:
         if self.names is not None and (unknown := [name for name in args if name not in self.names]):
             takes = ", ".join(self.names) or "no arguments"
             found.append(
-                schemas.located((), f"unknown argument {', '.join(unknown)} (the tool takes {takes})")
+                json_schema.located((), f"unknown argument {', '.join(unknown)} (the tool takes {takes})")
             )
         try:
             parsed = model.model_validate(args)
         except ValidationError as error:
-            found += [schemas.located(item["loc"], item["msg"]) for item in error.errors()]
+            found += [json_schema.located(item["loc"], item["msg"]) for item in error.errors()]
         if found:
-            raise Refusal(schemas.summary(found))
+            raise Refusal(json_schema.summary(found))
         values: dict[str, Any] = _plain(parsed.model_dump(by_alias=True, warnings=False))
         return values
 
     def _checked(self, args: dict[str, Any]) -> dict[str, Any]:
         try:
-            found = schemas.problems(schemas.validator(self._schema), args)
+            found = json_schema.problems(json_schema.validator(self._schema), args)
         except (Unresolvable, UnknownType, re.error, TypeError, AttributeError):
             # The model can't mend a broken schema, and the tool's server checks its arguments too.
             log.warning(
@@ -111,7 +111,7 @@ class Contract:
             )
             found = []
         if found:
-            raise Refusal(schemas.summary(found))
+            raise Refusal(json_schema.summary(found))
         defaults = {
             name: schema["default"]
             for name, schema in self._schema.get("properties", {}).items()
@@ -150,7 +150,7 @@ def _plain(value: Any) -> Any:
 def _nans(value: Any, path: tuple[Any, ...]) -> Iterator[str]:
     """NaN is neither above nor below any limit."""
     if isinstance(value, float) and math.isnan(value):
-        yield schemas.located(path, "NaN is not a number")
+        yield json_schema.located(path, "NaN is not a number")
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _nans(item, (*path, key))

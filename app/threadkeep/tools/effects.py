@@ -13,18 +13,19 @@ from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 
 from threadkeep.errors import Superseded, ThreadkeepError
-from threadkeep.tools import schemas
-from threadkeep.tools.blocking import block_on, running_loop
+from threadkeep.tasks import running_loop
+from threadkeep.tools import decision_schemas
+from threadkeep.tools.blocking import block_on
 from threadkeep.tools.failures import describe
 from threadkeep.tools.ledger import Entry, current_ledger, decode, encode
 
 T = TypeVar("T")
 
-_DECISIONS = schemas.one_of(
+_DECISIONS = decision_schemas.one_of(
     [
-        schemas.decision("retry"),
-        schemas.decision("skip"),
-        schemas.decision("respond", required=schemas.MESSAGE),
+        decision_schemas.decision("retry"),
+        decision_schemas.decision("skip"),
+        decision_schemas.decision("respond", required=decision_schemas.MESSAGE),
     ]
 )
 

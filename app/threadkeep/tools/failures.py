@@ -1,23 +1,18 @@
 """What a tool's exception means, and how much of it may be shown."""
 
-import re
-
 import httpx
 from langchain_core.tools import ToolException
 
-from threadkeep.mcp.errors import CallLost, CallNotSent
-from threadkeep.telemetry.logs import scrubbed
+from threadkeep.errors import CallLost, CallNotSent
+from threadkeep.secrets import scrubbed, without_url_details
 
 _BUSY_STATUSES = {408, 429, 502, 503, 504}
 _LONGEST_DESCRIPTION = 2000
 
-# HTTP and database clients quote their URLs and headers in their errors.
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=Bearer )[\w.~+/=-]+")
-_QUERY = re.compile(r"(/[^\s?'\"]{0,200}\?)[^\s'\"]*=[^\s'\"]*")
-
 
 def describe(error: BaseException) -> str:
-    text = _QUERY.sub(r"\1***", _CREDENTIALS.sub("***", scrubbed(str(error))[:_LONGEST_DESCRIPTION]))
+    # HTTP and database clients quote their URLs and headers in their errors.
+    text = without_url_details(scrubbed(str(error))[:_LONGEST_DESCRIPTION])
     if text and isinstance(error, ToolException | CallLost | CallNotSent):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,6 +1,5 @@
 """The guard, as middleware for `create_agent`."""
 
-import difflib
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import nullcontext
@@ -13,7 +12,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from threadkeep.errors import ConfigError
+from threadkeep.errors import ConfigError, did_you_mean
 from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
 from threadkeep.tools import forks, paging, transcript
@@ -146,9 +145,9 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         if request.tool is paging.read_result:
             return _PAGING_RULES
         if request.tool is None:
-            close = difflib.get_close_matches(call["name"], [tool.name for tool in request.runtime.tools], 1)
-            hint = f'Did you mean "{close[0]}"?' if close else "Use one of the tools that you were given."
-            return answer(call, "unknown_tool", f'Not run: there is no tool named "{call["name"]}". {hint}')
+            names = [tool.name for tool in request.runtime.tools]
+            hint = did_you_mean(call["name"], names, "Use one of the tools that you were given.")
+            return answer(call, "unknown_tool", f'Not run: there is no tool named "{call["name"]}".{hint}')
         try:
             return self._book.rules(request.tool)
         except ConfigError as error:

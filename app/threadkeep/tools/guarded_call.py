@@ -1,7 +1,6 @@
 """One call's way: checks, approval, its turn to run, the ledger, retries."""
 
 import asyncio
-import random
 import time
 from dataclasses import dataclass
 
@@ -10,8 +9,8 @@ from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from threadkeep.errors import Superseded
-from threadkeep.mcp.errors import CallLost, CallNotSent
+from threadkeep.errors import CallLost, CallNotSent, Superseded
+from threadkeep.pacing import backoff
 from threadkeep.tools import approval, failures, results
 from threadkeep.tools.concurrency import Hold, per_tool
 from threadkeep.tools.contract import Refusal
@@ -20,7 +19,7 @@ from threadkeep.tools.ledger import Entry, Ledger
 from threadkeep.tools.ordering import Schedule
 from threadkeep.tools.results import CallOutcome, ToolResult, answer
 from threadkeep.tools.rules import Rules
-from threadkeep.tools.timed_run import OutOfTime, Runner, attempt
+from threadkeep.tools.timed_run import OutOfTime, Runner, run_timed
 
 log = structlog.get_logger(__name__)
 
@@ -85,9 +84,7 @@ class GuardedCall:
         began = time.monotonic()
         for tries in range(policy.retries + 1):
             if tries:
-                await asyncio.sleep(
-                    min(_FIRST_BACKOFF * 2**tries, _LONGEST_BACKOFF) * random.uniform(0.25, 0.75)
-                )
+                await asyncio.sleep(backoff(tries - 1, _FIRST_BACKOFF, _LONGEST_BACKOFF))
             hold = Hold()
             try:
                 if obstacle := await self._wait_for_turn(hold):
@@ -123,7 +120,7 @@ class GuardedCall:
                 await hold.take(per_tool.gate(name, policy.concurrency))
                 # Last, or calls that queued above would all start together with tokens saved up.
                 if policy.rate_limit:
-                    await per_tool.bucket(name, policy.rate_limit).take(policy.max_wait)
+                    await per_tool.wait_for_rate(name, policy.rate_limit, policy.max_wait)
         except TimeoutError as error:
             return str(error) or f"other calls kept the tool busy for {policy.max_wait:g} s"
         return None
@@ -131,7 +128,7 @@ class GuardedCall:
     async def _try(self, hold: Hold, starts_before: int) -> ToolResult | Exception:
         try:
             with keyed(self.entry):
-                return await attempt(self.request, self.run, hold, self.rules.policy.timeout)
+                return await run_timed(self.request, self.run, hold, self.rules.policy.timeout)
         # A shutdown that stops a graph inside the tool is no pause of its own, so its start stands.
         except (Superseded, ParentCommand, GraphDrained):
             raise

@@ -10,8 +10,9 @@ from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage, conv
 from langgraph.types import Command
 from pydantic import TypeAdapter
 
+from threadkeep import json_schema
 from threadkeep.settings.policies import Policy
-from threadkeep.tools import ledger, paging, schemas
+from threadkeep.tools import ledger, paging
 from threadkeep.tools.transcript import messages_of
 
 T = TypeVar("T")
@@ -169,17 +170,17 @@ def _parsed(text: str) -> Any:
 def _output_problems(policy: Policy, text: str, data: Any) -> str:
     if policy.output_schema is None:
         return ""
-    checker = schemas.validator(policy.output_schema)
+    checker = json_schema.validator(policy.output_schema)
     # By now the number 7 and the string "7" are the same text, so either reading will do.
     readings = [data] if data is not None else [text, *(_parsed(f"[{text}]") or [])[:1]]
     if any(map(checker.is_valid, readings)):
         return ""
     # The rule that was broken, not the value that broke it: the result is withheld.
     broken = (
-        schemas.located(error.absolute_path, f"{error.validator} {json.dumps(error.validator_value)}")
+        json_schema.located(error.absolute_path, f"{error.validator} {json.dumps(error.validator_value)}")
         for error in checker.iter_errors(readings[0])
     )
-    return schemas.summary(list(dict.fromkeys(broken)))
+    return json_schema.summary(list(dict.fromkeys(broken)))
 
 
 def _picked(data: Any, paths: list[str]) -> Any:

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from threadkeep.errors import ConfigError, Superseded
 from threadkeep.settings.policies import Comparison, Effect, Policy, is_import_spec, parse_comparison
-from threadkeep.tools.blocking import call_hook
+from threadkeep.tasks import call_function
 from threadkeep.tools.contract import Contract, Refusal
 from threadkeep.tools.failures import describe
 
@@ -104,7 +104,7 @@ class Rules:
     async def _call(self, hook: Callable[..., Any], values: dict[str, Any]) -> Any:
         try:
             # A copy, so that a hook can't alter what was shown for approval.
-            return await call_hook(hook, copy.deepcopy(values), self.policy.timeout)
+            return await call_function(hook, copy.deepcopy(values), seconds=self.policy.timeout)
         except (Superseded, GraphBubbleUp):
             raise
         except Exception as error:

@@ -1,15 +1,15 @@
-"""One try at a tool, under a clock."""
+"""Runs a tool once under its timeout, on a thread of its own if it blocks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from threadkeep.tools.blocking import start_thread
+from threadkeep.pacing import PausableTimeout
+from threadkeep.tasks import start_thread
 from threadkeep.tools.concurrency import Hold
 from threadkeep.tools.effects import idempotency_key
 from threadkeep.tools.results import ToolResult
@@ -21,37 +21,12 @@ class OutOfTime(Exception):
     """Our own clock ran out, as opposed to a TimeoutError from inside the tool."""
 
 
-class _Clock:
-    def __init__(self, timeout: asyncio.Timeout) -> None:
-        self._timeout: asyncio.Timeout | None = timeout
-        self._pauses = 0
-        self._left = 0.0
-
-    def stop(self) -> None:
-        self._timeout = None
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        now = asyncio.get_running_loop().time
-        self._pauses += 1
-        if self._pauses == 1 and self._timeout and not self._timeout.expired():
-            self._left = (self._timeout.when() or 0) - now()
-            self._timeout.reschedule(None)
-        try:
-            yield
-        finally:
-            self._pauses -= 1
-            if not self._pauses and self._timeout and not self._timeout.expired():
-                self._timeout.reschedule(now() + self._left)
-
-
-async def attempt(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> ToolResult:
+async def run_timed(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> ToolResult:
     """Raises OutOfTime, or whatever the tool raised."""
-    timeout = asyncio.timeout(seconds)
-    clock = _Clock(timeout)
+    timeout = PausableTimeout(seconds)
     # The tool node hands this very dict to the tool, and makes one for each call.
     config = request.runtime.config
-    extra = {"idempotency_key": idempotency_key(), "pause_timeout": clock.paused}
+    extra = {"idempotency_key": idempotency_key(), "pause_timeout": timeout.paused}
     config["configurable"] = {**config.get("configurable", {}), **extra}
 
     # A task of its own, so that a tool which ignores its cancellation can be left behind.
@@ -65,7 +40,6 @@ async def attempt(request: ToolCallRequest, run: Runner, hold: Hold, seconds: fl
         if not work.done():
             raise OutOfTime from None
     finally:
-        clock.stop()
         work.cancel()
     if work.cancelled():
         raise RuntimeError("the tool cancelled itself")

@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.messages.ai import add_usage
 
-Json = dict[str, Any]
+from threadkeep.wire import Json
 
 # A block's type, with the field that grows and the type of the delta that adds to it.
 _GROWING = {

@@ -21,7 +21,7 @@ from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import Graph
 from threadkeep.protocol.transformers import Transformers
 from threadkeep.runs.records import Run
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 from threadkeep.worker.narration import Narrator
 from threadkeep.worker.streaming import Streamer
 from threadkeep.worker.subgraphs import Change, Namespace, Subgraphs

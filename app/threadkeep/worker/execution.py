@@ -24,7 +24,7 @@ from threadkeep.graphs.versions import at_version
 from threadkeep.queue.journal import JournalWriter
 from threadkeep.runs.records import RunError
 from threadkeep.runs.values import Attempt, Outcome
-from threadkeep.telemetry.logs import hide_in_this_run, scrubbed
+from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
 from threadkeep.worker import graph_input
@@ -77,7 +77,7 @@ class Execution:
         self._events.add(
             "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         )
-        hide_in_this_run(run.kwargs.get("config"), run.kwargs.get("context"), run.acting_for)
+        hide_in_this_context(run.kwargs.get("config"), run.kwargs.get("context"), run.acting_for)
         age = (run.updated_at - run.created_at).total_seconds() if run.attempt == 1 else None
         self._observer.begin(run.thread_id, run.run_id, run.origin, age)
         outcome = None

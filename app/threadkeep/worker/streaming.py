@@ -24,7 +24,7 @@ from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.records import Run
-from threadkeep.settings.secrets import without_secrets
+from threadkeep.secrets import without_secrets
 
 INTERRUPT = "__interrupt__"
 _GRAPH_MODES: tuple[StreamMode, ...] = ("custom", "tasks", "checkpoints", "debug", "tools")

@@ -6,9 +6,10 @@ from uuid import UUID
 
 from pydantic import Field
 
-from threadkeep.api.schemas.common import Body, Json, Limit, Offset, Reply
+from threadkeep.api.schemas.common import Body, Limit, Offset, Reply
 from threadkeep.api.schemas.runs import Config
 from threadkeep.assistants.records import SortKey
+from threadkeep.wire import Json
 
 
 class AssistantPatch(Body):

@@ -6,10 +6,11 @@ from uuid import UUID
 
 from pydantic import AfterValidator, Field, model_validator
 
-from threadkeep.api.schemas.common import Body, Json, Limit, Offset, Reply
+from threadkeep.api.schemas.common import Body, Limit, Offset, Reply
 from threadkeep.api.schemas.runs import Config, RunCreate, Streaming
 from threadkeep.crons.records import SortKey
 from threadkeep.runs.records import Strategy
+from threadkeep.wire import Json
 
 
 def _in_range(time: datetime) -> datetime:

@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from threadkeep.api.schemas.common import Body, Json, Reply
+from threadkeep.api.schemas.common import Body, Reply
 from threadkeep.api.schemas.runs import Config, Resume, RunCreate, Steering
 from threadkeep.events.envelope import FLAG
 from threadkeep.protocol.notices import Filter
+from threadkeep.wire import Json
 
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Channel = Annotated[

@@ -6,8 +6,9 @@ from uuid import UUID
 
 from pydantic import ConfigDict, Field, model_validator
 
-from threadkeep.api.schemas.common import Body, Checkpoint, Json, Reply, Usage
+from threadkeep.api.schemas.common import Body, Checkpoint, Reply, Usage
 from threadkeep.runs.records import RunStatus, Strategy
+from threadkeep.wire import Json
 
 StreamMode = Literal[
     "values",

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from threadkeep.api.schemas.common import Body, Json, Limit, Offset, Reply
+from threadkeep.api.schemas.common import Body, Limit, Offset, Reply
+from threadkeep.wire import Json
 
 
 class ItemKey(Body):

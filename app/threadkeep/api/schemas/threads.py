@@ -7,20 +7,11 @@ from uuid import UUID
 from pydantic import Field
 
 from threadkeep.api.extract import PATH
-from threadkeep.api.schemas.common import (
-    MAX_PAGE,
-    Body,
-    Checkpoint,
-    Interrupt,
-    Json,
-    Limit,
-    Offset,
-    Reply,
-    Usage,
-)
+from threadkeep.api.schemas.common import MAX_PAGE, Body, Checkpoint, Interrupt, Limit, Offset, Reply, Usage
 from threadkeep.api.schemas.runs import Steering
 from threadkeep.threads.records import ThreadStatus
 from threadkeep.threads.search import SortKey
+from threadkeep.wire import Json
 
 
 class Ttl(Body):

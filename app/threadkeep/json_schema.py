@@ -1,23 +1,28 @@
-"""Checking values against JSON Schemas, in words that a model can act on."""
+"""Checks values against JSON Schemas, and words the problems so that a model or a person can act on them."""
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+import pydantic_core
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
 
-from threadkeep.settings.policies import matcher
-
 Schema = dict[str, Any]
-
-MESSAGE = {"message": {"type": "string"}}
-
 _MOST_PROBLEMS = 5
 _LONGEST_PROBLEM = 300
+
+
+@functools.lru_cache(maxsize=1024)
+def matcher(pattern: str) -> Callable[[str], object]:
+    """Rust's engine first: it knows \\p{L}, its \\w covers Hindi's vowel signs, and it can't hang."""
+    try:
+        return pydantic_core.SchemaValidator({"type": "str", "pattern": pattern}).isinstance_python
+    except pydantic_core.SchemaError:
+        return re.compile(pattern).search
 
 
 def _pattern(_: Validator, pattern: str, instance: Any, __: Schema) -> Iterator[ValidationError]:
@@ -35,6 +40,20 @@ def validator(schema: Schema) -> Validator:
     draft = validators.validator_for(schema, default=Draft202012Validator)
     # An empty registry, or a $ref in a server's schema would make us fetch its URL.
     return _with_unicode_patterns(draft)(schema, registry=Registry())
+
+
+def checked_schema(schema: Schema) -> Schema:
+    """The schema, if it is one. Raises ValueError."""
+    # Only our own test of a pattern: the stock one would refuse \p{L}.
+    formats = FormatChecker(())
+    formats.checks("regex", re.error)(lambda pattern: not isinstance(pattern, str) or bool(matcher(pattern)))
+    draft: Any = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        draft.check_schema(schema, formats)
+    except SchemaError as error:
+        cause = f"{error.instance!r} is not a regular expression: {error.cause}" if error.cause else None
+        raise ValueError(cause or f"not a JSON Schema: {error.message}") from None
+    return schema
 
 
 def problems(checker: Validator, value: Any) -> list[str]:
@@ -89,23 +108,3 @@ def _means_the_same_to_re(pattern: str) -> bool:
     except re.error:
         return False
     return "\\w" not in pattern
-
-
-def decision(kind: str, *, required: Schema | None = None, optional: Schema | None = None) -> Schema:
-    return {
-        "type": "object",
-        "properties": {"type": {"const": kind}, **(required or {}), **(optional or {})},
-        "required": ["type", *(required or {})],
-        # An approval with edited arguments beside it would run the unedited ones.
-        **({"not": {"required": ["edited_action"]}} if kind == "approve" else {}),
-    }
-
-
-def one_of(decisions: list[Schema]) -> Schema:
-    kinds = [branch["properties"]["type"]["const"] for branch in decisions]
-    return {
-        "type": "object",
-        "properties": {"type": {"enum": kinds}},
-        "required": ["type"],
-        "oneOf": decisions,
-    }

@@ -1,0 +1,61 @@
+"""What counts as a secret among a caller's settings."""
+
+from contextvars import Context
+
+import pytest
+
+from threadkeep.secrets import hide_in_this_context, scrubbed, without_secrets
+
+JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhbm4ifQ.c2lnbmVkLWJ5LW5vYm9keQ"
+SECRET_NAMES = """
+    api_key apiKey APIKEY x-api-key api_keys api_key_2 stripe_key jwt userJwt id_token accesstoken bearer
+    passphrase db_pwd db_pass github_pat private_key client_secret cookies credentials sentry_dsn token_v2
+"""
+HARMLESS_NAMES = """
+    sort_key sortKey primary_key partition_key cache_key output_key page_token max_tokens monkey author
+    first_pass session_id jwt_issuer
+"""
+
+
+@pytest.mark.parametrize("name", SECRET_NAMES.split())
+def test_a_setting_with_a_secrets_name_is_left_out_at_any_depth(name):
+    assert without_secrets({name: "created_at", "more": [{name: 7}]}) == {"more": [{}]}
+
+
+@pytest.mark.parametrize("name", HARMLESS_NAMES.split())
+def test_a_setting_that_is_only_named_like_a_secret_stays(name):
+    assert without_secrets({name: "created_at"}) == {name: "created_at"}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        JWT,
+        [JWT],
+        "Bearer 0123456789",
+        "postgresql+psycopg://ann:hunter2@db/shop",
+        "https://crm.example/v1?page=2&access_token=hunter2",
+        "host=db password=hunter2",
+        "-----BEGIN RSA PRIVATE KEY-----\nabc",
+        "sk-0123456789abcdefghijklmn",
+    ],
+)
+def test_a_credential_is_left_out_whatever_its_name(value):
+    assert without_secrets({"setting": value}) == {}
+
+
+def test_the_value_decides_where_the_name_cannot():
+    kept = {
+        "use_auth": True,
+        "prompt": "Log in at https://ann:demo@shop.example first.",
+        "url": "http://a:1/",
+    }
+    assert without_secrets({**kept, "primary_key": "aB3" * 20}) == kept
+
+
+def test_all_that_lies_below_a_secrets_name_is_hidden_in_text():
+    def shown():
+        hide_in_this_context({"credentials": {"pin": "of-the-caller"}, "db": "redis://:hunter2@cache"})
+        return scrubbed(f"of-the-caller, hunter2 and {JWT} at cache")
+
+    assert Context().run(shown) == "***, *** and *** at cache"
