@@ -16,13 +16,14 @@ from langchain_core.messages import (
 )
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import ChatGenerationChunk, GenerationChunk
-from langchain_core.runnables.config import merge_configs, var_child_runnable_config
+from langchain_core.runnables.config import merge_configs
 from langgraph.config import get_config
 from langgraph.graph.message import push_message
 
 from threadkeep.agent import tokens
 from threadkeep.agent.pairing import usable_id, with_calls
 from threadkeep.tools.results import answer
+from threadkeep.upstream.pregel import ambient_config
 
 _NOT_JSON = (
     "Not run: the arguments are not one complete JSON object. Call it again with valid JSON. You sent: {}"
@@ -55,11 +56,8 @@ class ChunkRecorder(BaseCallbackHandler):
         # create_agent calls the model with no config, so the one in the context is the only way in.
         config = get_config()
         callbacks = merge_configs({"callbacks": config.get("callbacks")}, {"callbacks": [self]})["callbacks"]
-        token = var_child_runnable_config.set({**config, "callbacks": callbacks})
-        try:
+        with ambient_config({**config, "callbacks": callbacks}):
             yield
-        finally:
-            var_child_runnable_config.reset(token)
 
 
 def retract(message_id: str | None) -> None:

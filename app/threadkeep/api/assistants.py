@@ -17,9 +17,9 @@ from threadkeep.assistants import records
 from threadkeep.assistants.records import Assistant
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.graphs import introspection
-from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.kwargs import unreserved, with_assistant
 from threadkeep.threads import search
+from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
 router = new_router("Assistants")

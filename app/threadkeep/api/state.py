@@ -23,10 +23,10 @@ from threadkeep.approvals import steering
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.errors import Conflict, Invalid, NotFound
 from threadkeep.events.feed import topic
-from threadkeep.graphs.hosted import Graph
 from threadkeep.graphs.versions import at_version
 from threadkeep.runs.locking import Locked
 from threadkeep.threads.records import Thread
+from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
 router = new_router("State")

@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from psycopg.types.json import Json, Jsonb
-
 from threadkeep.auth.caller import Grant
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import NotFound
 from threadkeep.secrets import keeping_secrets, without_secrets
@@ -49,8 +48,8 @@ _KEEP_VERSION = f"""
 
 
 def _params(assistant: Assistant) -> dict[str, Any]:
-    wrapped = {"config": Json(assistant.config), "context": Json(assistant.context)}
-    return {**vars(assistant), **wrapped, "metadata": Jsonb(assistant.metadata)}
+    wrapped = {"config": codec.as_json(assistant.config), "context": codec.as_json(assistant.context)}
+    return {**vars(assistant), **wrapped, "metadata": codec.as_jsonb(assistant.metadata)}
 
 
 async def insert_if_absent(db: Database, new: Assistant) -> Assistant | None:
@@ -142,7 +141,7 @@ async def versions(
         SELECT *, created_at AS updated_at FROM assistant_versions WHERE assistant_id = %s AND metadata @> %s
         ORDER BY version DESC LIMIT %s OFFSET %s
         """,
-        [assistant_id, Jsonb(metadata), limit, offset],
+        [assistant_id, codec.as_jsonb(metadata), limit, offset],
     )
     return [Assistant(**row) for row in rows]
 
@@ -158,7 +157,7 @@ class Filter:
 
     def sql(self, params: dict[str, Any]) -> str:
         """A FROM and a WHERE clause."""
-        params.update(vars(self), own=Json(self.own), metadata=Jsonb(self.metadata))
+        params.update(vars(self), own=codec.as_json(self.own), metadata=codec.as_jsonb(self.metadata))
         return f"""
             FROM (
                 SELECT * FROM assistants WHERE {self.grant.sql(params, "assistants")}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from psycopg.types.json import Jsonb
+from threadkeep.db import codec
 
 ADMIN = "admin"
 APPROVER = "approver"
@@ -95,7 +95,7 @@ class Grant:
 
     def sql(self, params: dict[str, Any], table: str) -> str:
         """A condition on the table's `owner` and `metadata`. Adds its parameters to `params`."""
-        params.update(grant_owner=self.owner, grant_metadata=Jsonb(self.metadata))
+        params.update(grant_owner=self.owner, grant_metadata=codec.as_jsonb(self.metadata))
         conditions = ["true"]
         if self.owner is not None:
             conditions.append(f"{table}.owner = %(grant_owner)s")

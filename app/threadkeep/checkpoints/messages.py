@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage, RemoveMessage, messages_from_di
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from threadkeep import wire
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.db.rows import Rows, Table
 
@@ -140,7 +141,7 @@ class MessageTable:
                 OFFSET 0
             ) AS m
             """,
-            [orjson.dumps(spans).decode(), self.thread_id],
+            [codec.as_text(spans), self.thread_id],
         )
         for row in rows:
             blob = row["type"], row["blob"]

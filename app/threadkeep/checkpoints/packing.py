@@ -10,9 +10,9 @@ from typing import Any, TypedDict
 from uuid import UUID
 
 from langchain_core.messages import BaseMessage
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from threadkeep.checkpoints.messages import MessageTable, Spans, is_message_list
+from threadkeep.db import codec
 from threadkeep.db.pool import Connect
 
 
@@ -63,5 +63,5 @@ class StateReader:
         """Ready for `wire.dumps`. Raises MessagesMissing."""
         if missing := self._table.lacks(all_spans(packed)):
             async with self._connect() as conn:
-                await self._table.fetch(conn, missing, JsonPlusSerializer(allowed_msgpack_modules=None))
+                await self._table.fetch(conn, missing, codec.STRICT)
         return unpack(packed, self._table.as_json)

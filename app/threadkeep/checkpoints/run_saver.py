@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import NULL_TASK_ID, PUSH
 from langgraph.checkpoint.base import (
     ChannelVersions,
     Checkpoint,
@@ -15,16 +14,17 @@ from langgraph.checkpoint.base import (
     CheckpointTuple,
     DeltaChannelHistory,
 )
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.saver import Saver
+from threadkeep.db import codec
 from threadkeep.db.pool import Connect, until_available
 from threadkeep.db.rows import Rows, Sink
 from threadkeep.secrets import scrubbed
+from threadkeep.upstream.pregel import NULL_TASK_ID, is_sent_task
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class RunSaver(Saver):
     def __init__(
         self,
         connect: Connect,
-        serde: JsonPlusSerializer,
+        serde: codec.Serializer,
         sink: Sink,
         run_id: UUID,
         messages: MessageTable,
@@ -145,7 +145,7 @@ class RunSaver(Saver):
         # Outermost first, so that a place is that of the task which raised the interrupt.
         for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[0][0]):
             for interrupt in held.interrupts:
-                is_sent = held.task_path.startswith(f"~{PUSH}")
+                is_sent = is_sent_task(held.task_path)
                 places[interrupt.id] = f"{namespace}\t{held.task_path}" if is_sent else None
                 if not namespace:
                     asked[interrupt.id] = task_id, interrupt

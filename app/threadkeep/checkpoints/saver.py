@@ -1,13 +1,11 @@
-"""The saver. It reads through the stock saver's queries, and writes the same tables through a Sink."""
+"""Our checkpointer. It reads with the stock saver's queries, and writes the same tables in batches."""
 
-import math
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
 from typing import Any, Self
 from uuid import UUID
 
-import orjson
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -19,23 +17,19 @@ from langgraph.checkpoint.base import (
     DeltaChannelHistory,
     get_serializable_checkpoint_metadata,
 )
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
-from psycopg import AsyncCursor
-from psycopg.rows import DictRow
 
-from threadkeep import wire
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.messages import MessageTable, Spans, last_number_sql
 from threadkeep.checkpoints.packing import Packed, all_spans, pack, unpack
-from threadkeep.db.pool import Connect, fetch_one
+from threadkeep.db import codec
+from threadkeep.db.pool import Connect, Connection, fetch_one
 from threadkeep.db.rows import Rows, Sink
 from threadkeep.errors import UnstorableState
 from threadkeep.secrets import without_secrets
+from threadkeep.upstream.postgres_saver import StockSaver
+from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, is_delta_snapshot
 
 _PACKED = "packed"
-_SAVER_KEY = "__pregel_checkpointer"
 
 
 class _Unresolved:
@@ -48,7 +42,7 @@ class _Unresolved:
 class _Serializer:
     """The stock loaders are synchronous, so they get placeholders, which `_resolve` then fills."""
 
-    def __init__(self, plain: JsonPlusSerializer) -> None:
+    def __init__(self, plain: codec.Serializer) -> None:
         self.plain = plain
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
@@ -61,16 +55,16 @@ class _Serializer:
 
 
 @lru_cache(maxsize=256)
-def _allowing(serde: JsonPlusSerializer, types: frozenset[tuple[str, ...]]) -> JsonPlusSerializer:
+def _allowing(serde: codec.Serializer, types: frozenset[tuple[str, ...]]) -> codec.Serializer:
     return serde.with_msgpack_allowlist(types)
 
 
-class Saver(AsyncPostgresSaver):
+class Saver(StockSaver):
     """For one request or one run. Without a sink it only reads."""
 
-    def __init__(self, connect: Connect, serde: JsonPlusSerializer, sink: Sink | None = None) -> None:
+    def __init__(self, connect: Connect, serde: codec.Serializer, sink: Sink | None = None) -> None:
         self._serializer = _Serializer(serde)
-        super().__init__(None, serde=self._serializer)  # type: ignore[arg-type]
+        super().__init__(self._serializer)
         self._connect = connect
         self._sink = sink
         self._run_id: UUID | None = None
@@ -78,7 +72,7 @@ class Saver(AsyncPostgresSaver):
 
     def configure(self, configurable: Mapping[str, Any]) -> dict[str, Any]:
         """A `configurable` that makes any graph use this saver, without a copy of the graph."""
-        return {**configurable, _SAVER_KEY: self}
+        return {**configurable, CONFIG_KEY_CHECKPOINTER: self}
 
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         self._serializer.plain = _allowing(self._serializer.plain, frozenset(extra_allowlist))
@@ -90,10 +84,10 @@ class Saver(AsyncPostgresSaver):
         return self._sink
 
     @asynccontextmanager
-    async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[DictRow]]:
+    async def reading(self) -> AsyncIterator[Connection]:
         await self._settle()
-        async with self._connect() as conn, conn.cursor(binary=True) as cursor:
-            yield cursor
+        async with self._connect() as conn:
+            yield conn
 
     async def _settle(self) -> None:
         """Let a read see what has been written."""
@@ -108,21 +102,6 @@ class Saver(AsyncPostgresSaver):
         # The stock listing keeps its connection while it yields, and resolving needs one too.
         for saved in [saved async for saved in super().alist(config, **filters)]:
             yield await self._resolve_tuple(saved)
-
-    async def _load_checkpoint_tuple(self, value: DictRow) -> CheckpointTuple:
-        """As the stock one, without its hop to a thread."""
-        place = {"thread_id": value["thread_id"], "checkpoint_ns": value["checkpoint_ns"]}
-        checkpoint = value["checkpoint"]
-        inline = checkpoint.get("channel_values") or {}
-        checkpoint["channel_values"] = inline | self._load_blobs(value["channel_values"])
-        parent = value["parent_checkpoint_id"]
-        return CheckpointTuple(
-            {"configurable": {**place, "checkpoint_id": value["checkpoint_id"]}},
-            checkpoint,
-            value["metadata"],
-            {"configurable": {**place, "checkpoint_id": parent}} if parent else None,
-            self._load_writes(value["pending_writes"]),
-        )
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
@@ -223,10 +202,10 @@ class Saver(AsyncPostgresSaver):
         place = {"thread_id": str(given["thread_id"]), "checkpoint_ns": given.get("checkpoint_ns", "")}
         inline, rows = {}, Rows()
         for channel, value in checkpoint["channel_values"].items():
-            if _fits_jsonb(value):
+            if codec.fits_jsonb(value):
                 inline[channel] = value
                 continue
-            if isinstance(value, _DeltaSnapshot):
+            if is_delta_snapshot(value):
                 inline[channel] = True
             if channel in new_versions:
                 kind, blob = self._dump(place["thread_id"], channel, value)
@@ -243,10 +222,8 @@ class Saver(AsyncPostgresSaver):
             {
                 **stored_at,
                 "parent_checkpoint_id": given.get("checkpoint_id"),
-                "checkpoint": orjson.Fragment(wire.dumps({**checkpoint, "channel_values": inline})),
-                "metadata": orjson.Fragment(
-                    wire.dumps(get_serializable_checkpoint_metadata(public, metadata))
-                ),
+                "checkpoint": codec.as_nested({**checkpoint, "channel_values": inline}),
+                "metadata": codec.as_nested(get_serializable_checkpoint_metadata(public, metadata)),
             },
         )
         self.sink.rows.extend(rows)
@@ -278,14 +255,3 @@ def _naming(field: str) -> Iterator[None]:
         yield
     except (TypeError, ValueError, RecursionError) as error:
         raise UnstorableState(f'The value of "{field}" can\'t be stored: {error}') from error
-
-
-def _fits_jsonb(value: Any) -> bool:
-    """Whether the value comes back from jsonb as it went in. Those that don't, go to a blob."""
-    kind = type(value)
-    if kind is str:
-        return "\0" not in value and (value.isascii() or not wire.SURROGATE.search(value))
-    if kind is float:
-        # jsonb prints 1e16 without an exponent or a point, and so as an integer.
-        return math.isfinite(value) and abs(value) < 1e15
-    return value is None or kind is bool or (kind is int and -(2**63) <= value < 2**63)

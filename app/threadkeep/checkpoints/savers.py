@@ -1,16 +1,14 @@
 """Makes savers. The stock one serialises its queries with a lock, so nothing shares one."""
 
 from dataclasses import dataclass
-from typing import Any
 from uuid import UUID
-
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from threadkeep.checkpoints.packing import Packed, all_spans
 from threadkeep.checkpoints.recent import RecentMessages
 from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.checkpoints.thread_saver import ThreadSaver
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database
 from threadkeep.db.rows import Sink
 from threadkeep.settings.project import SerdeConfig
@@ -31,11 +29,7 @@ class Savers:
     def __init__(self, db: Database, config: SerdeConfig) -> None:
         self._db = db
         self._recent = RecentMessages()
-        # None is strict: only LangGraph's safe types and the classes of a graph's own schema are revived.
-        self._serde = JsonPlusSerializer(
-            allowed_msgpack_modules=_allowed(config.allowed_msgpack_modules),
-            allowed_json_modules=_allowed(config.allowed_json_modules),
-        )
+        self._serde = codec.serializer(config.allowed_msgpack_modules, config.allowed_json_modules)
 
     def reader(self) -> Saver:
         return Saver(self._db.connection, self._serde)
@@ -51,7 +45,3 @@ class Savers:
     def keep_for_next_run(self, saver: RunSaver, thread_id: UUID, state: Packed) -> None:
         """Call this once the run's outcome is stored, and is there to stay."""
         self._recent.keep(saver.messages(thread_id).only(all_spans(state)), saver.checkpoint_id)
-
-
-def _allowed(setting: list[list[str]] | bool | None) -> Any:
-    return [tuple(entry) for entry in setting] if isinstance(setting, list) else setting or None

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-
 from threadkeep.checkpoints import pruning, tables
 from threadkeep.checkpoints.messages import Spans
 from threadkeep.checkpoints.saver import Saver
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection
 from threadkeep.db.rows import DirectSink
 
@@ -15,7 +14,7 @@ from threadkeep.db.rows import DirectSink
 class ThreadSaver(Saver):
     """Works in the caller's transaction."""
 
-    def __init__(self, conn: Connection, serde: JsonPlusSerializer) -> None:
+    def __init__(self, conn: Connection, serde: codec.Serializer) -> None:
         super().__init__(lambda: nullcontext(conn), serde, DirectSink(conn))
         self._conn = conn
 

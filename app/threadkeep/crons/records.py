@@ -7,10 +7,10 @@ from typing import Any, Literal
 from uuid import UUID
 
 import psycopg
-from psycopg.types.json import Json, Jsonb
 
 from threadkeep.auth.caller import Caller, Grant, User
 from threadkeep.crons.schedule import next_time
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import NotFound
 from threadkeep.runs.records import Strategy
@@ -69,8 +69,8 @@ _COLUMNS, _VALUES = ", ".join(_WRITTEN), ", ".join(f"%({name})s" for name in _WR
 
 
 def _params(cron: Cron) -> dict[str, Any]:
-    wrapped = {"acting_for": cron.acting_for and Json(cron.acting_for), "kwargs": Json(cron.kwargs)}
-    return {**vars(cron), **wrapped, "metadata": Jsonb(cron.metadata)}
+    wrapped = {"acting_for": codec.as_json(cron.acting_for), "kwargs": codec.as_json(cron.kwargs)}
+    return {**vars(cron), **wrapped, "metadata": codec.as_jsonb(cron.metadata)}
 
 
 async def _now(conn: Connection) -> datetime:
@@ -157,7 +157,7 @@ class Filter:
     metadata: dict[str, Any]
 
     def sql(self, params: dict[str, Any]) -> str:
-        params.update(vars(self), metadata=Jsonb(self.metadata))
+        params.update(vars(self), metadata=codec.as_jsonb(self.metadata))
         given = [name for name in ("assistant_id", "thread_id", "enabled") if params[name] is not None]
         conditions = [self.grant.sql(params, "crons"), "metadata @> %(metadata)s"]
         return " AND ".join([*conditions, *(f"{name} = %({name})s" for name in given)])

@@ -5,15 +5,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import Any, TypeVar
 
 import anyio
-import orjson
 import psycopg
 import structlog
 import tenacity
 from psycopg.rows import DictRow, dict_row
-from psycopg.types.json import set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool
 
-from threadkeep import wire
+from threadkeep.db import codec
 from threadkeep.db.url import connect_options
 from threadkeep.pacing import backoff
 
@@ -90,8 +88,7 @@ class Database:
         await self.pool.close()
 
     async def _configure(self, conn: Connection) -> None:
-        set_json_dumps(wire.dumps, conn)
-        set_json_loads(orjson.loads, conn)
+        codec.use_on(conn)
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Connection]:

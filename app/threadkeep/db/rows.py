@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol
 
-import orjson
-
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection
 
 Row = dict[str, Any]
@@ -93,7 +92,7 @@ def compose(batches: Iterable[tuple[int, Rows]], condition: str) -> tuple[str, d
                 else:
                     encoded.append({**row, "tag": tag, "start": len(blobs) + 1, "size": len(blob)})
                     blobs += blob
-    params: dict[str, Any] = {table.name: orjson.dumps(rows).decode() for table, rows in by_table.items()}
+    params: dict[str, Any] = {table.name: codec.as_text(rows) for table, rows in by_table.items()}
     params["blobs"] = blobs
     return _inserts(frozenset(by_table), condition), params
 

@@ -1,10 +1,10 @@
 """The `events` table. Ids count up within a thread, without holes; one row holds a batch."""
 
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from uuid import UUID
 
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database
 from threadkeep.db.rows import Rows, Table
 
@@ -39,7 +39,7 @@ def add_batch(rows: Rows, thread_id: UUID, events: list[Event]) -> None:
         "first_id": events[0].id,
         "run_id": events[0].run_id,
     }
-    rows.add(_TABLE, row, zlib.compress(text, 1))
+    rows.add(_TABLE, row, codec.compress(text))
 
 
 async def read(db: Database, thread_id: UUID, after: int, until: int | None = None) -> list[Event]:
@@ -56,7 +56,7 @@ async def read(db: Database, thread_id: UUID, after: int, until: int | None = No
     for row in rows:
         if events and row["first_id"] != events[-1].id + 1:
             break
-        for event_id, line in enumerate(zlib.decompress(row["batch"]).split(b"\n"), row["first_id"]):
+        for event_id, line in enumerate(codec.decompress(row["batch"]).split(b"\n"), row["first_id"]):
             if event_id > after:
                 name, packed, data = line.split(b"\t", 2)
                 events.append(Event(event_id, row["run_id"], name.decode(), data, packed == b"1"))

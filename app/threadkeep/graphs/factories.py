@@ -9,10 +9,10 @@ from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
-
-# The SDK exports only the union of these two; a server has to build them.
-from langgraph_sdk.runtime import AccessContext, _ExecutionRuntime, _ReadRuntime
+from langgraph_sdk.runtime import AccessContext
 from pydantic import BaseModel
+
+from threadkeep.upstream.sdk_server import server_runtime
 
 
 class Factory:
@@ -46,14 +46,9 @@ class Factory:
         access: AccessContext,
     ) -> Any:
         """What the function makes. If that is a context manager, it stays open as long as `stack`."""
-        runtime: _ExecutionRuntime[Any] | _ReadRuntime[Any]
-        if access == "threads.create_run":
-            if self._context_type and isinstance(context, dict):
-                context = self._context_type(**context)
-            runtime = _ExecutionRuntime(access_context=access, user=user, store=store, context=context)
-        else:
-            runtime = _ReadRuntime(access_context=access, user=user, store=store)
-        given = {"config": config, "runtime": runtime}
+        if self._context_type and isinstance(context, dict):
+            context = self._context_type(**context)
+        given = {"config": config, "runtime": server_runtime(access, user, store, context)}
         args = [given[wanted] for p, wanted in self._wants if p.kind is p.POSITIONAL_ONLY]
         kwargs = {p.name: given[wanted] for p, wanted in self._wants if p.kind is not p.POSITIONAL_ONLY}
 

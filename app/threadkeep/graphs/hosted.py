@@ -9,8 +9,7 @@ from typing import Any
 
 import structlog
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._serde import build_serde_allowlist
-from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.graph.state import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph_sdk.runtime import AccessContext
@@ -18,10 +17,9 @@ from langgraph_sdk.runtime import AccessContext
 from threadkeep.graphs.factories import Factory
 from threadkeep.graphs.importing import describe_failure, import_module_of, import_object, prepare_imports
 from threadkeep.settings.project import Project
+from threadkeep.upstream.pregel import Graph, restore_state_classes
 
 log = structlog.get_logger(__name__)
-
-Graph = Pregel[Any, Any, Any, Any]
 
 
 def version_of(source: str | bytes) -> str:
@@ -97,20 +95,8 @@ class HostedGraph:
         # Not Pregel.copy(): it validates the graph again, and forgets which classes its state may hold.
         graph = copy.copy(made)
         graph.checkpointer = graph.store = None
-        _restore_state_classes(graph)
+        restore_state_classes(graph)
         return graph
-
-
-def _restore_state_classes(graph: Graph) -> None:
-    """Strict msgpack revives only the classes that `compile()` found in the state's schema.
-
-    `with_config()` loses that list, and then the project's models come back from a checkpoint as dicts.
-    """
-    if graph._serde_allowlist is None:
-        parts = [graph, *(subgraph for _, subgraph in graph.get_subgraphs(recurse=True))]
-        builders = [part.builder for part in parts if isinstance(part, CompiledStateGraph)]
-        schemas = [schema for builder in builders for schema in builder.schemas]
-        graph._serde_allowlist = build_serde_allowlist(schemas=schemas, channels=graph.channels)
 
 
 def load_graphs(project: Project) -> dict[str, HostedGraph]:

@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 from pydantic import TypeAdapter
 
 from threadkeep.errors import Invalid
-from threadkeep.graphs.hosted import Graph
+from threadkeep.upstream.pregel import Graph
 
 log = structlog.get_logger(__name__)
 

@@ -18,11 +18,12 @@ from threadkeep.mcp.framing import Message
 from threadkeep.mcp.names import tool_name
 from threadkeep.mcp.portable_schema import portable
 from threadkeep.tasks import running_loop
+from threadkeep.upstream.base_tool import WholeArgumentsTool
 
 Send = Callable[[McpCall], Coroutine[Any, Any, Message]]
 
 
-class McpTool(BaseTool):
+class McpTool(WholeArgumentsTool):
     """Not the adapter's tool, which can't send `_meta` and takes an argument called `config` for its own."""
 
     server: str
@@ -32,10 +33,6 @@ class McpTool(BaseTool):
     """The event loop that the server's session lives on."""
     reports_failures: bool = False
     """Answer a model's tool call with an error message instead of raising CallFailed."""
-
-    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
-        # In one piece, so that no argument's name can collide with a parameter of `_run`.
-        return (self._parse_input(tool_input, tool_call_id), tool_call_id), {}
 
     async def _arun(self, arguments: dict[str, Any], tool_call_id: str | None, config: RunnableConfig) -> Any:
         work = self._call(arguments, tool_call_id, config)

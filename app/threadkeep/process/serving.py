@@ -44,7 +44,6 @@ from threadkeep.runs.retention import Retention
 from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project, StoreTtl, ThreadTtl
-from threadkeep.store.postgres import PostgresItems
 from threadkeep.store.spaces import Spaces
 from threadkeep.store.vectors import prepare_index
 from threadkeep.telemetry.calls import Telemetry
@@ -107,8 +106,8 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
         queue = await stack.enter_async_context(Queue(db, hub))
         checkpoints = Savers(db, project.checkpointer.serde)
         store_ttl, thread_ttl = project.store.ttl or StoreTtl(), project.checkpointer.ttl or ThreadTtl()
-        items = PostgresItems(db, store_ttl, await prepare_index(db, project))
-        spaces = Spaces(items, by_user=not access.has_handlers_for("store"))
+        index = await prepare_index(db, project)
+        spaces = Spaces(db, store_ttl, index, by_user=not access.has_handlers_for("store"))
         outbox = Outbox(db, queue, project.webhooks)
         locks = Locks(db, hub, outbox)
         dispatcher = Dispatcher(db, queue)
@@ -164,7 +163,7 @@ async def _serve(settings: Settings, project: Project, url: str, direct_url: str
                 Chore(Firing(db, intake, directory, access, project).fire_due, every=1),
                 Chore(retention.sweep, every=_sweep_seconds(thread_ttl, settings)),
                 Chore(tool_stats.flush, every=5),
-                Chore(items.sweep, every=_sweep_seconds(store_ttl, settings)),
+                Chore(spaces.sweep, every=_sweep_seconds(store_ttl, settings)),
             ]
             await stack.enter_async_context(doing(chores))
 

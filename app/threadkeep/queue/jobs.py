@@ -1,6 +1,6 @@
 """Procrastinate's job table. A job is one attempt at one task, and its row is that attempt's fence."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -9,10 +9,10 @@ from typing import Any, Self
 import procrastinate
 from procrastinate.exceptions import ConnectorException
 
+from threadkeep.db import codec
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import Superseded
-from threadkeep.wire import dumps
 
 _QUEUE = "threadkeep"
 
@@ -27,14 +27,9 @@ class Job:
     args: dict[str, Any]
 
 
-def id_array(ids: Sequence[int]) -> str:
-    """An array literal, which is cheaper to send than a list."""
-    return "{" + ",".join(map(str, ids)) + "}"
-
-
 async def hold(conn: Connection, job_id: int) -> None:
     """Keep the job from being taken over until this transaction ends. Raises Superseded if it has been."""
-    if await fetch_one(conn, HELD_JOBS, {"jobs": id_array([job_id])}) is None:
+    if await fetch_one(conn, HELD_JOBS, {"jobs": codec.as_array([job_id])}) is None:
         raise Superseded(f"job {job_id} is no longer this worker's")
 
 
@@ -51,7 +46,7 @@ async def add_taken(conn: Connection, task: str, args: dict[str, Any], worker_id
         INSERT INTO procrastinate_jobs (queue_name, task_name, args, status, worker_id)
         VALUES (%s, %s, %s::jsonb, 'doing', %s) RETURNING id
         """,
-        [_QUEUE, task, dumps(args).decode(), worker_id],
+        [_QUEUE, task, codec.as_text(args), worker_id],
     )
     assert row is not None
     return int(row["id"])

@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from threadkeep.db import codec
 from threadkeep.db.hub import CHANNEL, Hub
 from threadkeep.db.pool import Database, until_available
 from threadkeep.db.rows import Rows, compose
 from threadkeep.errors import Superseded
-from threadkeep.queue.jobs import HELD_JOBS, id_array
+from threadkeep.queue.jobs import HELD_JOBS
 
 # How long rows that nobody waits for, such as tokens, gather before they cost a commit.
 _LINGER_SECONDS = 0.025
@@ -129,7 +130,7 @@ class Journal:
         inserts, params = compose(
             [(part.writer.job_id, part.rows) for part in parts], "tag = ANY(ARRAY(SELECT id FROM held))"
         )
-        params["jobs"] = id_array([part.writer.job_id for part in parts])
+        params["jobs"] = codec.as_array([part.writer.job_id for part in parts])
         params["news"] = "\n".join(self._hub.payloads(part.writer.topic for part in parts if part.announce))
         rows = await self._db.fetch_all(
             f"""

@@ -4,10 +4,9 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
-from psycopg.types.json import Json, Jsonb
-
 from threadkeep.checkpoints.messages import last_number_sql
 from threadkeep.checkpoints.savers import Head
+from threadkeep.db import codec
 from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
 from threadkeep.queue import jobs
@@ -54,14 +53,14 @@ class Dispatcher:
         params = {
             **vars(new),
             "thread_id": thread.thread_id,
-            "metadata": Jsonb(new.metadata),
-            "kwargs": Json(new.kwargs),
-            "answers": None if new.answers is None else Json(new.answers),
-            "acting_for": None if new.acting_for is None else Json(new.acting_for),
+            "metadata": codec.as_jsonb(new.metadata),
+            "kwargs": codec.as_json(new.kwargs),
+            "answers": codec.as_json(new.answers),
+            "acting_for": codec.as_json(new.acting_for),
             "key": new.idempotency and new.idempotency.key,
             "digest": new.idempotency and new.idempotency.request_digest,
             "delay": new.after_seconds or None,
-            "origin": Json(current_origin(new.after_seconds)),
+            "origin": codec.as_json(current_origin(new.after_seconds)),
             **(await self._job_for(locked, new.run_id) if first else _WAITING),
         }
         row = await fetch_one(locked.conn, _INSERT, params)

@@ -4,12 +4,12 @@ from contextlib import nullcontext
 from typing import Any
 
 import psycopg
-from psycopg.types.json import Jsonb
 
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints.packing import StateReader
 from threadkeep.checkpoints.savers import Savers
+from threadkeep.db import codec
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.archive import TABLES, Archive
 from threadkeep.runs.copying import ask_afresh
@@ -84,7 +84,7 @@ async def _insert_rows(locked: Locked, archive: Archive) -> None:
 
 
 def _as_column(value: Any) -> Any:
-    return Jsonb(value) if isinstance(value, dict) else value
+    return codec.as_jsonb(value) if isinstance(value, dict) else value
 
 
 async def _check_readable(locked: Locked, checkpoints: Savers) -> None:

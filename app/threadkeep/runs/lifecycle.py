@@ -7,13 +7,12 @@ from functools import partial
 from uuid import UUID
 
 from langgraph.types import StateSnapshot
-from psycopg.types.json import Json, Jsonb
 
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts
 from threadkeep.checkpoints.saver import Saver
-from threadkeep.db import rows
+from threadkeep.db import codec, rows
 from threadkeep.db.pool import Database, fetch_one
 from threadkeep.errors import Conflict, NotFound, Superseded, TooManyRequests
 from threadkeep.events import log as event_log
@@ -183,7 +182,7 @@ class Runs:
     async def cancels_among(self, run_ids: list[UUID]) -> list[UUID]:
         found = await self._db.fetch_all(
             "SELECT run_id FROM runs WHERE run_id = ANY(%s::uuid[]) AND cancel_action IS NOT NULL",
-            ["{" + ",".join(map(str, run_ids)) + "}"],
+            [codec.as_array(run_ids)],
         )
         return [row["run_id"] for row in found]
 
@@ -223,13 +222,13 @@ class Runs:
             """,
             {
                 "status": outcome.status,
-                "output": output and Json(output),
-                "error": outcome.error and Json(outcome.error),
-                "usage": Jsonb(outcome.usage),
+                "output": codec.as_json(output),
+                "error": codec.as_json(outcome.error),
+                "usage": codec.as_jsonb(outcome.usage),
                 "last_event": last_event,
                 "version": outcome.graph_version,
                 # The caller's secrets were needed only while the run could still execute.
-                "kwargs": None if public_kwargs == run.kwargs else Json(public_kwargs),
+                "kwargs": None if public_kwargs == run.kwargs else codec.as_json(public_kwargs),
                 "run_id": run.run_id,
             },
         )

@@ -5,6 +5,7 @@ With auth, a user's namespaces are stored below the label `user:<name>`, which t
 
 import asyncio
 from collections.abc import Iterable
+from functools import partial
 from urllib.parse import quote
 
 from langgraph.store.base import (
@@ -17,23 +18,26 @@ from langgraph.store.base import (
     PutOp,
     Result,
     SearchOp,
+    TTLConfig,
 )
+from langgraph.store.postgres.base import PostgresIndexConfig
 
 from threadkeep.auth.caller import User
-from threadkeep.store.postgres import PostgresItems
+from threadkeep.db.pool import Database
+from threadkeep.settings.project import StoreTtl
 from threadkeep.tasks import running_loop
+from threadkeep.upstream.postgres_store import StockStore
 
 SHARED = "shared"
 """Namespaces that start with this label are the same for everyone."""
 _USER = "user:"
+_ITEMS_AT_ONCE = 2000
 
 
 class Space(BaseStore):
     supports_ttl = True
 
-    def __init__(
-        self, items: PostgresItems, label: str | None = None, *, reaches_others: bool = False
-    ) -> None:
+    def __init__(self, items: StockStore, label: str | None = None, *, reaches_others: bool = False) -> None:
         """Without a label, it is the whole store."""
         self.ttl_config = items.ttl_config
         self._items = items
@@ -67,17 +71,35 @@ class Space(BaseStore):
 
 
 class Spaces:
-    def __init__(self, items: PostgresItems, *, by_user: bool) -> None:
+    def __init__(
+        self, db: Database, ttl: StoreTtl, index: PostgresIndexConfig | None, *, by_user: bool
+    ) -> None:
         """`by_user` is false where the project's own handlers say who reaches which namespace."""
         self.by_user = by_user
-        self._items = items
-        self._whole = Space(items)
+        self._db = db
+        # An item and its vectors are two statements.
+        connect = partial(db.transaction, idle_seconds=60) if index else db.connection
+        limits = TTLConfig(
+            default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read, omit_expired=True
+        )
+        self._items = StockStore(db.pool, connect, limits, index)
+        self._whole = Space(self._items)
 
     def of(self, user: User | None, *, reaches_others: bool = False) -> BaseStore:
         if user is None or not self.by_user:
             return self._whole
         label = _USER + quote(user.identity, safe="@").replace(".", "%2E")
         return Space(self._items, label, reaches_others=reaches_others)
+
+    async def sweep(self) -> None:
+        """Reads leave out expired items already; this frees their space."""
+        query = """
+            DELETE FROM store WHERE (prefix, key) IN (
+                SELECT prefix, key FROM store WHERE expires_at < now() LIMIT %s FOR UPDATE SKIP LOCKED
+            )
+        """
+        while await self._db.execute(query, [_ITEMS_AT_ONCE]) == _ITEMS_AT_ONCE:
+            pass
 
 
 def _prefix_of(op: Op) -> tuple[str, ...]:

@@ -9,8 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from psycopg.types.json import Json
-
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all, fetch_one
 
 ApprovalStatus = Literal["pending", "decided", "expired", "superseded", "withdrawn"]
@@ -114,7 +113,7 @@ async def ask(
             requested_by, required_role, not_requester, place, expires_at
         )
         SELECT %(thread_id)s, %(interrupt_id)s, %(run_id)s, %(graph_id)s, %(task_id)s, %(checkpoint_id)s,
-            %(value)s, %(response_schema)s::json, %(live)s, %(requested_by)s, %(role)s, %(not_requester)s,
+            %(value)s::json, %(response_schema)s::json, %(live)s, %(requested_by)s, %(role)s, %(not_requester)s,
             %(place)s, clock_timestamp() + %(seconds)s::float8 * interval '1 second'
         WHERE NOT EXISTS (
             SELECT FROM approvals JOIN runs ON runs.run_id = answer_run_id
@@ -127,8 +126,8 @@ async def ask(
         {
             **vars(asker),
             **vars(question),
-            "value": Json(question.value),
-            "response_schema": None if question.response_schema is None else Json(question.response_schema),
+            "value": codec.as_text(question.value),
+            "response_schema": codec.as_json(question.response_schema),
             "role": None
             if role is None
             else role
@@ -146,7 +145,7 @@ async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval
         conn,
         f"SELECT {COLUMNS} FROM approvals WHERE thread_id = ANY(%s::uuid[]) AND status = 'pending' "
         "ORDER BY approval_id",
-        ["{" + ",".join(map(str, thread_ids)) + "}"],
+        [codec.as_array(thread_ids)],
     )
     return [Approval(**row) for row in rows]
 
@@ -180,7 +179,7 @@ async def close_if_pending(
         SET status = %s, decided_by = %s, decision = %s, answer_run_id = %s, decided_at = clock_timestamp()
         WHERE approval_id = %s AND status = 'pending' RETURNING {COLUMNS}
         """,
-        [status, by, Json(decision), answer_run_id, approval.approval_id],
+        [status, by, codec.as_json(decision), answer_run_id, approval.approval_id],
     )
     return Approval(**row) if row else None
 

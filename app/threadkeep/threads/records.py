@@ -5,10 +5,9 @@ from datetime import datetime
 from typing import Any, Literal, TypedDict
 from uuid import UUID
 
-from psycopg.types.json import Json, Jsonb
-
 from threadkeep.auth.caller import Grant
 from threadkeep.checkpoints.packing import Packed
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_one
 from threadkeep.errors import NotFound
 
@@ -76,7 +75,7 @@ async def insert_if_absent(conn: Connection, new: NewThread) -> Thread | None:
                 now() + %(ttl_minutes)s::float8 * interval '1 minute')
         ON CONFLICT DO NOTHING RETURNING {COLUMNS}
         """,
-        {**vars(new), "metadata": Jsonb(new.metadata)},
+        {**vars(new), "metadata": codec.as_jsonb(new.metadata)},
     )
     return Thread(**row) if row else None
 
@@ -99,7 +98,12 @@ def granted(thread: Thread | None, thread_id: UUID, grant: Grant) -> Thread:
     return thread
 
 
-_WRAPPERS = {"metadata": Jsonb, "usage": Jsonb, "state": Json, "paused_with": Json}
+_WRAPPERS = {
+    "metadata": codec.as_jsonb,
+    "usage": codec.as_jsonb,
+    "state": codec.as_json,
+    "paused_with": codec.as_json,
+}
 
 
 async def save(conn: Connection, thread: Thread, before: dict[str, Any]) -> None:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
-from psycopg.types.json import Jsonb
-
 from threadkeep.auth.caller import Grant
+from threadkeep.db import codec
 from threadkeep.db.pool import Database
 from threadkeep.threads.records import COLUMNS, Thread, ThreadStatus
 
@@ -27,7 +26,10 @@ class Filter:
 
     def sql(self, params: dict[str, Any]) -> str:
         params.update(
-            metadata=Jsonb(self.metadata), values=Jsonb(self.values), status=self.status, ids=self.ids
+            metadata=codec.as_jsonb(self.metadata),
+            values=codec.as_jsonb(self.values),
+            status=self.status,
+            ids=self.ids,
         )
         conditions = {
             "NOT temporary": True,

@@ -5,10 +5,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from langgraph.config import get_config
-from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from threadkeep.graphs.scope import current_scope
 from threadkeep.tasks import running_loop, start_thread
+from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER
 
 T = TypeVar("T")
 

@@ -12,12 +12,13 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 
+from threadkeep.db import codec
 from threadkeep.errors import Superseded, ThreadkeepError
 from threadkeep.tasks import running_loop
 from threadkeep.tools import decision_schemas
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.failures import describe
-from threadkeep.tools.ledger import Entry, current_ledger, decode, encode
+from threadkeep.tools.ledger import Entry, current_ledger
 
 T = TypeVar("T")
 
@@ -153,7 +154,7 @@ async def _begin(blank: Entry) -> Entry:
 def _succeed(entry: Entry, value: Any) -> None:
     try:
         # Through the codec, so that the first pass sees what every later one will.
-        entry.finished, entry.result = True, {"value": decode(encode(value))}
+        entry.finished, entry.result = True, {"value": codec.decode(codec.encode(value))}
     except TypeError:
         kind = type(value).__name__
         raise TypeError(f"it ran, but its {kind} can't be stored. Return plain data") from None

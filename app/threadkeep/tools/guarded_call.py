@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import structlog
 from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
-from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.errors import CallLost, CallNotSent, Superseded
@@ -20,6 +20,7 @@ from threadkeep.tools.ordering import Schedule
 from threadkeep.tools.results import CallOutcome, ToolResult, answer
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.timed_run import OutOfTime, Runner, run_timed
+from threadkeep.upstream.pregel import is_invalid_resume
 
 log = structlog.get_logger(__name__)
 

@@ -8,32 +8,21 @@ from datetime import datetime
 from typing import Any, Protocol, TypedDict
 from uuid import UUID, uuid5
 
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.runtime import ExecutionInfo
 
+from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_one
 from threadkeep.graphs.scope import RunScope, current_scope
 
 _NAMESPACE = UUID("6f1d3c52-8a0b-4c57-9f43-2b7e5d9a1c08")
 _REMEMBERED_WITHOUT_A_SERVER = 10_000
 
-# Strict, so that a row can't make us import and call anything.
-_serde = JsonPlusSerializer(allowed_msgpack_modules=None)
 
 Row = dict[str, Any]
 
 
 def digest(*parts: Any) -> UUID:
     return uuid5(_NAMESPACE, json.dumps(parts, sort_keys=True, default=str))
-
-
-def encode(value: Any) -> bytes:
-    """Raises TypeError for a value that no checkpoint could hold either."""
-    return _serde.dumps_typed([value])[1]
-
-
-def decode(data: bytes) -> Any:
-    return _serde.loads_typed(("msgpack", data))[0]
 
 
 class ApprovalRequest(TypedDict):
@@ -67,13 +56,13 @@ class Entry:
 
     def as_row(self) -> Row:
         row = dict(vars(self))
-        row["detail"] = encode({name: row.pop(name) for name in ("questions", "edited_args", "result")})
+        row["detail"] = codec.encode({name: row.pop(name) for name in ("questions", "edited_args", "result")})
         return row
 
     @classmethod
     def from_row(cls, row: Row) -> "Entry":
         columns = dict(row)
-        detail = decode(columns.pop("detail"))
+        detail = codec.decode(columns.pop("detail"))
         return cls(**columns, **detail)
 
 

@@ -20,6 +20,7 @@ from threadkeep.tools.guard import ToolGuard
 from threadkeep.tools.guarded_call import refusal
 from threadkeep.tools.rules import Policies
 from threadkeep.tools.transcript import ModelReply, messages_of, with_usable_calls
+from threadkeep.upstream.pregel import one_call_input
 
 # Passed beside the fan-out's own state, which would otherwise store the whole transcript a second time.
 _STATE = "__threadkeep_state"
@@ -151,11 +152,7 @@ def _one_task_each(state: _FanOut) -> list[Send]:
 
 
 def _with_state(task: _Call, config: RunnableConfig) -> dict[str, Any]:
-    return {
-        "__type": "tool_call_with_context",
-        "tool_call": task["call"],
-        "state": config["configurable"][_STATE],
-    }
+    return one_call_input(task["call"], config["configurable"][_STATE])
 
 
 def _outputs(task: _Call, output: Any) -> dict[str, list[Any]]:

@@ -11,8 +11,9 @@ from langgraph.types import Command
 from pydantic import TypeAdapter
 
 from threadkeep import json_schema
+from threadkeep.db import codec
 from threadkeep.settings.policies import Policy
-from threadkeep.tools import ledger, paging
+from threadkeep.tools import paging
 from threadkeep.tools.transcript import messages_of
 
 T = TypeVar("T")
@@ -154,7 +155,7 @@ def _block_text(block: str | dict[str, Any]) -> str:
 def _storable(artifact: Any) -> Any:
     """An artifact that no checkpoint can hold would fail the run and leave the call unanswered."""
     try:
-        ledger.encode(artifact)
+        codec.encode(artifact)
     except TypeError:
         return {"unstorable": type(artifact).__name__}
     return artifact

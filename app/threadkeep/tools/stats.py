@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import psycopg
-from psycopg.types.json import Json
 
+from threadkeep.db import codec
 from threadkeep.db.pool import Database
 
 _BUCKET_SECONDS = (60, 300, 900, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400)
@@ -84,7 +84,7 @@ class ToolStats:
             return
         rows = [{"minute": minute, "tool": tool, **vars(total)} for (minute, tool), total in sums.items()]
         try:
-            await self._db.execute(_ADD, [Json(rows)])
+            await self._db.execute(_ADD, [codec.as_json(rows)])
         except psycopg.OperationalError:
             for key, total in sums.items():
                 self._add(key, total)

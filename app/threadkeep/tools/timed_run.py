@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.pacing import PausableTimeout
@@ -13,6 +13,7 @@ from threadkeep.tasks import start_thread
 from threadkeep.tools.concurrency import Hold
 from threadkeep.tools.effects import idempotency_key
 from threadkeep.tools.results import ToolResult
+from threadkeep.upstream.base_tool import is_blocking
 
 Runner = Callable[[ToolCallRequest, Hold], Awaitable[ToolResult]]
 
@@ -54,7 +55,7 @@ def _mark_error_as_seen(work: asyncio.Future[Any]) -> None:
 
 def async_runner(handler: Callable[[ToolCallRequest], Awaitable[Any]]) -> Runner:
     def run(request: ToolCallRequest, hold: Hold) -> Awaitable[ToolResult]:
-        if request.tool and _blocks(request.tool):
+        if request.tool and is_blocking(request.tool):
             request = request.override(tool=_on_its_own_thread(request.tool, hold))
         return handler(request)
 
@@ -63,12 +64,6 @@ def async_runner(handler: Callable[[ToolCallRequest], Awaitable[Any]]) -> Runner
 
 def blocking_runner(handler: Callable[[ToolCallRequest], Any]) -> Runner:
     return lambda request, hold: _in_thread(hold, handler, request)
-
-
-def _blocks(tool: BaseTool) -> bool:
-    if isinstance(tool, StructuredTool | Tool):
-        return tool.coroutine is None
-    return type(tool)._arun is BaseTool._arun and type(tool).ainvoke is BaseTool.ainvoke
 
 
 def _on_its_own_thread(tool: BaseTool, hold: Hold) -> BaseTool:

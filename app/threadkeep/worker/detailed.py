@@ -18,10 +18,9 @@ from threadkeep.db.rows import Sink
 from threadkeep.events.envelope import FLAG
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
-from threadkeep.graphs.hosted import Graph
-from threadkeep.protocol.transformers import Transformers
 from threadkeep.runs.records import Run
 from threadkeep.secrets import without_secrets
+from threadkeep.upstream.pregel import Graph, Transformers
 from threadkeep.worker.narration import Narrator
 from threadkeep.worker.streaming import Streamer
 from threadkeep.worker.subgraphs import Change, Namespace, Subgraphs

@@ -10,11 +10,11 @@ from langgraph.types import StateSnapshot
 from threadkeep import wire
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.run_saver import RunSaver
-from threadkeep.graphs.hosted import Graph
 from threadkeep.graphs.scope import RunScope
 from threadkeep.runs.records import Run
 from threadkeep.runs.values import Outcome
 from threadkeep.threads.interrupts import Question
+from threadkeep.upstream.pregel import Graph
 from threadkeep.worker.streaming import Streamer
 
 _AGENT_NODE = "model"

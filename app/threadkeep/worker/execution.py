@@ -9,7 +9,7 @@ from typing import Any, Literal
 import psycopg
 import structlog
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphDrained, is_invalid_resume
+from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 
 from threadkeep import wire
@@ -18,7 +18,7 @@ from threadkeep.errors import NotFound, Superseded, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
-from threadkeep.graphs.hosted import Graph, HostedGraph
+from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.graphs.scope import current_scope
 from threadkeep.graphs.versions import at_version
 from threadkeep.queue.journal import JournalWriter
@@ -27,6 +27,7 @@ from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
+from threadkeep.upstream.pregel import Graph, is_invalid_resume
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed import streamer_for
 from threadkeep.worker.ending import Ending

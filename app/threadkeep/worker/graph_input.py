@@ -12,12 +12,12 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from threadkeep.auth.caller import User
-from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.kwargs import unreserved
 from threadkeep.runs.records import Run
 from threadkeep.runs.values import Attempt
 from threadkeep.tools.repair import results_for_open_calls
 from threadkeep.tools.transcript import ModelReply, with_usable_calls
+from threadkeep.upstream.pregel import Graph
 
 
 def user_of(run: Run) -> User | None:

@@ -22,9 +22,9 @@ from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.db.rows import Sink
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
-from threadkeep.graphs.hosted import Graph
 from threadkeep.runs.records import Run
 from threadkeep.secrets import without_secrets
+from threadkeep.upstream.pregel import Graph
 
 INTERRUPT = "__interrupt__"
 _GRAPH_MODES: tuple[StreamMode, ...] = ("custom", "tasks", "checkpoints", "debug", "tools")

@@ -1,32 +1,30 @@
-"""LangGraph's Postgres store on our pool. The only user of that class's private methods."""
+"""LangGraph's Postgres store on our connections, with two of its faults mended."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from langgraph.store.base import Result, SearchOp
+import psycopg
+from langgraph.store.base import Result, SearchOp, TTLConfig
 from langgraph.store.postgres.aio import AsyncPostgresStore
 from langgraph.store.postgres.base import PostgresIndexConfig
 from psycopg.rows import DictRow
 
-from threadkeep.db.pool import Connect, Connection, Database, Params
-from threadkeep.settings.project import StoreTtl
+_Connect = Callable[[], AbstractAsyncContextManager[psycopg.AsyncConnection[DictRow]]]
 
-_ITEMS_AT_ONCE = 2000
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
 class _LateCursor:
     """Takes its connection at the first query. The stock store holds one while it waits for embeddings."""
 
-    def __init__(self, stack: AsyncExitStack, connect: Connect) -> None:
+    def __init__(self, stack: AsyncExitStack, connect: _Connect) -> None:
         self._stack = stack
         self._connect = connect
-        self._conn: Connection | None = None
+        self._conn: psycopg.AsyncConnection[DictRow] | None = None
 
-    async def execute(self, query: str, params: Params) -> None:
+    async def execute(self, query: str, params: Any) -> None:
         if self._conn is None:
             self._conn = await self._stack.enter_async_context(self._connect())
         # Not prepared: only a plan that sees the namespace can use the index on it.
@@ -36,30 +34,22 @@ class _LateCursor:
         return await self._result.fetchall()
 
 
-class PostgresItems(AsyncPostgresStore):
+class StockStore(AsyncPostgresStore):
     """Use only `abatch`. The rest share one queue, where a slow or bad request harms its neighbours."""
 
-    def __init__(self, db: Database, ttl: StoreTtl, index: PostgresIndexConfig | None) -> None:
-        super().__init__(
-            db.pool,
-            index=index,
-            ttl={
-                "default_ttl": ttl.default_ttl,
-                "refresh_on_read": ttl.refresh_on_read,
-                "omit_expired": True,
-            },
-        )
-        self._db = db
+    def __init__(
+        self, pool: Any, connect: _Connect, ttl: TTLConfig, index: PostgresIndexConfig | None
+    ) -> None:
+        super().__init__(pool, index=index, ttl=ttl)
+        self._connect = connect
 
     def _ensure_task(self) -> None:
         """Nothing is queued, so no task has to serve the queue."""
 
     @asynccontextmanager
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[Any]:
-        # An item and its vectors are two statements.
-        connect = partial(self._db.transaction, idle_seconds=60) if self.index_config else self._db.connection
         async with AsyncExitStack() as stack:
-            yield _LateCursor(stack, connect)
+            yield _LateCursor(stack, self._connect)
 
     async def _batch_search_ops(
         self, search_ops: Sequence[tuple[int, SearchOp]], results: list[Result], cur: Any
@@ -81,13 +71,3 @@ class PostgresItems(AsyncPostgresStore):
             return super()._get_filter_condition(key, op, value)
         condition = f"jsonb_typeof(value->%s) = 'number' AND value->%s {_COMPARISONS[op]} %s::jsonb"
         return condition, [key, key, json.dumps(value)]
-
-    async def sweep(self) -> None:
-        """Reads leave out expired items already; this frees their space."""
-        query = """
-            DELETE FROM store WHERE (prefix, key) IN (
-                SELECT prefix, key FROM store WHERE expires_at < now() LIMIT %s FOR UPDATE SKIP LOCKED
-            )
-        """
-        while await self._db.execute(query, [_ITEMS_AT_ONCE]) == _ITEMS_AT_ONCE:
-            pass

@@ -1,0 +1,91 @@
+"""The one place where a value that is stored becomes bytes, and comes back.
+
+Columns of type json and jsonb hold `wire.dumps`. Checkpoints and the effect ledger hold LangGraph's msgpack.
+"""
+
+import math
+import zlib
+from collections.abc import Iterable
+from typing import Any
+from uuid import UUID
+
+import orjson
+import psycopg
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from psycopg.types.json import Json, Jsonb, set_json_dumps, set_json_loads
+
+from threadkeep import wire
+
+Serializer = JsonPlusSerializer
+AllowedClasses = list[list[str]] | bool | None
+
+
+def use_on(conn: psycopg.AsyncConnection[Any]) -> None:
+    set_json_dumps(wire.dumps, conn)
+    set_json_loads(orjson.loads, conn)
+
+
+def as_json(value: Any) -> Json | None:
+    """A query's parameter for a json column, the only kind that can hold U+0000. None is SQL's null."""
+    return None if value is None else Json(value)
+
+
+def as_jsonb(value: Any) -> Jsonb | None:
+    return None if value is None else Jsonb(value)
+
+
+def as_array(ids: Iterable[int | UUID]) -> str:
+    """An array literal, which is cheaper to send than a list."""
+    return "{" + ",".join(map(str, ids)) + "}"
+
+
+def as_text(value: Any) -> str:
+    """JSON, for a query that casts it."""
+    return wire.dumps(value).decode()
+
+
+def as_nested(value: Any) -> orjson.Fragment:
+    """For a json column of a row that itself travels as JSON. Later changes to the value don't reach it."""
+    return orjson.Fragment(wire.dumps(value))
+
+
+def fits_jsonb(value: Any) -> bool:
+    """Whether the value comes back from jsonb as it went in. Those that don't, go to a blob."""
+    kind = type(value)
+    if kind is str:
+        return "\0" not in value and (value.isascii() or not wire.SURROGATE.search(value))
+    if kind is float:
+        # jsonb prints 1e16 without an exponent or a point, and so as an integer.
+        return math.isfinite(value) and abs(value) < 1e15
+    return value is None or kind is bool or (kind is int and -(2**63) <= value < 2**63)
+
+
+def serializer(msgpack_classes: AllowedClasses = None, json_classes: AllowedClasses = None) -> Serializer:
+    """It revives LangGraph's safe types and these classes, so that a row can't make us call anything."""
+    return Serializer(
+        allowed_msgpack_modules=_allowed(msgpack_classes), allowed_json_modules=_allowed(json_classes)
+    )
+
+
+def _allowed(setting: AllowedClasses) -> Any:
+    return [tuple(entry) for entry in setting] if isinstance(setting, list) else setting or None
+
+
+STRICT = serializer()
+
+
+def encode(value: Any) -> bytes:
+    """Raises TypeError for a value that no checkpoint could hold either."""
+    return STRICT.dumps_typed([value])[1]
+
+
+def decode(data: bytes) -> Any:
+    return STRICT.loads_typed(("msgpack", data))[0]
+
+
+def compress(data: bytes) -> bytes:
+    return zlib.compress(data, 1)
+
+
+def decompress(data: bytes) -> bytes:
+    return zlib.decompress(data)
