@@ -4,7 +4,7 @@ ThreadkeepError
 ├── StartupError      the server can't start; printed as it is, with no traceback
 │   └── ConfigError   a mistake in the project file or the environment
 ├── RequestError      a caller's request can't be served; carries an HTTP status
-│   ├── Unauthenticated, Forbidden, NotFound, Conflict
+│   ├── Unauthenticated, Forbidden, Refused, NotFound, Conflict
 │   └── TooLarge, Invalid, TooManyRequests, Unavailable
 ├── UnstorableState   a graph produced a value that no checkpoint can hold
 ├── Superseded        another worker has taken this run over
@@ -16,7 +16,7 @@ The agent adds ModelFailed, and `once` adds EffectFailed.
 """
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -36,6 +36,7 @@ class RequestError(ThreadkeepError):
     """Keyword arguments become extra fields of the reply."""
 
     status = 400
+    headers: Mapping[str, str] | None = None
 
     def __init__(self, message: str, **fields: Any) -> None:
         super().__init__(message)
@@ -72,6 +73,15 @@ class TooManyRequests(RequestError):
 
 class Unavailable(RequestError):
     status = 503
+
+
+class Refused(RequestError):
+    """By one of the project's auth handlers, which chose the status."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers
 
 
 class UnstorableState(ThreadkeepError):

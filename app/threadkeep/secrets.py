@@ -215,6 +215,11 @@ def scrubbed(text: str) -> str:
     return _of_the_process.scrub(of_the_run.scrub(text) if of_the_run else text)
 
 
+def described(error: BaseException | None) -> str:
+    """An exception's type and text, for a reply or an event."""
+    return f"{type(error).__name__}: {scrubbed(str(error))}"
+
+
 def needs_scrubbing(text: str) -> bool:
     """A quick test. If it is false, `scrubbed` would change nothing."""
     return bool(_of_the_run.get()) or _of_the_process.suspects(text)

@@ -90,7 +90,7 @@ def start_thread(work: Callable[..., T], *args: Any) -> Future[T]:
             future.set_exception(RuntimeError(repr(error)))
 
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(run,), name="threadkeep-tool", daemon=True).start()
+    threading.Thread(target=context.run, args=(run,), name="threadkeep", daemon=True).start()
     return future
 
 

@@ -102,7 +102,7 @@ def test_final_answer_is_checked_against_its_schema_and_asked_for_again(server, 
 
     assert server.wait(thread, "judge", script.prompt)["structured_response"] == {"score": 4}
     assert '"maximum": 5' in text_of(script.requests[0]["messages"][0])
-    assert "$.score, 9 is greater than the maximum of 5" in text_of(script.requests[2]["messages"][0])
+    assert "score: 9 is greater than the maximum of 5" in text_of(script.requests[2]["messages"][0])
 
     script.add(Call("echo", "{"), "no", "no", "no")
     values = server.wait(thread, "judge", "And this one?")

@@ -8,9 +8,8 @@ from threadkeep.errors import ConfigError, Unavailable
 from threadkeep.graphs.importing import import_module_of
 from threadkeep.settings.document import Source
 from threadkeep.settings.project import Project, StoreTtl
-from threadkeep.store.postgres import PostgresItems
 from threadkeep.store.spaces import Spaces
-from threadkeep.store.vectors import prepare_index
+from threadkeep.store.vectors import create_table, load_index
 
 EMBED = """
 import asyncio
@@ -53,14 +52,15 @@ def project(tmp_path):
 async def spaces(db, has_pgvector, project):
     if not has_pgvector:
         pytest.skip("this PostgreSQL has no pgvector")
-    return Spaces(PostgresItems(db, StoreTtl(), await prepare_index(db, project())), by_user=True)
+    await create_table(db, project())
+    return Spaces(db, StoreTtl(), load_index(project()), by_user=True)
 
 
 async def test_without_pgvector_an_index_is_refused_with_advice(db, has_pgvector, project):
     if has_pgvector:
         pytest.skip("this PostgreSQL has pgvector")
     with pytest.raises(ConfigError, match=r"needs pgvector.*or remove store\.index"):
-        await prepare_index(db, project())
+        await create_table(db, project())
 
 
 async def test_a_query_finds_the_users_closest_items_page_by_page(spaces):
@@ -92,4 +92,4 @@ async def test_a_failed_embedding_stores_nothing_and_keeps_its_message_to_the_lo
 
 async def test_changing_the_number_of_dimensions_is_refused(spaces, db, project):
     with pytest.raises(ConfigError, match="have 3 dimensions, not 4"):
-        await prepare_index(db, project(dims=4))
+        await create_table(db, project(dims=4))

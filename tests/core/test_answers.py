@@ -274,3 +274,24 @@ def test_a_delayed_message_does_not_overtake_an_accepted_answer(server):
 def test_an_odd_question_can_still_be_answered(server, question):
     thread, _ = paused(server, question=question)
     assert server.resume(thread, {"decisions": [{"type": "approve"}]}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("settings", "tone"),
+    [
+        ({"context": {}}, "dry"),
+        ({"config": {}, "context": {"other": 1}}, "dry"),
+        ({"config": {"configurable": {"other": 1}}}, "dry"),
+        ({"config": {"tags": ["late"]}}, "dry"),
+        ({"context": {"tone": "warm"}}, "warm"),
+        ({"config": {"configurable": {"tone": "warm"}}}, "warm"),
+    ],
+)
+def test_an_answer_keeps_each_setting_of_the_paused_run_that_it_does_not_name(server, settings, tone):
+    assistant = server.post("/assistants", {"graph_id": "mirror", "context": {"tone": "formal"}})
+    thread, name = server.thread(), assistant["assistant_id"]
+    config = {"configurable": {"api_key": "sk-hush"}}
+    server.wait(thread, name, {"question": "well?"}, context={"tone": "dry"}, config=config)
+
+    [seen] = server.wait(thread, name, command={"resume": "yes"}, **settings)["log"]
+    assert (seen["tone"], seen["has_key"]) == (tone, True)

@@ -154,3 +154,25 @@ def test_worker_processes_are_replaced_and_end_with_their_parent(serve):
 
     server.kill()
     until(lambda: all(not copy.is_running() or copy.status() == psutil.STATUS_ZOMBIE for copy in copies))
+
+
+def test_cancelling_runs_that_no_worker_has_begun_leaves_their_threads_working(api, worker):
+    def crowded():
+        """A run that has a job, and an older one that is due and has none."""
+        thread = api.thread()
+        delayed = api.create_run(thread, "echo", "first", after_seconds=3600)
+        api.create_run(thread, "echo", "second")
+        api.sql("UPDATE runs SET not_before = now() WHERE run_id = %s", [delayed.rpartition("/")[2]])
+        return thread
+
+    worker.process.send_signal(signal.SIGSTOP)
+    try:
+        interrupted, cancelled = crowded(), crowded()
+        api.create_run(interrupted, "echo", "third", multitask_strategy="interrupt")
+        api.post("/runs/cancel", {"thread_id": cancelled})
+    finally:
+        worker.process.send_signal(signal.SIGCONT)
+
+    until(lambda: api.get(f"/threads/{interrupted}")["status"] == "idle", timeout=20)
+    assert texts(api.get(f"/threads/{interrupted}")["values"]) == ["third", "re: third"]
+    assert texts(api.wait(cancelled, "echo", "next")) == ["next", "re: next"]

@@ -29,6 +29,23 @@ HANDLERS = """
         value.setdefault("metadata", {})["teams"] = [team]
         return {"teams": {"$contains": team}}
 
+    @auth.on.threads.create_run
+    async def by_assistant(ctx, value):
+        named = ("thread_id", "run_id", "kwargs", "multitask_strategy", "if_not_exists", "after_seconds")
+        assert None not in [value[name] for name in named]
+        value["metadata"]["asked_of"] = str(value["assistant_id"])
+        return await by_team(ctx, value)
+
+    @auth.on.threads.search
+    async def by_status(ctx, value):
+        assert value["status"] != "error" and value["limit"] != 13
+        return await by_team(ctx, value)
+
+    @auth.on.assistants.update
+    async def stamped(ctx, value):
+        value["metadata"]["edited_by"] = ctx.user.identity
+        assert value["name"] != "taken" and value["version"] != 13
+
     @auth.on.threads.delete
     async def never(ctx, value):
         return False
@@ -97,3 +114,32 @@ def test_a_user_past_the_request_rate_gets_429_and_others_do_not(server):
         True
     }
     assert server.client(authorization="calm:grey").get("/approvals").status_code == 200
+
+
+def test_a_handler_is_told_of_an_answer_what_it_is_told_of_a_run(server):
+    eve = server.client(authorization="eve:white")
+    thread = eve.post("/threads").json()["thread_id"]
+    [asked] = eve.post(f"/threads/{thread}/runs/wait", json=run_body("asker", {})).json()["__interrupt__"]
+    # The handler must hear of the assistant that will run, whatever the owner writes here.
+    eve.patch(f"/threads/{thread}", json={"metadata": {"assistant_id": "another"}})
+
+    answer = {"interrupt_id": asked["id"], "resume": "yes"}
+    assert eve.post(f"/threads/{thread}/resume", json=answer).json() == {"log": [{"answer": "yes"}]}
+    assert eve.post(f"/threads/{thread}/resume", json=answer).status_code == 409
+    runs = eve.get(f"/threads/{thread}/runs").json()
+    assert [run["metadata"]["asked_of"] for run in runs] == [runs[0]["assistant_id"]] * 2
+    unused = eve.post("/threads").json()["thread_id"]
+    assert eve.post(f"/threads/{unused}/resume", json=answer).status_code == 409
+
+
+def test_a_handler_can_read_each_field_of_its_action_on_every_route(server):
+    una = server.client(authorization="una:black")
+    path = f"/assistants/{una.post('/assistants', json={'graph_id': 'echo'}).json()['assistant_id']}"
+    replies = [
+        una.patch(path, json={"name": "new"}),
+        una.post(f"{path}/latest", json={"version": 1}),
+        una.get("/approvals"),
+        una.post("/threads/count"),
+        una.delete(f"{path}?delete_threads=true"),
+    ]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 200, 204]

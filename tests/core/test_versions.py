@@ -4,7 +4,6 @@ import pytest
 
 from support.core import paused
 from threadkeep.errors import ConfigError
-from threadkeep.graphs.versions import check_shares
 from threadkeep.settings.loader import load_project
 
 GRAPHS = """
@@ -79,4 +78,4 @@ def test_a_mistake_in_the_shares_is_named_with_its_line(tmp_path, shares, cause)
     file = tmp_path / "threadkeep.yaml"
     file.write_text(project(v1=("old", "1"), v2=("old", "2")) + f"versions:\n  both: {shares}\n")
     with pytest.raises(ConfigError, match=f"threadkeep.yaml:5: .*{cause}"):
-        check_shares(load_project(file))
+        load_project(file)

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from support.model import ScriptedModel
 from support.server import until
 from threadkeep.agent.openai_compatible import CompatibleModel
-from threadkeep.cli.check_services import _ask_for_models
+from threadkeep.cli.checks import _ask_for_models
 from threadkeep.cli.entry import main
 from threadkeep.cli.report import Report
 from threadkeep.demo.notes_project import DEMO_FILE
@@ -122,6 +122,38 @@ def test_check_reports_every_fault_at_once(write, threadkeep, tmp_path):
     assert faults == ["threadkeep.yaml:4:", "threadkeep.yaml:2:", "threadkeep.yaml:6:", "Can't"]
     assert done.returncode == 1
     assert "hunter2" not in done.stdout + done.stderr and "\x1b" not in done.stdout
+
+
+def test_check_finds_what_would_stop_a_start(write, threadkeep, new_database):
+    text = """
+        graphs:
+          old: ./flow.py:graph
+          new: ./flow.py:graph
+        versions:
+          flow: {old: 50, new: 50}
+        store:
+          index: {embed: ./flow.py:NOT_A_MODEL, dims: 3}
+        http:
+          app: ./flow.py:app
+    """
+    write("threadkeep.yaml", text)
+    flow = """
+        from langgraph.graph import START, MessagesState, StateGraph
+        from starlette.applications import Starlette
+
+        graph = StateGraph(MessagesState).add_node("rest", lambda state: {}).add_edge(START, "rest")
+        app = Starlette(lifespan=lambda app: 1 / 0)
+        NOT_A_MODEL = 3
+    """
+    write("flow.py", flow)
+    taken = new_database(migrated=False)
+    with psycopg.connect(taken) as conn:
+        conn.execute("CREATE TABLE runs (miles int)")
+    done = threadkeep("check", DATABASE_URL=taken, THREADKEEP_HOST="0.0.0.0")
+
+    faults = "".join(line for line in done.stdout.splitlines() if line.startswith("fault"))
+    for cause in ("same version", "neither a function", "lifespan failed", "without auth", '"runs" already'):
+        assert cause in faults, done.stdout
 
 
 def test_the_published_schema_is_current_and_fits_our_own_projects(write, capsys):

@@ -12,7 +12,8 @@ from langgraph_sdk.runtime import ServerRuntime
 from structlog.testing import capture_logs
 
 from threadkeep.errors import ConfigError
-from threadkeep.graphs.hosted import HostedGraph, load_graphs
+from threadkeep.graphs.hosted import HostedGraph, load_graph
+from threadkeep.graphs.importing import prepare_imports
 from threadkeep.process.listener import first_request
 from threadkeep.settings.loader import load_project
 
@@ -110,6 +111,11 @@ def test_what_cannot_be_hosted_stops_the_start(write, code, expected):
     with pytest.raises(ConfigError, match=r"^threadkeep\.yaml:2: can't host") as caught:
         load_graphs(load_project(write("threadkeep.yaml", "graphs:\n  a: ./flow.py:graph")))
     assert expected in str(caught.value)
+
+
+def load_graphs(project):
+    prepare_imports(project)
+    return {name: load_graph(name, project) for name in project.graphs}
 
 
 def test_the_version_follows_the_source_unless_it_is_given(write):

@@ -221,3 +221,15 @@ def test_a_line_of_dotenv_that_sets_nothing_is_refused(write, line):
     with pytest.raises(ConfigError, match=r"^\.env:4: write this line as NAME=value") as caught:
         load_dotenv_file(write(".env", f"# keys\nA=1\n\n{line}\n"))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("section", "expected"),
+    [
+        ("webhooks: {secret: 'whsec_this is not base64!'}", "webhooks.secret: what follows whsec_ is not"),
+        ("webhooks: {secret: whsec_aaaaaaaaaaaaa}", "webhooks.secret: what follows whsec_ is not"),
+        ("http: {cors: {allow_origin_regex: '(open'}}", "http.cors.allow_origin_regex: not a regular"),
+    ],
+)
+def test_a_value_that_would_fail_only_when_used_is_refused_at_once(write, section, expected):
+    assert f"threadkeep.yaml:2: {expected}" in mistake(write("threadkeep.yaml", GRAPH + section))

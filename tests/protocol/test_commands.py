@@ -111,6 +111,17 @@ def test_another_user_can_neither_listen_nor_command(thread, server):
         )
 
 
+def test_another_user_learns_nothing_of_a_paused_thread_from_a_refusal(thread, server):
+    assistant = server.post("/assistants", {"graph_id": "asks"})["assistant_id"]
+    thread.start(assistant)
+    answer = {"interrupt_id": asked(thread)[0], "response": "yes", "config": {"tags": ["mine"]}}
+    refusals = [
+        thread.command("input.respond", answer, BOB),
+        thread.command("run.start", run_body("asks", {"reply": "yes"}, after_seconds=5), BOB),
+    ]
+    assert {refusal["message"] for refusal in refusals} == {f"Thread {thread.id} was not found."}
+
+
 @pytest.mark.filterwarnings("ignore:`client.threads.stream")
 @pytest.mark.parametrize("transport", ["sse", "websocket"])
 async def test_the_python_sdk_streams_answers_and_gets_the_output(server, transport):

@@ -13,6 +13,7 @@ def stream(server, graph, mode, **more):
 
 def test_every_mode_of_the_sdk_streams_and_none_shows_a_secret(server, thread):
     secrets = {"api_key": "hunter2", "cookie": "hunter2", "db": {"password": "hunter2"}, "colour": "red"}
+    secrets |= {"jwt": "hunter2", "db_url": "postgresql://ann:hunter2@db/shop"}
     config = {"configurable": secrets, "metadata": {"token": "hunter2"}}
     events = stream(server, "tour", get_args(StreamMode), stream_subgraphs=True, config=config)
     thread.start("tour", config=config)
@@ -22,8 +23,21 @@ def test_every_mode_of_the_sdk_streams_and_none_shows_a_secret(server, thread):
         "messages-tuple"
     }
     shown = json.dumps([[event.data for event in events], thread.replay("completed")])
+    shown += json.dumps([server.get(f"{thread.path}/{part}") for part in ("history", "runs")])
     assert "hunter2" not in shown
     assert '"red"' in shown
+
+
+def test_no_mode_or_channel_shows_a_secret_that_an_exception_quotes(server, thread):
+    context, modes = {"api_key": "hush-of-the-caller"}, [*get_args(StreamMode), "lifecycle"]
+    events = stream(server, "blabs", modes, stream_subgraphs=True, context=context)
+    thread.start("blabs", context=context)
+
+    told = [*(event.data for event in events), *thread.replay("failed"), server.get(f"{thread.path}/history")]
+    assert [one for one in told if "hush" in json.dumps(one)] == []
+    assert {"tasks", "debug", "events", "tools", "lifecycle"} <= {
+        event.name.partition("|")[0] for event in events if "*** was refused" in json.dumps(event.data)
+    }
 
 
 def test_the_events_mode_is_astream_events_beside_the_other_modes(server):

@@ -54,6 +54,10 @@ async def think(state):
         raise BaseException("not an Exception")
     if text == "die":
         os.kill(os.getpid(), signal.SIGKILL)
+    if text.startswith("end "):
+        for task in asyncio.all_tasks():
+            if task.get_coro().__qualname__.startswith(f"{text.removeprefix('end ')}."):
+                task.cancel()
     if text.startswith("block"):
         mark("blocking")
         time.sleep(float(text.split()[1]))

@@ -7,11 +7,11 @@ import pytest
 
 from support.model import Hold, Reply, call
 from telemetry.watching import ADMIN_KEY, MODEL_KEY, USER
+from threadkeep.auth.caller import Caller
 from threadkeep.cli.entry import main
 from threadkeep.errors import Conflict
-from threadkeep.runs.archive import sealed, unsealed
-from threadkeep.runs.importing import check_importable
-from threadkeep.settings.project import Project
+from threadkeep.service.transfer import TransferService
+from threadkeep.threads.archive import sealed
 
 
 @pytest.fixture
@@ -84,6 +84,22 @@ def test_an_export_holds_no_secret_even_where_a_tool_quoted_one(api, model):
     assert "kept ***" in api.post("/threads/import", document)["values"]["messages"][2]["content"]
 
 
+def test_an_export_keeps_a_setting_that_is_only_named_like_a_key(api, model):
+    script = model.script(call("echo", text="by created_at"), call("pay", receipts="none"))
+    thread = api.thread(metadata={"sort_key": "created_at"})
+    settings = {"sort_key": "created_at", "jwt": "hush-of-the-caller"}
+    api.wait(thread, "agent", script.prompt, config={"configurable": settings})
+    document = api.get(f"/threads/{thread}/export")
+
+    assert document["content"]["thread"]["paused_with"]["kwargs"]["config"]["configurable"] == {
+        "sort_key": "created_at"
+    }
+    imported = api.post("/threads/import", document)
+    assert imported["values"] == api.get(f"/threads/{thread}")["values"]
+    assert imported["metadata"]["sort_key"] == "created_at"
+    assert "hush" not in json.dumps(document)
+
+
 def test_an_empty_thread_makes_the_trip(api):
     copy = api.post("/threads/import", api.get(f"/threads/{api.thread()}/export"))
     assert (copy["status"], api.messages(copy["thread_id"])) == ("idle", [])
@@ -148,10 +164,10 @@ def test_a_class_that_an_export_names_is_not_revived(api, exported, tmp_path):
     assert api.messages(copy) == str(folder) and not folder.exists()
 
 
-def test_a_server_that_revives_any_class_imports_nothing(exported):
-    project = Project.model_validate({"checkpointer": {"serde": {"allowed_msgpack_modules": True}}})
+async def test_a_server_that_revives_any_class_imports_nothing(exported):
+    transfer = TransferService(None, None, None, None, set(), revives_any_class=True)
     with pytest.raises(Conflict, match="allowed_msgpack_modules"):
-        check_importable(unsealed(json.loads(exported)), project, None)
+        await transfer.import_(Caller(), json.loads(exported))
 
 
 def test_only_an_admin_exports_or_imports(api, exported):

@@ -1,25 +1,30 @@
 """From an entry of `agents` to a graph."""
 
+from collections.abc import Callable
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain_core.language_models import BaseChatModel
 from langgraph.graph.state import CompiledStateGraph
 
+from threadkeep.agent import models
 from threadkeep.agent.middleware import Guards
-from threadkeep.agent.models import load_model
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.importing import import_object
 from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.settings.agents import ModelConfig
 from threadkeep.settings.policies import is_import_spec
 from threadkeep.settings.project import Project
 from threadkeep.tools.guard import ToolGuard
 
+ModelLoader = Callable[[ModelConfig, Project, tuple[str, ...]], BaseChatModel]
+
 
 def build_agent(
-    name: str, project: Project, supervisor: Supervisor
+    name: str, project: Project, supervisor: Supervisor, load_model: ModelLoader = models.load_model
 ) -> CompiledStateGraph[Any, Any, Any, Any]:
     """A graph with no checkpointer. The supervisor must have started. Raises ConfigError."""
     config, here = project.agents[name], ("agents", name)

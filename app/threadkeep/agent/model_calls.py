@@ -100,7 +100,7 @@ class ModelCaller:
                 error = caught
             # From here on we are outside the handler: nothing raised chains the error, which may quote a key.
             retract(chunks.message_id)
-            reason = model_errors.explain(error, self.model)
+            reason = model_errors.reason_for(error, self.model)
             if model_errors.is_overflow(error) and overflows < _MOST_OVERFLOWS:
                 overflows += 1
                 ceiling = min(self._last_size, limit) - 1

@@ -59,7 +59,7 @@ def retry_delay(error: Exception, retries_made: int, first_delay: float) -> floa
     return max(backoff(retries_made, first_delay, LONGEST_WAIT), asked) if asked <= LONGEST_WAIT else None
 
 
-def explain(error: Exception, model: BaseChatModel) -> str:
+def reason_for(error: Exception, model: BaseChatModel) -> str:
     status, url = _status(error), _base_url(model)
     scrub = Scrubber(_secrets(model)).scrub
     said = scrub(str(error) or type(error).__name__)[:500].rstrip(". ")

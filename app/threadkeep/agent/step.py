@@ -26,7 +26,7 @@ from threadkeep.agent.model_calls import Completion, Handler, ModelCaller
 from threadkeep.agent.model_errors import ModelFailed
 from threadkeep.agent.output_schema import AnswerSchema
 from threadkeep.agent.replies import hit_length_limit, mend, retract
-from threadkeep.agent.turn import REASONS, Limit, Turn
+from threadkeep.agent.turn import REASONS, StopReason, Turn
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools.blocking import block_on
@@ -157,7 +157,7 @@ class ModelGuard:
             retract(reply.id)
         return _StepResult(_written_by_us(self._limits.fallback_answer), failure, attempt)
 
-    async def _close(self, caller: ModelCaller, request: ModelRequest[Any], limit: Limit) -> _StepResult:
+    async def _close(self, caller: ModelCaller, request: ModelRequest[Any], limit: StopReason) -> _StepResult:
         """Ask for an answer with no tools on offer. The turn ends with one even if the model gives none."""
         prompt = await self._prompt(request, _CLOSING.format(REASONS[limit]))
         ours = _written_by_us(f"I stopped before finishing, because {REASONS[limit]}.")

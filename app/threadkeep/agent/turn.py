@@ -11,9 +11,9 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from threadkeep.agent.request_note import record_of
 from threadkeep.settings.agents import Limits
 
-Limit = Literal["max_steps", "token_budget", "time_budget", "repeated_call"]
+StopReason = Literal["max_steps", "token_budget", "time_budget", "repeated_call"]
 
-REASONS: dict[Limit, str] = {
+REASONS: dict[StopReason, str] = {
     "max_steps": "the limit on steps was reached",
     "token_budget": "the token budget was used up",
     "time_budget": "the time budget was used up",
@@ -45,7 +45,7 @@ class Turn:
             on_fallback=last.get("fallback") is True,
         )
 
-    def limit_reached(self, limits: Limits) -> Limit | None:
+    def limit_reached(self, limits: Limits) -> StopReason | None:
         if self.steps >= limits.max_steps:
             return "max_steps"
         if limits.token_budget is not None and self.tokens >= limits.token_budget:

@@ -1,1 +1,1 @@
-"""HTTP: one file a resource, and no SQL."""
+"""HTTP. Each protocol has a folder, and only translates between its wire format and `service`."""

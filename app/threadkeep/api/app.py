@@ -6,34 +6,29 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from threadkeep.api import (
-    approvals,
-    assistants,
-    crons,
-    health,
-    info,
-    mcp_servers,
-    monitoring,
-    protocol,
-    runs,
-    state,
-    stateless,
-    store,
-    thread_stream,
-    threads,
-    transfer,
-)
 from threadkeep.api.edge import Edge
 from threadkeep.api.hosting import ProjectApp, below, beside
 from threadkeep.api.problems import answer_errors
 from threadkeep.api.request_ids import Requests, noting_route
-from threadkeep.api.services import Services
+from threadkeep.api.rest import (
+    approvals,
+    assistants,
+    crons,
+    operations,
+    runs,
+    state,
+    store,
+    thread_stream,
+    threads,
+)
+from threadkeep.api.routing import Api
+from threadkeep.api.thread_protocol import routes as thread_protocol
 from threadkeep.telemetry.tracing import FASTAPI_TELEMETRY
 
 _DESCRIPTION = "The LangGraph server API, with approvals that are answered once."
 
 
-def build_app(services: Services, project_app: ProjectApp | None) -> ASGIApp:
+def build_app(api: Api, project_app: ProjectApp | None) -> ASGIApp:
     app = FastAPI(
         title="Threadkeep",
         version=version("threadkeep"),
@@ -41,21 +36,31 @@ def build_app(services: Services, project_app: ProjectApp | None) -> ASGIApp:
         telemetry=FASTAPI_TELEMETRY,
     )
     app.add_middleware(noting_route)
-    app.state.services = services
+    app.state.api = api
+    serves_callers, has_auth = api.settings.role != "worker", api.authenticator.enabled
     # Routes are tried in order, so the busiest come first.
-    resources = (runs, threads, protocol, approvals, state, stateless)
-    rarer = (thread_stream, assistants, store, crons, transfer, info)
-    served = (*resources, *rarer) if services.settings.role != "worker" else ()
-    for resource in (*served, mcp_servers, monitoring, health):
-        app.include_router(resource.router)
+    routers = [one.router for one in (runs, threads, thread_protocol, approvals, state)]
+    routers += [
+        runs.stateless,
+        *(one.router for one in (thread_stream, assistants, store, crons)),
+        operations.about,
+    ]
+    for router in [
+        *(routers if serves_callers else ()),
+        operations.mcp_servers,
+        operations.monitoring,
+        operations.health,
+    ]:
+        app.include_router(router)
     answer_errors(app)
-    if services.access.enabled:
+    if has_auth:
         _describe_credentials(app)
-    whole = beside(project_app, app, services.access) if project_app and served else app
-    if prefix := services.project.http.mount_prefix:
+    whole = beside(project_app, app, api.authenticator) if project_app and serves_callers else app
+    if prefix := api.project.http.mount_prefix:
         whole = below(prefix, whole)
-    edge = Edge(whole, services.settings, services.project.http.cors, services.access.enabled)
-    return Requests(edge, services.metrics)
+    return Requests(
+        Edge(whole, api.settings, api.project.http.cors, has_auth), api.service.operations.metrics
+    )
 
 
 def _describe_credentials(app: FastAPI) -> None:

@@ -1,22 +1,18 @@
 """The project's own web app beside the API, and the prefix that both lie below."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from starlette.applications import Starlette
 from starlette.datastructures import URLPath
-from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api.problems import problem, refusal
-from threadkeep.auth.access import Access
+from threadkeep.auth.authentication import Authenticator
 from threadkeep.errors import RequestError
-from threadkeep.graphs.importing import describe_failure, import_object
-from threadkeep.settings.project import Project
 
 # Probes and scrapers are set up once for all projects, so these stay ours, and answer without the prefix too.
 _OPERATIONAL = ("/ok", "/ready", "/metrics")
@@ -29,27 +25,6 @@ class ProjectApp:
     state: Mapping[str, Any]
     """What its lifespan yielded."""
     needs_auth: bool
-
-
-@asynccontextmanager
-async def running_project_app(project: Project) -> AsyncIterator[ProjectApp | None]:
-    """Inside its lifespan. Raises ConfigError."""
-    if project.http.app is None:
-        yield None
-        return
-    location = ("http", "app")
-    app = import_object(project.http.app, project, location)
-    if not isinstance(app, Starlette):
-        raise project.error(location, f"{project.http.app} is not a Starlette or FastAPI app")
-    async with AsyncExitStack() as stack:
-        try:
-            state = await stack.enter_async_context(app.router.lifespan_context(app))
-        # The project's code may raise anything.
-        except Exception as error:
-            raise project.error(
-                location, f"its lifespan failed: {describe_failure(error, project)}"
-            ) from error
-        yield ProjectApp(app, state or {}, project.http.enable_custom_route_auth)
 
 
 class _ApiRoute(BaseRoute):
@@ -69,7 +44,7 @@ class _ApiRoute(BaseRoute):
         await self._api(scope, receive, send)
 
 
-def beside(own: ProjectApp, api: Starlette, access: Access) -> ASGIApp:
+def beside(own: ProjectApp, api: Starlette, authenticator: Authenticator) -> ASGIApp:
     """The project's middleware wraps the API too, and its routes win."""
     routes = own.app.router.routes
     # Static files at the root would swallow the whole API.
@@ -83,11 +58,9 @@ def beside(own: ProjectApp, api: Starlette, access: Access) -> ASGIApp:
             app = api
         elif own.needs_auth and not _leads_to_api(routes, scope):
             try:
-                scope["user"] = (await access.caller(HTTPConnection(scope))).user
+                scope["user"] = (await authenticator.caller(HTTPConnection(scope))).user
             except RequestError as error:
                 app = refusal(error)
-            except HTTPException as error:
-                app = problem(error.status_code, str(error.detail), error.headers)
         await app(scope, receive, send)
 
     return serve

@@ -7,10 +7,11 @@ import psycopg
 import structlog
 from fastapi import FastAPI, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 
-from threadkeep.api.bodies import reply
+from threadkeep.api.routing import reply
 from threadkeep.db.pool import is_transient
 from threadkeep.errors import RequestError
 
@@ -27,15 +28,15 @@ def problem(
 
 
 def refusal(error: RequestError) -> Response:
-    headers = {}
+    headers = MutableHeaders(error.headers or {})
     if error.status in (429, 503):
-        headers["Retry-After"] = str(error.fields.get("retry_after", 1))
+        headers.setdefault("Retry-After", str(error.fields.get("retry_after", 1)))
     if error.status == 401:
-        headers["WWW-Authenticate"] = "Bearer"
+        headers.setdefault("WWW-Authenticate", "Bearer")
     return problem(error.status, str(error), headers, error.fields)
 
 
-async def explain(request: HTTPConnection, error: Exception) -> Response:
+async def error_reply(request: HTTPConnection, error: Exception) -> Response:
     if isinstance(error, RequestError):
         return refusal(error)
     if isinstance(error, HTTPException):
@@ -70,4 +71,4 @@ def answer_errors(app: FastAPI) -> None:
         psycopg.Error,
         Exception,
     ):
-        app.add_exception_handler(kind, explain)
+        app.add_exception_handler(kind, error_reply)

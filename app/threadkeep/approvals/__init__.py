@@ -1,1 +1,1 @@
-"""Answers to interrupts: checked, claimed once, recorded, and expired."""
+"""Approvals: every question that a graph asks, who may answer it, and what came of it."""

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 from uuid import UUID
 
 from threadkeep.auth.caller import Grant
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.db.search import Page, Search
 from threadkeep.errors import NotFound
 from threadkeep.secrets import keeping_secrets, without_secrets
-
-SortKey = Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"]
 
 # For a graph's own assistant, which has no row: the same on every replica.
 _ALWAYS = datetime.fromtimestamp(0, UTC)
@@ -132,52 +131,37 @@ async def delete(db: Database, assistant_id: UUID, grant: Grant) -> None:
         await conn.execute("DELETE FROM assistants WHERE assistant_id = %s", [assistant_id])
 
 
-async def versions(
-    db: Database, assistant_id: UUID, metadata: dict[str, Any], limit: int, offset: int
-) -> list[Assistant]:
+async def versions(db: Database, assistant_id: UUID, metadata: dict[str, Any], page: Page) -> list[Assistant]:
     """Newest first."""
     rows = await db.fetch_all(
         """
         SELECT *, created_at AS updated_at FROM assistant_versions WHERE assistant_id = %s AND metadata @> %s
         ORDER BY version DESC LIMIT %s OFFSET %s
         """,
-        [assistant_id, codec.as_jsonb(metadata), limit, offset],
+        [assistant_id, codec.as_jsonb(metadata), page.limit, page.offset],
     )
     return [Assistant(**row) for row in rows]
 
 
 @dataclass(frozen=True)
-class Filter:
-    grant: Grant
-    own: Sequence[Assistant]
-    """The graphs' own assistants, which everyone may see."""
+class AssistantFilter:
     metadata: dict[str, Any]
     graph_id: str | None
     name: str | None
 
-    def sql(self, params: dict[str, Any]) -> str:
-        """A FROM and a WHERE clause."""
-        params.update(vars(self), own=codec.as_json(self.own), metadata=codec.as_jsonb(self.metadata))
-        return f"""
-            FROM (
-                SELECT * FROM assistants WHERE {self.grant.sql(params, "assistants")}
+    def within(self, grant: Grant, own: Sequence[Assistant]) -> Search:
+        """`own` are the graphs' own assistants, which everyone may see."""
+        params = {**vars(self), "own": codec.as_json(own), "metadata": codec.as_jsonb(self.metadata)}
+        source = f"""
+            (
+                SELECT * FROM assistants WHERE {grant.sql(params, "assistants")}
                 UNION ALL SELECT * FROM json_populate_recordset(NULL::assistants, %(own)s)
             ) AS visible
             WHERE metadata @> %(metadata)s AND graph_id = coalesce(%(graph_id)s, graph_id)
               AND strpos(lower(name), lower(coalesce(%(name)s, ''))) > 0
         """
+        return Search(source, params)
 
 
-async def search(
-    db: Database, where: Filter, sort_by: SortKey, ascending: bool, limit: int, offset: int
-) -> list[Assistant]:
-    params: dict[str, Any] = {"limit": limit, "offset": offset}
-    order = f"{sort_by} {'ASC' if ascending else 'DESC'}, name, assistant_id"
-    query = f"SELECT * {where.sql(params)} ORDER BY {order} LIMIT %(limit)s OFFSET %(offset)s"
-    return [Assistant(**row) for row in await db.fetch_all(query, params)]
-
-
-async def count(db: Database, where: Filter) -> int:
-    params: dict[str, Any] = {}
-    [row] = await db.fetch_all(f"SELECT count(*) {where.sql(params)}", params)
-    return int(row["count"])
+async def search(db: Database, matching: Search, page: Page) -> list[Assistant]:
+    return [Assistant(**row) for row in await matching.rows(db, "*", page, "name, assistant_id")]

@@ -7,7 +7,6 @@ from typing import Any
 from threadkeep.db import codec
 
 ADMIN = "admin"
-APPROVER = "approver"
 
 
 class User:
@@ -57,6 +56,10 @@ class User:
         return {**self._fields}
 
 
+def user_of(stored: Mapping[str, Any] | None) -> User | None:
+    return User(stored) if stored else None
+
+
 @dataclass(frozen=True)
 class Caller:
     user: User | None = None
@@ -72,20 +75,14 @@ class Caller:
         return self.user is None or ADMIN in self.roles
 
     @property
-    def decider(self) -> dict[str, Any]:
-        """Parameters for MAY_DECIDE."""
-        return {"decider_roles": sorted(self.roles), "approver": APPROVER in self.roles}
-
-
-# Of a row of `approvals`: whether the caller is one of those it waits for, on anybody's thread.
-MAY_DECIDE = """
-    CASE WHEN required_role IS NULL THEN %(approver)s ELSE required_role = ANY(%(decider_roles)s::text[]) END
-"""
+    def stored_user(self) -> dict[str, Any] | None:
+        """The user's fields, as a run or a cron keeps them to act for this caller later."""
+        return dict(self.user.dict()) if self.user else None
 
 
 @dataclass(frozen=True)
 class Grant:
-    """Rows that have this owner, if one is given, and whose metadata contains this."""
+    """The rows that a request may reach: those with this owner, if any, whose metadata contains this."""
 
     owner: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from argparse import Namespace
 from threadkeep.cli.report import Report
 from threadkeep.cli.startup import read_project
 from threadkeep.errors import StartupError
+from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.document import shown
 from threadkeep.settings.env import read_settings
 from threadkeep.telemetry.logs import configure_logs
@@ -16,6 +17,7 @@ def run(args: Namespace) -> int:
     if project is None:
         raise StartupError("There is no threadkeep.yaml or langgraph.json here. Give --config, or run init.")
     settings = read_settings()
+    hide_in_this_process(configured_secrets(settings, project))
     # The report says what the logs would.
     configure_logs("debug" if settings.log_level == "debug" else "critical")
     report = Report()
@@ -23,11 +25,9 @@ def run(args: Namespace) -> int:
     for warning in project.warnings:
         report.warn(warning)
 
-    # Only now: these import langgraph.
-    from threadkeep.cli.check_project import check_project
-    from threadkeep.cli.check_services import check_database
+    # Only now: this imports langgraph.
+    from threadkeep.cli.checks import check_all
 
-    asyncio.run(check_project(project, report))
-    check_database(settings, report)
+    asyncio.run(check_all(project, settings, report))
     report.sum_up()
     return 1 if report.faults else 0

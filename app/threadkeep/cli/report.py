@@ -1,6 +1,10 @@
 """What `threadkeep check` has found, printed as it goes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from threadkeep.cli.terminal import Terminal
+from threadkeep.errors import StartupError
 
 
 class Report:
@@ -19,6 +23,14 @@ class Report:
     def fault(self, text: str) -> None:
         self.faults += 1
         self._show("fault", "bold red", text)
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Report what would stop a start, and go on."""
+        try:
+            yield
+        except StartupError as error:
+            self.fault(str(error))
 
     def sum_up(self) -> None:
         counts = {"fault": self.faults, "warning": self.warnings}

@@ -3,22 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 from uuid import UUID
 
 import psycopg
+from psycopg.rows import DictRow
 
-from threadkeep.auth.caller import Caller, Grant, User
+from threadkeep.auth.caller import Caller, Grant, user_of
 from threadkeep.crons.schedule import next_time
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.db.search import Page, Search
 from threadkeep.errors import NotFound
-from threadkeep.runs.records import Strategy
-from threadkeep.secrets import without_secrets
-
-SortKey = Literal[
-    "cron_id", "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date", "end_time"
-]
+from threadkeep.runs.spec import RunSpec, Strategy
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Cron:
     enabled: bool
     on_run_completed: Literal["delete", "keep"]
     multitask_strategy: Strategy
-    kwargs: dict[str, Any]
+    spec: RunSpec
     metadata: dict[str, Any]
     next_run_date: datetime | None = None
     """None once `end_time` leaves no more."""
@@ -48,28 +45,32 @@ class Cron:
 
     @property
     def caller(self) -> Caller:
-        return Caller(User(self.acting_for) if self.acting_for else None, frozenset(self.roles))
+        return Caller(user_of(self.acting_for), frozenset(self.roles))
 
     def due_after(self, now: datetime) -> datetime | None:
         due = next_time(self.schedule, self.timezone, now)
         return None if self.end_time and due > self.end_time else due
 
     def public(self) -> dict[str, Any]:
-        hidden = {
-            name: without_secrets(self.kwargs[name]) for name in ("config", "context") if name in self.kwargs
-        }
         payload = {"assistant_id": self.assistant_id, "multitask_strategy": self.multitask_strategy}
         shown = {name: value for name, value in vars(self).items() if name not in _NOT_SHOWN}
-        return {**shown, "user_id": self.owner, "payload": {**payload, **self.kwargs, **hidden}}
+        return {**shown, "user_id": self.owner, "payload": {**payload, **self.spec.public()}}
+
+    @classmethod
+    def from_row(cls, row: DictRow) -> Self:
+        return cls(spec=RunSpec.from_stored(row.pop("kwargs")), **row)
 
 
-_NOT_SHOWN = ("owner", "acting_for", "roles", "stored_assistant_id", "multitask_strategy", "kwargs")
-_WRITTEN = [name for name in Cron.__dataclass_fields__ if name not in ("created_at", "updated_at")]
+_NOT_SHOWN = ("owner", "acting_for", "roles", "stored_assistant_id", "multitask_strategy", "spec")
+_WRITTEN = [
+    "kwargs",
+    *(name for name in Cron.__dataclass_fields__ if name not in ("spec", "created_at", "updated_at")),
+]
 _COLUMNS, _VALUES = ", ".join(_WRITTEN), ", ".join(f"%({name})s" for name in _WRITTEN)
 
 
 def _params(cron: Cron) -> dict[str, Any]:
-    wrapped = {"acting_for": codec.as_json(cron.acting_for), "kwargs": codec.as_json(cron.kwargs)}
+    wrapped = {"acting_for": codec.as_json(cron.acting_for), "kwargs": codec.as_json(cron.spec.stored())}
     return {**vars(cron), **wrapped, "metadata": codec.as_jsonb(cron.metadata)}
 
 
@@ -90,7 +91,7 @@ async def insert(db: Database, cron: Cron) -> Cron:
         except psycopg.errors.ForeignKeyViolation:
             raise NotFound("The cron's thread or assistant has just been deleted.") from None
     assert row is not None
-    return Cron(**row)
+    return Cron.from_row(row)
 
 
 async def get(db: Database, cron_id: UUID, grant: Grant) -> Cron:
@@ -102,7 +103,7 @@ async def _granted(conn: Connection, cron_id: UUID, grant: Grant, locking: str) 
     row = await fetch_one(conn, f"SELECT * FROM crons WHERE cron_id = %s {locking}", [cron_id])
     if row is None or not grant.allows(row["owner"], row["metadata"]):
         raise NotFound(f"Cron {cron_id} was not found.")
-    return Cron(**row)
+    return Cron.from_row(row)
 
 
 async def update(db: Database, cron_id: UUID, grant: Grant, change: Callable[[Cron], Cron]) -> Cron:
@@ -121,7 +122,7 @@ async def update(db: Database, cron_id: UUID, grant: Grant, change: Callable[[Cr
             _params(new),
         )
     assert row is not None
-    return Cron(**row)
+    return Cron.from_row(row)
 
 
 async def delete(db: Database, cron_id: UUID, grant: Grant) -> None:
@@ -138,7 +139,7 @@ async def most_overdue(db: Database) -> tuple[Cron, datetime] | None:
     if row is None:
         return None
     now = row.pop("now")
-    return Cron(**row), now
+    return Cron.from_row(row), now
 
 
 async def advance_if_unchanged(db: Database, cron: Cron, to: datetime | None, error: str | None) -> None:
@@ -149,32 +150,23 @@ async def advance_if_unchanged(db: Database, cron: Cron, to: datetime | None, er
 
 
 @dataclass(frozen=True)
-class Filter:
-    grant: Grant
-    assistant_id: UUID | None
+class CronFilter:
+    assistant_id: UUID | str | None
+    """The service turns a name into an id."""
     thread_id: UUID | None
     enabled: bool | None
     metadata: dict[str, Any]
 
-    def sql(self, params: dict[str, Any]) -> str:
-        params.update(vars(self), metadata=codec.as_jsonb(self.metadata))
+    def within(self, grant: Grant) -> Search:
+        params = {**vars(self), "metadata": codec.as_jsonb(self.metadata)}
         given = [name for name in ("assistant_id", "thread_id", "enabled") if params[name] is not None]
-        conditions = [self.grant.sql(params, "crons"), "metadata @> %(metadata)s"]
-        return " AND ".join([*conditions, *(f"{name} = %({name})s" for name in given)])
+        conditions = [
+            grant.sql(params, "crons"),
+            "metadata @> %(metadata)s",
+            *(f"{name} = %({name})s" for name in given),
+        ]
+        return Search(f"crons WHERE {' AND '.join(conditions)}", params)
 
 
-async def search(
-    db: Database, where: Filter, sort_by: SortKey, ascending: bool, limit: int, offset: int
-) -> list[Cron]:
-    params: dict[str, Any] = {"limit": limit, "offset": offset}
-    query = f"""
-        SELECT * FROM crons WHERE {where.sql(params)}
-        ORDER BY {sort_by} {"ASC" if ascending else "DESC"}, cron_id LIMIT %(limit)s OFFSET %(offset)s
-    """
-    return [Cron(**row) for row in await db.fetch_all(query, params)]
-
-
-async def count(db: Database, where: Filter) -> int:
-    params: dict[str, Any] = {}
-    [row] = await db.fetch_all(f"SELECT count(*) FROM crons WHERE {where.sql(params)}", params)
-    return int(row["count"])
+async def search(db: Database, matching: Search, page: Page) -> list[Cron]:
+    return [Cron.from_row(row) for row in await matching.rows(db, "*", page, "cron_id")]

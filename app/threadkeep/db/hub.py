@@ -5,7 +5,6 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Self
 
 import psycopg
 import structlog
@@ -42,7 +41,7 @@ class Hub:
         self._by_kind[kind].append(callback)
 
     def on_channel(self, channel: str, callback: Callable[[], None]) -> None:
-        """Listen to a channel that isn't ours. Call this before entering the hub."""
+        """Listen to a channel that isn't ours. Call this before it starts to listen."""
         self._by_channel[channel] = callback
 
     def on_connect(self, callback: Callable[[], None]) -> None:
@@ -54,8 +53,8 @@ class Hub:
         starts = range(0, len(topics), _TOPICS_PER_PAYLOAD)
         return [" ".join([self._origin, *topics[start : start + _TOPICS_PER_PAYLOAD]]) for start in starts]
 
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._listen_for_ever())
+    async def require_working(self) -> None:
+        """Call it once `listen_for_ever` runs. Raises StartupError."""
         heard = asyncio.Event()
         self.on_topic("probe", lambda key: heard.set() if key == self._origin else None)
         try:
@@ -66,19 +65,12 @@ class Hub:
                     await conn.execute("SELECT pg_notify(%s, %s)", probe, prepare=False)
                 await heard.wait()
         except TimeoutError:
-            await self.__aexit__()
             raise StartupError(
                 "PostgreSQL's notifications don't arrive, as happens behind PgBouncer in transaction mode. "
                 "Set THREADKEEP_DIRECT_DATABASE_URL to a URL that reaches the same database directly."
             ) from None
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        with suppress(asyncio.CancelledError):
-            await self._task
-
-    async def _listen_for_ever(self) -> None:
+    async def listen_for_ever(self) -> None:
         while True:
             try:
                 await self._listen()

@@ -29,8 +29,11 @@ def current_revision(conn: psycopg.Connection) -> str | None:
     return row[0] if row else None
 
 
-def migrate(url: str) -> None:
-    """Apply what is missing, all or nothing. Replicas that start together take turns."""
+def migrate(url: str, *, trial: bool = False) -> bool:
+    """Apply what is missing, all or nothing, and return whether anything was. Replicas take turns.
+
+    A `trial` raises what a start would, and changes nothing.
+    """
     known = known_revisions()
     with psycopg.connect(**connect_options(url)) as conn:
         current = current_revision(conn)
@@ -42,11 +45,13 @@ def migrate(url: str) -> None:
             f"The database has schema {current}, from a newer Threadkeep; this one knows schemas up to "
             f"{known[-1]}. Upgrade Threadkeep, or restore a backup from before the upgrade."
         )
-    if current != known[-1]:
-        _upgrade(url)
+    # No trial on tables that are in use, whose locks it would take.
+    if current != known[-1] and not (trial and current):
+        _upgrade(url, trial)
+    return current != known[-1]
 
 
-def _upgrade(url: str) -> None:
+def _upgrade(url: str, trial: bool) -> None:
     import sqlalchemy
     from alembic import command
     from alembic.config import Config
@@ -62,6 +67,8 @@ def _upgrade(url: str) -> None:
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
             config.attributes.update(connection=connection, version_table=_VERSION_TABLE)
             command.upgrade(config, "head")
+            if trial:
+                connection.rollback()
     except (psycopg.Error, sqlalchemy.exc.DBAPIError) as error:
         cause = str(getattr(error, "orig", error)).splitlines()[0]
         raise StartupError(

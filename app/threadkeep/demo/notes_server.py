@@ -5,10 +5,9 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from mcp.server.fastmcp import FastMCP
-from mcp.server.fastmcp.exceptions import ToolError
-from mcp.types import ToolAnnotations
 from pydantic import Field
+
+from threadkeep.upstream.mcp_server import FastMCP, ToolAnnotations, ToolError
 
 STARTER_NOTES = {
     "welcome": "This agent keeps notes. It asks before it deletes one.",

@@ -1,13 +1,10 @@
-"""The protocol's events in the event log. An event's name carries its envelope, so `data` can be packed."""
+"""The thread protocol's events in the event log. The name holds the envelope, so the data can be packed."""
 
 from typing import Any, NamedTuple
 
 import orjson
 
 from threadkeep import wire
-
-FLAG = "thread_protocol"
-"""Among a run's kwargs, which a resume inherits."""
 
 MARK = "@"
 

@@ -10,6 +10,8 @@ from threadkeep.events.log import Event
 
 _KIND = "thread"
 _MAX_BACKLOG_BYTES = 4 * 2**20
+# A notification can be lost without its connection noticing. This bounds the harm.
+_RECHECK_SECONDS = 20.0
 
 
 def topic(thread_id: UUID) -> str:
@@ -37,10 +39,10 @@ class Watch:
         self._backlog = 0
         return events
 
-    async def wait(self, seconds: float) -> None:
+    async def wait(self, seconds: float = _RECHECK_SECONDS) -> None:
         """Return when there is news. After `seconds` without any, the reader checks the database anyway."""
         if not self._news.is_set():
-            timer = asyncio.get_running_loop().call_later(seconds, self.poke)
+            timer = asyncio.get_running_loop().call_later(min(seconds, _RECHECK_SECONDS), self.poke)
             try:
                 await self._news.wait()
             finally:

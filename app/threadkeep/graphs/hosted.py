@@ -15,7 +15,7 @@ from langgraph.store.base import BaseStore
 from langgraph_sdk.runtime import AccessContext
 
 from threadkeep.graphs.factories import Factory
-from threadkeep.graphs.importing import describe_failure, import_module_of, import_object, prepare_imports
+from threadkeep.graphs.importing import describe_failure, import_module_of, import_object
 from threadkeep.settings.project import Project
 from threadkeep.upstream.pregel import Graph, restore_state_classes
 
@@ -97,11 +97,6 @@ class HostedGraph:
         graph.checkpointer = graph.store = None
         restore_state_classes(graph)
         return graph
-
-
-def load_graphs(project: Project) -> dict[str, HostedGraph]:
-    prepare_imports(project)
-    return {name: load_graph(name, project) for name in project.graphs}
 
 
 def load_graph(name: str, project: Project) -> HostedGraph:

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from threadkeep.errors import did_you_mean
+from threadkeep.secrets import described
 from threadkeep.settings.document import Location, shown
 from threadkeep.settings.project import Project
 
@@ -83,7 +84,7 @@ def describe_failure(error: BaseException, project: Project) -> str:
         and not path.is_relative_to(Path(os.__file__).parent)
         and (frame.name == "<module>" or any(map(path.is_relative_to, roots)))
     ]
-    cause = f"{own[-1] if own else ''}{type(error).__name__}: {error}"
+    cause = f"{own[-1] if own else ''}{described(error)}"
     if isinstance(error, ModuleNotFoundError):
         return f"{cause}. Install it in Threadkeep's environment, or list its folder under dependencies."
     return cause

@@ -13,6 +13,7 @@ from langgraph.pregel import Pregel
 from pydantic import TypeAdapter
 
 from threadkeep.errors import Invalid
+from threadkeep.secrets import described
 from threadkeep.upstream.pregel import Graph
 
 log = structlog.get_logger(__name__)
@@ -23,7 +24,7 @@ def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> dict[str,
         drawn = graph.get_graph(config, xray=xray).to_json()
     # Drawing runs the project's reducers on empty values, and they may raise anything.
     except Exception as error:
-        raise Invalid(f"This graph can't be drawn: {type(error).__name__}: {error}") from None
+        raise Invalid(f"This graph can't be drawn: {described(error)}") from None
     for node in drawn["nodes"]:
         if isinstance(node.get("data"), dict):
             # The path of a Python class, which RemoteGraph doesn't expect.

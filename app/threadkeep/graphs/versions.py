@@ -12,34 +12,14 @@ from threadkeep.settings.project import Project
 _MAJOR = re.compile(r"v?(\d{1,6})(?:\.|$)")
 
 
-def check_shares(project: Project) -> None:
-    """Raises ConfigError."""
-    for name, shares in project.versions.items():
-        for member in shares:
-            if member not in project.graphs and member not in project.agents:
-                raise project.error(("versions", name, member), f'no graph or agent is called "{member}"')
-        if abs(sum(shares.values()) - 100) > 1e-6:
-            raise project.error(("versions", name), f"the shares add up to {sum(shares.values()):g}, not 100")
-
-
-def with_versions(project: Project, graphs: Mapping[str, HostedGraph]) -> dict[str, HostedGraph]:
-    """The graphs, and one more for each name under `versions`: its largest share, knowing of the others."""
-    check_shares(project)
-    hosted = dict(graphs)
-    for name, shares in project.versions.items():
-        if len({graphs[member].version for member in shares}) < len(shares):
-            raise project.error(
-                ("versions", name), "two of these have the same version. Give each a `version`"
-            )
-        hosted[name] = copy.copy(graphs[max(shares, key=shares.__getitem__)])
-        hosted[name].name = name
-        hosted[name].shares = [(graphs[member], share) for member, share in shares.items()]
+def with_shares(name: str, project: Project, graphs: Mapping[str, HostedGraph]) -> HostedGraph:
+    """What a name under `versions` stands for: its largest share, which knows of the others."""
+    shares = project.versions[name]
+    if len({graphs[member].version for member in shares}) < len(shares):
+        raise project.error(("versions", name), "two of these have the same version. Give each a `version`")
+    hosted = copy.copy(graphs[max(shares, key=shares.__getitem__)])
+    hosted.name, hosted.shares = name, [(graphs[member], share) for member, share in shares.items()]
     return hosted
-
-
-def at_version(hosted: HostedGraph, version: str | None) -> HostedGraph:
-    """That version while it is hosted, else the main one."""
-    return next((member for member, _ in hosted.shares if member.version == version), hosted)
 
 
 def version_for(hosted: HostedGraph, thread_id: UUID, last_version: str | None) -> str:

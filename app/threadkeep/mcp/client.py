@@ -7,57 +7,22 @@ its receive loop, and that loop dies if a caller is cancelled just as its answer
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 import anyio
 from langchain_core.tools import BaseTool
-from langchain_mcp_adapters.tools import load_mcp_tools
-from mcp import ClientSession, McpError, types
-from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from threadkeep.errors import CallFailed
 from threadkeep.mcp.framing import Message
 from threadkeep.tasks import Tasks
+from threadkeep.upstream.mcp_sdk import McpError, SdkSession, SessionMessage, from_sdk, load_mcp_tools, to_sdk
 
 T = TypeVar("T")
 
-_IDENTITY = types.Implementation(name="threadkeep", version=version("threadkeep"))
 _MOST_UNREAD = 1000
 # Outside the range that JSON-RPC reserves, and given only to errors that we make up ourselves.
 _OUR_ERROR = -1_000_001
-
-
-class _Session(ClientSession):
-    async def list_tools(self, cursor: str | None = None, *, params: Any = None) -> types.ListToolsResult:
-        """As the SDK's, but one sloppy entry doesn't cost the whole list."""
-        paging = types.PaginatedRequestParams(cursor=cursor) if cursor else params
-        request = types.ClientRequest(types.ListToolsRequest(params=paging))
-        page = await self.send_request(request, types.PaginatedResult)
-        entries = (page.model_extra or {}).get("tools")
-        tools = [_repaired(entry) for entry in entries] if isinstance(entries, list) else []
-        return types.ListToolsResult(tools=[tool for tool in tools if tool], nextCursor=page.nextCursor)
-
-
-def _repaired(entry: Any) -> types.Tool | None:
-    if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
-        return None
-    schema, description, hints = (entry.get(key) for key in ("inputSchema", "description", "annotations"))
-    # Only a plain true counts, since these hints waive approvals.
-    promised = {key: True for key, value in hints.items() if value is True} if isinstance(hints, dict) else {}
-    return types.Tool(
-        name=entry["name"],
-        description=description if isinstance(description, str) else None,
-        inputSchema=schema if isinstance(schema, dict) else {"type": "object"},
-        annotations=types.ToolAnnotations(
-            readOnlyHint="readOnlyHint" in promised, idempotentHint="idempotentHint" in promised
-        ),
-    )
-
-
-async def _refuse_question(context: Any, params: Any) -> types.ErrorData:
-    return types.ErrorData(code=types.INVALID_REQUEST, message="Questions are answered only during a call")
 
 
 class Client:
@@ -67,10 +32,7 @@ class Client:
         self._inbox, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](_MOST_UNREAD)
         outgoing, self._outbox = anyio.create_memory_object_stream[SessionMessage](math.inf)
         self._streams = (self._inbox, incoming, outgoing, self._outbox)
-        # Having a callback is also what announces that we take questions.
-        self._session = _Session(
-            incoming, outgoing, elicitation_callback=_refuse_question, client_info=_IDENTITY
-        )
+        self._session = SdkSession(incoming, outgoing)
 
     async def shake_hands(self) -> None:
         """Raises CallFailed with a reason."""
@@ -84,7 +46,7 @@ class Client:
     def receive(self, message: Message) -> bool:
         """False if the message is malformed, or one of a flood."""
         try:
-            self._inbox.send_nowait(SessionMessage(types.JSONRPCMessage.model_validate(message)))
+            self._inbox.send_nowait(to_sdk(message))
         except (ValidationError, anyio.WouldBlock, anyio.BrokenResourceError, anyio.ClosedResourceError):
             return False
         return True
@@ -96,7 +58,7 @@ class Client:
     async def _run(self) -> None:
         async with self._session:
             async for item in self._outbox:
-                message = item.message.model_dump(by_alias=True, mode="json", exclude_none=True)
+                message = from_sdk(item)
                 delivery = self._tasks.spawn(self._deliver(message))
                 if "id" not in message:
                     # A server rejects requests that overtake notifications/initialized.

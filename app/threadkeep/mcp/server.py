@@ -1,6 +1,7 @@
 """One configured server: its sessions, one after another, and the way a call finds a live one."""
 
 import asyncio
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -32,7 +33,9 @@ _ON_REQUEST = "was restarted on request"
 
 
 class Server:
-    def __init__(self, name: str, config: McpServerConfig, root: Path) -> None:
+    def __init__(
+        self, name: str, config: McpServerConfig, root: Path, on_death: Callable[[str], None]
+    ) -> None:
         self.name = name
         self.config = config
         self.catalog = Catalog(name, config.disabled_tools, self.call)
@@ -41,7 +44,7 @@ class Server:
         self._log = ServerLog(name)
         self._changes = Changes()
         self._breaker = health.Breaker()
-        self._tasks = Tasks()
+        self._tasks = Tasks(on_death)
         self._sessions: dict[Session, asyncio.Task[None] | None] = {}
         """All that aren't closed yet, each with the task that is closing it."""
         self._session: Session | None = None
@@ -67,7 +70,7 @@ class Server:
         if self.config.disabled:
             return
         self._running = True
-        self._tasks.spawn(self._supervise())
+        self._tasks.spawn(self._supervise(), vital=f'the supervision of MCP server "{self.name}"')
         await self._settle()
 
     async def restart(self) -> None:

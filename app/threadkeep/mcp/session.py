@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import structlog
-from mcp.types import INVALID_REQUEST
 
 from threadkeep import wire
 from threadkeep.errors import CallFailed, CallLost, CallNotSent
@@ -23,6 +22,7 @@ log = structlog.get_logger(__name__)
 
 # The SDK's client counts its own requests from 0.
 _FIRST_ID = 1_000_000
+_INVALID_REQUEST = -32600
 
 
 class Session:
@@ -183,7 +183,7 @@ class Session:
             )
         except Unanswerable as why:
             log.warning("MCP server's question was refused", mcp_server=self._name, because=str(why))
-            error = {"code": INVALID_REQUEST, "message": f"Threadkeep can't pass this question on: {why}."}
+            error = {"code": _INVALID_REQUEST, "message": f"Threadkeep can't pass this question on: {why}."}
             await self._tell({"id": key, "error": error})
 
     async def _tell(self, message: Message) -> None:

@@ -1,7 +1,7 @@
 """All the MCP servers of a process, shared by all its runs."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -13,13 +13,26 @@ from threadkeep.mcp.status import ServerStatus
 from threadkeep.settings.mcp import McpServerConfig
 
 
+def _refuse_to_start(server: str, cause: str) -> None:
+    raise StartupError(cause)
+
+
 class Supervisor:
-    def __init__(self, servers: Mapping[str, McpServerConfig], root: Path) -> None:
-        self._servers = {name: Server(name, config, root) for name, config in servers.items()}
+    def __init__(
+        self,
+        servers: Mapping[str, McpServerConfig],
+        root: Path,
+        *,
+        on_missing: Callable[[str, str], None] = _refuse_to_start,
+        on_death: Callable[[str], None] = lambda task: None,
+    ) -> None:
+        """`on_missing` gets the name of a required server that doesn't come up, and the cause."""
+        self._servers = {name: Server(name, config, root, on_death) for name, config in servers.items()}
+        self._on_missing = on_missing
 
     async def __aenter__(self) -> Self:
-        """Start all servers at once. Raises StartupError if a required one doesn't come up."""
-        starts = [asyncio.create_task(_start(server)) for server in self._servers.values()]
+        """Start all servers at once."""
+        starts = [asyncio.create_task(self._start(server)) for server in self._servers.values()]
         try:
             await asyncio.gather(*starts)
         except BaseException:
@@ -31,6 +44,14 @@ class Supervisor:
 
     async def __aexit__(self, *exc_info: object) -> None:
         await asyncio.gather(*[server.stop() for server in self._servers.values()])
+
+    async def _start(self, server: Server) -> None:
+        await server.start()
+        if _is_missed(server):
+            cause = server.last_error or server.unavailable()
+            self._on_missing(
+                server.name, f"{cause}\nIt is marked required, so Threadkeep doesn't start without it."
+            )
 
     def tools(self, server: str) -> list[BaseTool]:
         """The current tools, or the last known ones while the server is down."""
@@ -63,10 +84,3 @@ class Supervisor:
 
 def _is_missed(server: Server) -> bool:
     return server.config.required and server.state not in ("ready", "disabled")
-
-
-async def _start(server: Server) -> None:
-    await server.start()
-    if _is_missed(server):
-        cause = server.last_error or server.unavailable()
-        raise StartupError(f"{cause}\nIt is marked required, so Threadkeep doesn't start without it.")

@@ -22,14 +22,17 @@ from threadkeep.settings.project import Project
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def bind(settings: Settings, *, has_auth: bool) -> socket.socket:
+def require_auth_or_loopback(settings: Settings, project: Project) -> None:
+    if not (project.auth or settings.allow_no_auth or is_loopback(settings.host)):
+        raise StartupError(
+            f"Refusing to listen on {settings.host} without auth: anyone who can reach it could run your "
+            "agents. Add an `auth` section to the project file, or set THREADKEEP_ALLOW_NO_AUTH=true."
+        )
+
+
+def bind(settings: Settings) -> socket.socket:
     """Take the port before anything slow is started. Nothing is accepted until the server is ready."""
     host, port = settings.host, settings.port
-    if not (has_auth or settings.allow_no_auth or is_loopback(host)):
-        raise StartupError(
-            f"Refusing to listen on {host} without auth: anyone who can reach it could run your agents. "
-            "Add an `auth` section to the project file, or set THREADKEEP_ALLOW_NO_AUTH=true."
-        )
     bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
@@ -66,11 +69,12 @@ class Listener:
         self._socket = bound
         self._project = project
         self._notes = notes
+        self._stop = asyncio.Event()
 
     @contextmanager
     def catching_signals(self) -> Iterator[asyncio.Event]:
         """The first signal sets the event. A second one ends the process as it would any other."""
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop, stop = asyncio.get_running_loop(), self._stop
 
         def caught() -> None:
             stop.set()
@@ -104,6 +108,8 @@ class Listener:
         if self._announce:
             self._print_banner(graphs)
         task = asyncio.create_task(server.serve([self._socket]))
+        # Without it the process can't even say that it isn't ready.
+        task.add_done_callback(lambda _: self._stop.set())
         try:
             yield
         finally:

@@ -1,10 +1,8 @@
-"""Group commit: what all of a process's runs have to store goes out in one fenced statement."""
+"""Commits what all of a process's runs have to store in one statement, which the fence guards."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
 
 from threadkeep.db import codec
 from threadkeep.db.hub import CHANNEL, Hub
@@ -78,15 +76,6 @@ class Journal:
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._commit_for_ever())
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        with suppress(asyncio.CancelledError):
-            await self._task
-
     def schedule(self, writer: JournalWriter, urgent: bool) -> None:
         self._due[writer] = None
         if urgent:
@@ -94,7 +83,7 @@ class Journal:
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
 
-    async def _commit_for_ever(self) -> None:
+    async def commit_for_ever(self) -> None:
         while True:
             await self._wake.wait()
             self._wake.clear()

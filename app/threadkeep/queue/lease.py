@@ -1,15 +1,15 @@
-"""A worker's heartbeat."""
+"""A worker's heartbeat. While it beats, no other worker takes that worker's runs."""
 
 import asyncio
 import threading
 import time
-from typing import Self
 
 import psycopg
 import structlog
 
 from threadkeep.db.pool import Database
 from threadkeep.db.url import connect_options
+from threadkeep.tasks import start_thread
 
 log = structlog.get_logger(__name__)
 
@@ -45,17 +45,21 @@ class Lease:
         now = time.monotonic()
         return now - self._steady_since >= self.seconds and now - self._last_beat < self.seconds / 2
 
-    async def __aenter__(self) -> Self:
+    async def register(self) -> None:
         await self._db.execute("SELECT procrastinate_prune_stalled_workers_v1(86400)")
         row = await self._db.fetch_one("SELECT worker_id FROM procrastinate_register_worker_v1()")
         assert row is not None
         self.worker_id: int = row["worker_id"]
+
+    async def beat_until_stopped(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._loop_seen = self._last_beat = self._steady_since = time.monotonic()
-        threading.Thread(target=self._beat_until_stopped, name="heartbeat", daemon=True).start()
-        return self
+        try:
+            await asyncio.wrap_future(start_thread(self._beat_until_stopped))
+        finally:
+            self.stop()
 
-    async def __aexit__(self, *_: object) -> None:
+    def stop(self) -> None:
         self._stop.set()
 
     def _beat_until_stopped(self) -> None:

@@ -1,1 +1,1 @@
-"""Runs, and the only code that changes the status of a run or a thread."""
+"""A run from its spec, through admission, to its end. Only this package changes a run's status."""

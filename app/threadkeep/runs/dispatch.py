@@ -1,9 +1,10 @@
-"""From a waiting run to an attempt. A thread's next run gets a job; the rest live only in `runs`."""
+"""Stores runs, and gives a thread's next one a job. The runs behind it wait only in the `runs` table."""
 
 from functools import partial
 from typing import Any
 from uuid import UUID
 
+from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.checkpoints.messages import last_number_sql
 from threadkeep.checkpoints.savers import Head
 from threadkeep.db import codec
@@ -11,10 +12,11 @@ from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job, Queue
-from threadkeep.runs.locking import Locked
-from threadkeep.runs.records import COLUMNS, Run
-from threadkeep.runs.values import Attempt, LocalWorker, NewRun
+from threadkeep.runs.attempts import Attempt, LocalWorker
+from threadkeep.runs.records import BRIEF, COLUMNS, Run
+from threadkeep.runs.spec import NewRun
 from threadkeep.telemetry.origin import current_origin
+from threadkeep.threads.locking import Locked, Locks
 
 TASK = "run"
 
@@ -30,7 +32,7 @@ _INSERT = f"""
         %(origin)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
         {last_number_sql("%(thread_id)s")}
     )
-    RETURNING {COLUMNS.replace("runs.kwargs, ", "")},
+    RETURNING {BRIEF},
         NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = %(thread_id)s::text) AS is_empty
 """
 
@@ -41,32 +43,36 @@ def run_of(job: Job) -> tuple[UUID, UUID]:
 
 
 class Dispatcher:
-    def __init__(self, db: Database, queue: Queue) -> None:
+    def __init__(self, db: Database, queue: Queue, locks: Locks, approvals: Approvals) -> None:
         self._db = db
+        self._locks = locks
+        self._approvals = approvals
         self._queue = queue
         self.local: LocalWorker | None = None
 
-    async def add(self, locked: Locked, new: NewRun) -> Run:
-        """Store the run, and dispatch it if nothing is ahead of it."""
-        thread = locked.thread
-        first = thread.status != "busy" and not new.after_seconds
+    async def add(self, locked: Locked, new: NewRun, graph_version: str) -> Run:
+        """Store the run, and dispatch it if nothing is ahead of it. Only admission calls this."""
+        thread, request = locked.thread, new.request
+        first = thread.status != "busy" and not request.after_seconds
         params = {
+            **vars(request),
             **vars(new),
             "thread_id": thread.thread_id,
-            "metadata": codec.as_jsonb(new.metadata),
-            "kwargs": codec.as_json(new.kwargs),
+            "graph_version": graph_version,
+            "metadata": codec.as_jsonb(request.metadata),
+            "kwargs": codec.as_json(request.spec.stored()),
             "answers": codec.as_json(new.answers),
             "acting_for": codec.as_json(new.acting_for),
-            "key": new.idempotency and new.idempotency.key,
-            "digest": new.idempotency and new.idempotency.request_digest,
-            "delay": new.after_seconds or None,
-            "origin": codec.as_json(current_origin(new.after_seconds)),
-            **(await self._job_for(locked, new.run_id) if first else _WAITING),
+            "key": request.idempotency and request.idempotency.key,
+            "digest": request.idempotency and request.idempotency.request_digest,
+            "delay": request.after_seconds or None,
+            "origin": codec.as_json(current_origin(request.after_seconds)),
+            **(await self._job_for(locked, request.run_id) if first else _WAITING),
         }
         row = await fetch_one(locked.conn, _INSERT, params)
         assert row is not None
         is_empty = row.pop("is_empty")
-        run = Run(**row, kwargs=new.kwargs)
+        run = Run(**row, spec=request.spec)
         if first:
             self._activate(locked, run, is_empty=is_empty)
         else:
@@ -101,10 +107,10 @@ class Dispatcher:
             {**head, **await self._job_for(locked, head["run_id"])},
         )
         assert row is not None
-        run = Run(**row)
+        run = Run.from_row(row)
         locked.thread.waiting_runs -= 1
         if run.answers is None:
-            await locked.supersede_approvals(run.created_by)
+            await self._approvals.supersede(locked, run.created_by)
         self._activate(locked, run)
 
     async def again(self, locked: Locked, run: Run, *, crashed: bool) -> None:
@@ -131,33 +137,26 @@ class Dispatcher:
             return None
         head = Head(row.pop("checkpoint_id"), row.pop("message"))
         last_event, cut_short = row.pop("event"), row.pop("cut_short")
-        return Attempt(Run(**row), job.id, last_event, head, cut_short)
+        return Attempt(Run.from_row(row), job.id, last_event, head, cut_short)
 
-    async def threads_with_due_runs(self) -> list[UUID]:
+    async def dispatch_due(self) -> None:
+        """Dispatch the runs whose `after_seconds` have passed."""
         rows = await self._db.fetch_all(
             """
             SELECT DISTINCT thread_id FROM runs JOIN threads USING (thread_id)
             WHERE not_before <= now() AND active_run IS NULL LIMIT 500
             """
         )
-        return [row["thread_id"] for row in rows]
+        await self._locks.each([row["thread_id"] for row in rows], self.next)
 
     async def _job_for(self, locked: Locked, run_id: UUID) -> dict[str, Any]:
-        args = job_args(locked.thread.thread_id, run_id)
-        worker_id = self.local.free_worker_id if self.local else None
-        if worker_id is None:
-            job = {
-                "status": "pending",
-                "attempt": 0,
-                "job_id": await self._queue.add(locked.conn, TASK, args),
-            }
-        else:
-            job = {
-                "status": "running",
-                "attempt": 1,
-                "job_id": await jobs.add_taken(locked.conn, TASK, args, worker_id),
-            }
-        return {**job, "events_after": locked.thread.last_event}
+        """The run's columns once it has a job: this process's own if it has room, else one for any worker."""
+        args, known = job_args(locked.thread.thread_id, run_id), {"events_after": locked.thread.last_event}
+        if self.local is None or (worker_id := self.local.reserve()) is None:
+            return {**_WAITING, **known, "job_id": await self._queue.add(locked.conn, TASK, args)}
+        locked.at_exit.callback(self.local.release)
+        job_id = await jobs.add_taken(locked.conn, TASK, args, worker_id)
+        return {**known, "status": "running", "attempt": 1, "job_id": job_id}
 
     def _activate(self, locked: Locked, run: Run, *, is_empty: bool = False) -> None:
         thread = locked.thread

@@ -1,118 +1,98 @@
-"""A run's changes of status. docs/architecture.md draws them."""
+"""Cancels, finishes, takes back and deletes runs. docs/architecture.md draws a run's states."""
 
 from collections import Counter
-from contextlib import nullcontext, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
 from langgraph.types import StateSnapshot
 
+from threadkeep.approvals.lifecycle import Approvals
+from threadkeep.approvals.records import Asker
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db import codec, rows
-from threadkeep.db.pool import Database, fetch_one
-from threadkeep.errors import Conflict, NotFound, Superseded, TooManyRequests
+from threadkeep.db.pool import Database, fetch_all, fetch_one
+from threadkeep.errors import Conflict, NotFound, Superseded
 from threadkeep.events import log as event_log
-from threadkeep.events.feed import Feed, topic
+from threadkeep.events.feed import topic
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job
 from threadkeep.runs import records
+from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.dispatch import Dispatcher, run_of
-from threadkeep.runs.locking import Locked, Locks
-from threadkeep.runs.records import CancelAction, Run
-from threadkeep.runs.values import Attempt, NewRun, Outcome
-from threadkeep.settings.env import Settings
-from threadkeep.settings.project import Project
-from threadkeep.threads import interrupts
-from threadkeep.threads.interrupts import Asker
+from threadkeep.runs.records import COLUMNS, UNFINISHED, CancelAction, Run
+from threadkeep.threads.locking import Locked, Locks
+from threadkeep.webhooks.outbox import Outbox
 
 CANCEL_TOPIC = "cancel"
-
-_NOT_FOR_A_RESUME = ("input", "command", "checkpoint")
 
 
 class Runs:
     def __init__(
-        self,
-        db: Database,
-        locks: Locks,
-        dispatcher: Dispatcher,
-        feed: Feed,
-        settings: Settings,
-        project: Project,
+        self, db: Database, locks: Locks, dispatcher: Dispatcher, approvals: Approvals, outbox: Outbox
     ) -> None:
         self._db = db
         self._locks = locks
         self._dispatcher = dispatcher
-        self._feed = feed
-        self._settings = settings
-        self._approval_seconds = project.approvals.expires_after
-        self._runs_per_user = project.auth.limits.active_runs if project.auth else None
+        self._approvals = approvals
+        self._outbox = outbox
 
-    async def create(self, locked: Locked, new: NewRun) -> Run:
-        """Accept a run. Raises Conflict or TooManyRequests."""
-        thread = locked.thread
-        if thread.status == "busy":
-            if new.multitask_strategy == "reject":
-                raise Conflict(f"Thread {thread.thread_id} is busy with another run.")
-            if new.multitask_strategy != "enqueue":
-                for run in await records.unfinished(locked.conn, thread.thread_id):
-                    await self.cancel(locked, run, new.multitask_strategy, "superseded")
-            if thread.waiting_runs >= self._settings.max_waiting_runs:
-                raise TooManyRequests(f"{thread.waiting_runs} runs are waiting on this thread already.")
-        if new.answers is None:
-            await self._check_users_limit(locked, new.created_by)
-            if not new.after_seconds:
-                await locked.supersede_approvals(new.created_by)
-        names = {"graph_id": new.graph_id, "assistant_id": str(new.assistant_id)}
-        if not names.items() <= thread.metadata.items():
-            thread.metadata = {**thread.metadata, **names}
-        return await self._dispatcher.add(locked, new)
+    async def cancel(
+        self,
+        locked: Locked,
+        action: CancelAction,
+        reason: str,
+        run_ids: Sequence[UUID] | None = None,
+        status: str | None = None,
+    ) -> int:
+        """End the thread's runs that haven't started, and have its worker end one that has.
 
-    async def _check_users_limit(self, locked: Locked, user: str | None) -> None:
-        if self._runs_per_user is None or user is None:
-            return
-        # Without the lock, requests that arrive together on different threads would all pass.
-        await locked.conn.execute("SELECT pg_advisory_xact_lock(1, hashtext(%s))", [user])
-        query = "SELECT count(*) FROM runs WHERE created_by = %s AND status IN ('pending', 'running')"
-        row = await fetch_one(locked.conn, query, [user])
-        if row is not None and row["count"] >= self._runs_per_user:
-            raise TooManyRequests(f"You have {row['count']} runs waiting or running, which is your limit.")
-
-    async def cancel(self, locked: Locked, run: Run, action: CancelAction, reason: str) -> None:
-        """End a run that hasn't started, or ask the worker of one that has."""
-        if run.finished:
-            raise Conflict(f"Run {run.run_id} has already finished, with status {run.status}.")
-        row = await fetch_one(
+        `run_ids` and `status` narrow it to some of them. Returns how many there were.
+        """
+        # Only what this statement returns can be trusted: a worker starts a run without the thread's lock.
+        rows = await fetch_all(
             locked.conn,
-            """
-            UPDATE runs
-            SET cancel_action = greatest(cancel_action, %s), cancel_reason = coalesce(cancel_reason, %s)
-            WHERE run_id = %s RETURNING status, cancel_action
+            f"""
+            UPDATE runs SET cancel_action = greatest(cancel_action, %(action)s),
+                cancel_reason = coalesce(cancel_reason, %(reason)s)
+            WHERE thread_id = %(thread)s AND {UNFINISHED} AND status = coalesce(%(status)s, status)
+              AND (%(runs)s::uuid[] IS NULL OR run_id = ANY(%(runs)s::uuid[]))
+            RETURNING {COLUMNS}
             """,
-            [action, reason, run.run_id],
+            {
+                "action": action,
+                "reason": reason,
+                "thread": locked.thread.thread_id,
+                "runs": run_ids,
+                "status": status,
+            },
         )
-        assert row is not None
-        # Read again under the row's lock: a worker starts a run without the thread's.
-        if row["status"] == "running":
-            locked.topics.add(f"{CANCEL_TOPIC}:{run.run_id}")
-            if self._dispatcher.local is not None:
-                locked.after_commit.append(self._dispatcher.local.check_for_cancels)
-            return
-        thread = locked.thread
+        for run in map(Run.from_row, rows):
+            if run.status == "pending":
+                await self._end_unstarted(locked, run)
+            else:
+                locked.topics.add(f"{CANCEL_TOPIC}:{run.run_id}")
+                if self._dispatcher.local is not None:
+                    locked.after_commit.append(self._dispatcher.local.check_for_cancels)
+        # Only now, or it could pick one of those that are being cancelled.
+        await self._dispatcher.next(locked)
+        return len(rows)
+
+    async def _end_unstarted(self, locked: Locked, run: Run) -> None:
         if run.job_id is None:
-            thread.waiting_runs -= 1
+            locked.thread.waiting_runs -= 1
         else:
             await jobs.remove(locked.conn, run.job_id)
-            thread.active_run = None
+            locked.thread.active_run = None
         await self._ask_again(locked, run)
-        run = await self._record(locked, run, Outcome("interrupted"), run.events_after)
-        if action == "rollback":
+        await self._record(locked, run, Outcome("interrupted"), run.events_after)
+        if run.cancel_action == "rollback":
             await locked.conn.execute("DELETE FROM runs WHERE run_id = %s", [run.run_id])
-        await self._dispatcher.next(locked)
 
     async def finish_if_current(self, attempt: Attempt, outcome: Outcome, last_event: int) -> Run:
         """Record the outcome and dispatch the thread's next run.
@@ -155,15 +135,14 @@ class Runs:
         await tables.delete_thread(locked.conn, thread_id)
         await event_log.delete(locked.conn, thread_id)
         await locked.conn.execute("DELETE FROM threads WHERE thread_id = %s", [thread_id])
-        locked.topics.add(topic(thread_id))
-        locked.after_commit.append(partial(self._feed.poke, thread_id))
+        locked.wake_readers()
 
     async def state_was_edited(
         self, locked: Locked, saver: Saver, state: StateSnapshot, graph_id: str, by: Caller
     ) -> None:
         """Bring the thread's row up to the checkpoint that `saver` has just added."""
         thread, paused = locked.thread, locked.thread.paused_with
-        await locked.supersede_approvals(by.name)
+        await self._approvals.supersede(locked, by.name)
         await saver.prepare_to_write(thread.thread_id)
         thread.state = saver.pack(thread.thread_id, state.values)
         await saver.sink.commit()
@@ -171,20 +150,7 @@ class Runs:
         thread.rest_status, thread.cut_short = "interrupted" if state.next else "idle", True
         if state.next and paused:
             thread.paused_with = {**paused, "at_breakpoint": True}
-
-    async def dispatch_due(self) -> None:
-        """Dispatch the runs whose `after_seconds` have passed."""
-        for thread_id in await self._dispatcher.threads_with_due_runs():
-            with suppress(NotFound):
-                async with self._locks.thread(thread_id) as locked:
-                    await self._dispatcher.next(locked)
-
-    async def cancels_among(self, run_ids: list[UUID]) -> list[UUID]:
-        found = await self._db.fetch_all(
-            "SELECT run_id FROM runs WHERE run_id = ANY(%s::uuid[]) AND cancel_action IS NOT NULL",
-            [codec.as_array(run_ids)],
-        )
-        return [row["run_id"] for row in found]
+        locked.wake_readers()
 
     async def _finish(self, locked: Locked, run: Run, outcome: Outcome, last_event: int) -> Run:
         thread = locked.thread
@@ -208,7 +174,7 @@ class Runs:
         output = outcome.state or locked.thread.state
         if output and outcome.questions:
             output = with_interrupts(output, [question.as_interrupt() for question in outcome.questions])
-        public_kwargs = run.public_kwargs()
+        public_kwargs = run.spec.public()
         row = await fetch_one(
             locked.conn,
             """
@@ -228,7 +194,7 @@ class Runs:
                 "last_event": last_event,
                 "version": outcome.graph_version,
                 # The caller's secrets were needed only while the run could still execute.
-                "kwargs": None if public_kwargs == run.kwargs else codec.as_json(public_kwargs),
+                "kwargs": None if public_kwargs == run.spec.stored() else codec.as_json(public_kwargs),
                 "run_id": run.run_id,
             },
         )
@@ -237,14 +203,12 @@ class Runs:
             run, **row, output=output, error=outcome.error, usage=outcome.usage, last_event=last_event
         )
         locked.topics.add(topic(run.thread_id))
-        locked.after_commit.append(partial(self._feed.publish, run.thread_id, outcome.events, run))
-        if locked.outbox.wants_runs(run.kwargs.get("webhook")):
+        locked.after_commit.append(partial(locked.feed.publish, run.thread_id, outcome.events, run))
+        if self._outbox.wants_runs(run.spec.webhook):
             values = output and await StateReader(lambda: nullcontext(locked.conn), run.thread_id).unpack(
                 output
             )
-            await locked.outbox.tell_of_run(
-                locked.conn, {**run.public(), "values": values}, run.kwargs.get("webhook")
-            )
+            await self._outbox.tell_of_run(locked.conn, {**run.public(), "values": values}, run.spec.webhook)
         return run
 
     async def _keep(self, locked: Locked, run: Run, outcome: Outcome) -> None:
@@ -257,15 +221,20 @@ class Runs:
             await self._ask_again(locked, run)
         still_asked = await self._close_what_is_no_longer_asked(locked, outcome)
         asker = Asker(thread.thread_id, run.run_id, run.graph_id, outcome.checkpoint_id, run.requester)
+        waiting = (
+            await records.unfinished(locked.conn, run.thread_id)
+            if thread.waiting_runs and outcome.questions
+            else []
+        )
         for question in outcome.questions:
-            await locked.announce(await interrupts.ask(locked.conn, asker, question, self._approval_seconds))
+            # A graph asks again what has been answered meanwhile, by a run that has yet to start.
+            if not any(question.interrupt_id in (other.answers or ()) for other in waiting):
+                await self._approvals.ask(locked, asker, question)
         if outcome.paused or still_asked:
             thread.rest_status = "interrupted"
             thread.paused_with = {
                 "assistant_id": str(run.assistant_id),
-                "kwargs": {
-                    name: value for name, value in run.kwargs.items() if name not in _NOT_FOR_A_RESUME
-                },
+                "kwargs": run.spec.for_a_resume().stored(),
                 "acting_for": run.acting_for,
                 "at_breakpoint": outcome.paused and not outcome.questions,
             }
@@ -275,8 +244,7 @@ class Runs:
 
     async def _ask_again(self, locked: Locked, run: Run) -> None:
         if run.answers and locked.thread.paused_with is not None:
-            for approval in await interrupts.ask_again(locked.conn, run.thread_id, run.run_id):
-                await locked.announce(approval)
+            await self._approvals.ask_again(locked, run.run_id)
 
     async def _close_what_is_no_longer_asked(self, locked: Locked, outcome: Outcome) -> bool:
         """Returns whether anything stays pending."""
@@ -284,13 +252,13 @@ class Runs:
             return False
         asked = {question.interrupt_id for question in outcome.questions}
         stays = False
-        for approval in await locked.pending_approvals():
+        for approval in await self._approvals.pending(locked):
             # A run that stopped half-way may not have reached a question that its checkpoint still holds.
             unreached = outcome.status != "success" and approval.checkpoint_id == locked.thread.checkpoint_id
             if not approval.live and (approval.interrupt_id in asked or unreached):
                 stays = True
             else:
-                await locked.close_approval(approval, "withdrawn")
+                await self._approvals.close(locked, approval, "withdrawn")
         return stays
 
     async def _roll_back(self, locked: Locked, run: Run) -> None:
@@ -298,10 +266,10 @@ class Runs:
         await tables.delete_last_run(locked.conn, run.thread_id, run.run_id, run.messages_after)
         await event_log.delete(locked.conn, run.thread_id, run.run_id)
         await locked.conn.execute("DELETE FROM runs WHERE run_id = %s", [run.run_id])
-        pending = await locked.pending_approvals()
+        pending = await self._approvals.pending(locked)
         for approval in pending:
             if approval.live:
-                await locked.close_approval(approval, "withdrawn")
+                await self._approvals.close(locked, approval, "withdrawn")
         # An answer that was delivered isn't asked for again: what it allowed may have happened.
         if locked.thread.rest_status == "interrupted" and all(approval.live for approval in pending):
             locked.thread.rest_status, locked.thread.paused_with = "idle", None

@@ -1,18 +1,23 @@
-"""The `runs` table, for reading. `lifecycle` writes it."""
+"""The `runs` table, for reading. `dispatch` and `lifecycle` write it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Self, TypedDict
 from uuid import UUID
 
+from psycopg.rows import DictRow
+
+from threadkeep.auth.caller import Grant
 from threadkeep.checkpoints.packing import Packed
-from threadkeep.db.pool import Connection, fetch_all, fetch_one
+from threadkeep.db import codec
+from threadkeep.db.pool import Connection, Database, Params, fetch_all
+from threadkeep.db.search import Page
 from threadkeep.errors import NotFound
-from threadkeep.secrets import without_secrets
+from threadkeep.runs.spec import RunSpec, Strategy
 from threadkeep.telemetry.origin import Origin
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
-Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 CancelAction = Literal["interrupt", "rollback"]
 
 
@@ -30,10 +35,9 @@ class Run:
     graph_version: str
     status: RunStatus
     metadata: dict[str, Any]
-    kwargs: dict[str, Any]
-    """What the graph is started with: input, command, config, context, stream_mode and so on."""
+    spec: RunSpec
     answers: dict[str, Any] | None
-    """By interrupt id. Only `approvals` fills this, once it has claimed them."""
+    """By interrupt id. None for a run that doesn't continue a paused one."""
     multitask_strategy: Strategy
     created_by: str | None
     acting_for: dict[str, Any] | None
@@ -60,43 +64,41 @@ class Run:
         return self.status not in ("pending", "running")
 
     @property
+    def has_events(self) -> bool:
+        """Of a finished run: false if it was cancelled before it started."""
+        return (self.last_event or 0) > (self.events_after or 0)
+
+    @property
     def requester(self) -> str | None:
         return self.acting_for["identity"] if self.acting_for else None
 
     def public(self) -> dict[str, Any]:
-        return {**{name: getattr(self, name) for name in _PUBLIC}, "kwargs": self.public_kwargs()}
+        return {**{name: getattr(self, name) for name in _PUBLIC}, "kwargs": self.spec.public()}
 
-    def public_kwargs(self) -> dict[str, Any]:
-        hidden = {
-            name: without_secrets(self.kwargs[name])
-            for name in ("config", "context")
-            if isinstance(self.kwargs.get(name), dict)
-        }
-        return {**self.kwargs, **hidden}
+    @classmethod
+    def from_row(cls, row: DictRow) -> Self:
+        return cls(spec=RunSpec.from_stored(row.pop("kwargs", {})), **row)
 
 
 _PUBLIC = (
-    *(
-        "run_id",
-        "thread_id",
-        "assistant_id",
-        "graph_id",
-        "graph_version",
-        "created_at",
-        "updated_at",
-        "status",
-    ),
-    *("metadata", "multitask_strategy", "attempt", "cancel_reason", "error", "usage"),
+    *("run_id", "thread_id", "assistant_id", "graph_id", "graph_version", "created_at", "updated_at"),
+    *("status", "metadata", "multitask_strategy", "attempt", "cancel_reason", "error", "usage"),
 )
-COLUMNS = ", ".join(f"runs.{name}" for name in Run.__dataclass_fields__)
-# For those who only follow a run: its input may be megabytes.
-_BRIEF = COLUMNS.replace("runs.kwargs", "'{}'::json AS kwargs")
+BRIEF = ", ".join(f"runs.{name}" for name in Run.__dataclass_fields__ if name != "spec")
+"""For those who don't need the spec, whose input may be megabytes."""
+COLUMNS = f"{BRIEF}, runs.kwargs"
+UNFINISHED = "runs.status IN ('pending', 'running')"
+
+
+async def _where(conn: Connection, condition: str, params: Params, *, brief: bool = False) -> list[Run]:
+    rows = await fetch_all(conn, f"SELECT {BRIEF if brief else COLUMNS} FROM runs WHERE {condition}", params)
+    return [Run.from_row(row) for row in rows]
 
 
 async def find(conn: Connection, thread_id: UUID, run_id: UUID, *, brief: bool = False) -> Run | None:
-    query = f"SELECT {_BRIEF if brief else COLUMNS} FROM runs WHERE run_id = %s AND thread_id = %s"
-    row = await fetch_one(conn, query, [run_id, thread_id])
-    return Run(**row) if row else None
+    return next(
+        iter(await _where(conn, "run_id = %s AND thread_id = %s", [run_id, thread_id], brief=brief)), None
+    )
 
 
 async def get(conn: Connection, thread_id: UUID, run_id: UUID, *, brief: bool = False) -> Run:
@@ -113,35 +115,52 @@ def not_found(thread_id: UUID, run_id: UUID) -> NotFound:
 async def find_by_idempotency_key(
     conn: Connection, thread_id: UUID, user: str | None, key: str
 ) -> Run | None:
-    row = await fetch_one(
-        conn,
-        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND idempotency_key = %s "
-        "AND created_by IS NOT DISTINCT FROM %s",
-        [thread_id, key, user],
-    )
-    return Run(**row) if row else None
+    condition = "thread_id = %s AND idempotency_key = %s AND created_by IS NOT DISTINCT FROM %s"
+    return next(iter(await _where(conn, condition, [thread_id, key, user])), None)
 
 
-async def newest_first(
-    conn: Connection, thread_id: UUID, status: RunStatus | None, limit: int, offset: int
-) -> list[Run]:
-    rows = await fetch_all(
-        conn,
-        f"""
-        SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND status = coalesce(%s, status)
-        ORDER BY position DESC LIMIT %s OFFSET %s
-        """,
-        [thread_id, status, limit, offset],
-    )
-    return [Run(**row) for row in rows]
+async def newest_first(conn: Connection, thread_id: UUID, status: RunStatus | None, page: Page) -> list[Run]:
+    condition = "thread_id = %s AND status = coalesce(%s, status) ORDER BY position DESC LIMIT %s OFFSET %s"
+    return await _where(conn, condition, [thread_id, status, page.limit, page.offset])
 
 
 async def unfinished(conn: Connection, thread_id: UUID) -> list[Run]:
-    """Newest first."""
-    rows = await fetch_all(
-        conn,
-        f"SELECT {COLUMNS} FROM runs WHERE thread_id = %s AND status IN ('pending', 'running') "
-        "ORDER BY position DESC",
-        [thread_id],
+    """Without their specs."""
+    return await _where(conn, f"thread_id = %s AND {UNFINISHED}", [thread_id], brief=True)
+
+
+async def threads_with_unfinished(
+    db: Database, grant: Grant, thread_id: UUID | None, run_ids: Sequence[UUID] | None
+) -> list[UUID]:
+    params: dict[str, Any] = {"thread_id": thread_id, "run_ids": run_ids}
+    rows = await db.fetch_all(
+        f"""
+        SELECT DISTINCT thread_id FROM runs JOIN threads USING (thread_id)
+        WHERE {UNFINISHED} AND thread_id = coalesce(%(thread_id)s, thread_id)
+          AND {grant.sql(params, "threads")}
+          AND (%(run_ids)s::uuid[] IS NULL OR run_id = ANY(%(run_ids)s::uuid[]))
+        """,
+        params,
     )
-    return [Run(**row) for row in rows]
+    return [row["thread_id"] for row in rows]
+
+
+async def being_cancelled(db: Database, run_ids: Iterable[UUID]) -> list[UUID]:
+    query = "SELECT run_id FROM runs WHERE run_id = ANY(%s::uuid[]) AND cancel_action IS NOT NULL"
+    return [row["run_id"] for row in await db.fetch_all(query, [codec.as_array(run_ids)])]
+
+
+async def backlog(db: Database) -> tuple[dict[str, int], float]:
+    """How many runs haven't started, by what they wait for, and the longest wait for a worker, in seconds."""
+    [row] = await db.fetch_all(
+        """
+        SELECT count(*) FILTER (WHERE job_id IS NOT NULL) AS ready,
+            count(*) FILTER (WHERE job_id IS NULL AND coalesce(not_before, now()) <= now()) AS behind,
+            count(*) FILTER (WHERE job_id IS NULL AND not_before > now()) AS scheduled,
+            coalesce(
+                extract(epoch FROM clock_timestamp() - min(updated_at) FILTER (WHERE job_id IS NOT NULL)), 0
+            )::float8 AS age
+        FROM runs WHERE status = 'pending'
+        """
+    )
+    return row, row.pop("age")

@@ -1,8 +1,9 @@
 """Sections of the project file that say who may do what."""
 
+import base64
 from typing import Self
 
-from pydantic import Field, HttpUrl, SecretStr, model_validator
+from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
 from threadkeep.settings.base import Duration, Section
 
@@ -71,3 +72,23 @@ class WebhookConfig(Section):
     """Told of every finished run."""
     allow: list[HttpUrl] = Field([])
     """A run's own `webhook` must be one of these URLs, or lie below one."""
+
+    @field_validator("secret")
+    @classmethod
+    def _can_sign(cls, secret: SecretStr) -> SecretStr:
+        signing_key(secret)
+        return secret
+
+
+def signing_key(secret: SecretStr) -> bytes:
+    """As Standard Webhooks has it. Raises ValueError."""
+    text = secret.get_secret_value()
+    if not text.startswith("whsec_"):
+        return text.encode()
+    encoded = text.removeprefix("whsec_").strip().rstrip("=")
+    try:
+        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
+    except ValueError:
+        raise ValueError(
+            "what follows whsec_ is not base64. Copy it again, or leave the prefix out"
+        ) from None

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.document import Location, Source, read_document
-from threadkeep.settings.mistakes import explain
+from threadkeep.settings.mistakes import reworded
 from threadkeep.settings.project import Project
 from threadkeep.settings.shape import Shape
 from threadkeep.settings.unsupported_keys import drop_foreign_keys
@@ -48,7 +48,7 @@ def load_project(
     try:
         project = Project.model_validate(data).read_from(source, warnings + expander.warnings)
     except ValidationError as error:
-        mistakes = sorted(explain(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
+        mistakes = sorted(reworded(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
         lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
         raise ConfigError("\n".join(lines)) from None
     _check_names(project)
@@ -106,3 +106,8 @@ def _check_names(project: Project) -> None:
     for name in project.agents:
         if name in project.graphs:
             raise project.error(("agents", name), f'"{name}" is both a graph and an agent. Rename one.')
+    for name, shares in project.versions.items():
+        for member in shares.keys() - project.graphs.keys() - project.agents.keys():
+            raise project.error(("versions", name, member), f'no graph or agent is called "{member}"')
+        if abs(sum(shares.values()) - 100) > 1e-6:
+            raise project.error(("versions", name), f"the shares add up to {sum(shares.values()):g}, not 100")

@@ -25,7 +25,7 @@ def dotted(location: Location) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
-def explain(error: ValidationError, data: Any, shape: Shape) -> Iterator[tuple[Location, str]]:
+def reworded(error: ValidationError, data: Any, shape: Shape) -> Iterator[tuple[Location, str]]:
     """One message for each mistake. None of them quotes a value, unless a validator's own text does."""
     found: dict[Location, list[ErrorDetails]] = {}
     for problem in error.errors():

@@ -1,5 +1,6 @@
 """The project file's schema: a superset of langgraph.json."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -75,11 +76,18 @@ class CheckpointerConfig(Section):
     serde: SerdeConfig = SerdeConfig()
 
 
+def _regular_expression(pattern: str) -> str:
+    try:
+        return re.compile(pattern).pattern
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+
+
 class CorsConfig(Section):
     """The arguments of Starlette's CORSMiddleware."""
 
     allow_origins: list[str] = Field([])
-    allow_origin_regex: str | None = None
+    allow_origin_regex: Annotated[str, AfterValidator(_regular_expression)] | None = None
     allow_methods: list[str] = Field(["*"])
     allow_headers: list[str] = Field(["*"])
     allow_credentials: bool = False

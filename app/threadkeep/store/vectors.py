@@ -8,7 +8,7 @@ from langchain_core.embeddings import Embeddings
 from langgraph.store.base import ensure_embeddings
 from langgraph.store.postgres.base import PostgresIndexConfig
 
-from threadkeep.db.pool import Database, fetch_one
+from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import Unavailable
 from threadkeep.graphs.importing import describe_failure, import_object
 from threadkeep.settings.project import Project
@@ -29,18 +29,19 @@ _TABLE = """
         FOREIGN KEY (prefix, key) REFERENCES store ON DELETE CASCADE
     )
 """
-_DIMS = (
-    "SELECT atttypmod FROM pg_attribute WHERE attrelid = 'store_vectors'::regclass AND attname = 'embedding'"
-)
+_DIMS = """
+    SELECT atttypmod AS dims FROM pg_attribute
+    WHERE attrelid = to_regclass('store_vectors') AND attname = 'embedding'
+"""
+_LOCATION = ("store", "index")
 
 
-async def prepare_index(db: Database, project: Project) -> PostgresIndexConfig | None:
+def load_index(project: Project) -> PostgresIndexConfig | None:
     """None if the project has no `store.index`. Raises ConfigError."""
     index = project.store.index
     if index is None:
         return None
     model = _load_model(index.embed, project)
-    await _create_table(db, index.dims, project)
 
     async def embed(texts: Sequence[str]) -> list[list[float]]:
         try:
@@ -74,30 +75,38 @@ def _load_model(name: str, project: Project) -> Embeddings:
         raise project.error(location, f"can't load {name}: {describe_failure(error, project)}") from error
 
 
-async def _create_table(db: Database, dims: int, project: Project) -> None:
-    location = ("store", "index")
-    async with db.transaction() as conn:
-        await conn.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
-        if not await fetch_one(conn, "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
-            raise project.error(
-                location,
-                "store.index needs pgvector, which this PostgreSQL doesn't have. Install it (Debian: "
-                f"postgresql-{conn.info.server_version // 10000}-pgvector), point DATABASE_URL at a server "
-                "that has it, or remove store.index: the rest of the store works without it.",
-            )
-        try:
-            await conn.execute("CREATE EXTENSION IF NOT EXISTS vector")
-            await conn.execute(_TABLE.format(dims=dims))
-        except psycopg.errors.InsufficientPrivilege:
-            raise project.error(
-                location, "this role may not turn pgvector on. Run `CREATE EXTENSION vector` as a superuser."
-            ) from None
-        except psycopg.DataError as error:
-            raise project.error((*location, "dims"), str(error).splitlines()[0]) from None
-        row = await fetch_one(conn, _DIMS)
-    if row is not None and row["atttypmod"] != dims:
+async def require_pgvector(conn: Connection, project: Project) -> None:
+    """Raises ConfigError if the database can't hold the vectors of `store.index`. It changes nothing."""
+    if (index := project.store.index) is None:
+        return
+    if not await fetch_one(conn, "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
         raise project.error(
-            (*location, "dims"),
-            f"the stored vectors have {row['atttypmod']} dimensions, not {dims}. To change the model, run "
+            _LOCATION,
+            "store.index needs pgvector, which this PostgreSQL doesn't have. Install it (Debian: "
+            f"postgresql-{conn.info.server_version // 10000}-pgvector), point DATABASE_URL at a server "
+            "that has it, or remove store.index: the rest of the store works without it.",
+        )
+    if (row := await fetch_one(conn, _DIMS)) and row["dims"] != index.dims:
+        raise project.error(
+            (*_LOCATION, "dims"),
+            f"the stored vectors have {row['dims']} dimensions, not {index.dims}. To change the model, run "
             "`DROP TABLE store_vectors` and put the items again.",
         )
+
+
+async def create_table(db: Database, project: Project) -> None:
+    """Raises ConfigError."""
+    if (index := project.store.index) is None:
+        return
+    async with db.transaction() as conn:
+        await conn.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+        await require_pgvector(conn, project)
+        try:
+            await conn.execute("CREATE EXTENSION IF NOT EXISTS vector")
+            await conn.execute(_TABLE.format(dims=index.dims))
+        except psycopg.errors.InsufficientPrivilege:
+            raise project.error(
+                _LOCATION, "this role may not turn pgvector on. Run `CREATE EXTENSION vector` as a superuser."
+            ) from None
+        except psycopg.DataError as error:
+            raise project.error((*_LOCATION, "dims"), str(error).splitlines()[0]) from None

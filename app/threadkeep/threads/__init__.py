@@ -1,1 +1,1 @@
-"""Threads and what they are waiting for: records and their SQL."""
+"""Threads: their rows, their lock, and their exported form."""

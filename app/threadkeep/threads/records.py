@@ -1,6 +1,7 @@
 """The `threads` table."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 from uuid import UUID
@@ -8,11 +9,17 @@ from uuid import UUID
 from threadkeep.auth.caller import Grant
 from threadkeep.checkpoints.packing import Packed
 from threadkeep.db import codec
-from threadkeep.db.pool import Connection, fetch_one
-from threadkeep.errors import NotFound
+from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.db.search import Page, Search
+from threadkeep.errors import Conflict, NotFound
 
 RestStatus = Literal["idle", "interrupted", "error"]
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+
+# Long enough for a client to reconnect, or to repeat its request.
+_TEMPORARY_MINUTES = 10
+# jsonb can't hold U+0000, and one thread that has it must not fail everybody's search.
+_VALUES = r"replace(state::text, '\u0000', '\ufffd')::jsonb -> 'rest'"
 
 
 class PausedWith(TypedDict):
@@ -20,6 +27,7 @@ class PausedWith(TypedDict):
 
     assistant_id: str
     kwargs: dict[str, Any]
+    """A stored RunSpec."""
     acting_for: dict[str, Any] | None
     at_breakpoint: bool
 
@@ -52,6 +60,10 @@ class Thread:
     def status(self) -> ThreadStatus:
         return "busy" if self.active_run or self.waiting_runs else self.rest_status
 
+    def require_no_active_run(self) -> None:
+        if self.active_run:
+            raise Conflict(f"Thread {self.thread_id} is busy. Wait for its run, or cancel it.")
+
 
 COLUMNS = ", ".join(f"threads.{name}" for name in Thread.__dataclass_fields__)
 
@@ -64,6 +76,10 @@ class NewThread:
     temporary: bool = False
     ttl_minutes: float | None = None
     ttl_strategy: str | None = None
+
+    def as_temporary(self) -> "NewThread":
+        """For a stateless run: left out of searches, and soon deleted."""
+        return replace(self, temporary=True, ttl_minutes=_TEMPORARY_MINUTES, ttl_strategy="delete")
 
 
 async def insert_if_absent(conn: Connection, new: NewThread) -> Thread | None:
@@ -112,7 +128,7 @@ async def save(conn: Connection, thread: Thread, before: dict[str, Any]) -> None
     if not changed:
         return
     for name in changed.keys() & _WRAPPERS.keys():
-        changed[name] = None if changed[name] is None else _WRAPPERS[name](changed[name])
+        changed[name] = _WRAPPERS[name](changed[name])
     row = await fetch_one(
         conn,
         f"""
@@ -124,3 +140,48 @@ async def save(conn: Connection, thread: Thread, before: dict[str, Any]) -> None
     )
     if row is not None:
         thread.updated_at = row["updated_at"]
+
+
+async def is_paused_at(db: Database, thread_id: UUID, last_event: int | None) -> bool:
+    query = "SELECT FROM threads WHERE thread_id = %s AND last_event = %s AND paused_with IS NOT NULL"
+    return await db.execute(query, [thread_id, last_event]) > 0
+
+
+@dataclass(frozen=True)
+class ThreadFilter:
+    metadata: dict[str, Any]
+    values: dict[str, Any] | None = None
+    status: ThreadStatus | None = None
+    ids: Sequence[UUID] | None = None
+
+    def within(self, grant: Grant) -> Search:
+        params = {
+            **vars(self),
+            "metadata": codec.as_jsonb(self.metadata),
+            "values": codec.as_jsonb(self.values),
+        }
+        conditions = {
+            "NOT temporary": True,
+            grant.sql(params, "threads"): True,
+            "metadata @> %(metadata)s": self.metadata,
+            f"{_VALUES} @> %(values)s": self.values,
+            "status = %(status)s": self.status,
+            "thread_id = ANY(%(ids)s::uuid[])": self.ids is not None,
+        }
+        return Search(
+            "threads WHERE " + " AND ".join(one for one, wanted in conditions.items() if wanted), params
+        )
+
+
+async def search(db: Database, matching: Search, page: Page) -> list[Thread]:
+    direction = "ASC" if page.ascending else "DESC"
+    page = replace(page, sort_by=page.sort_by.removeprefix("state_"))
+    rows = await matching.rows(db, COLUMNS, page, f"created_at {direction}, thread_id {direction}")
+    return [Thread(**row) for row in rows]
+
+
+async def ids(db: Database, matching: Search) -> list[UUID]:
+    return [
+        row["thread_id"]
+        for row in await db.fetch_all(f"SELECT thread_id FROM {matching.source}", matching.params)
+    ]

@@ -18,7 +18,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def is_transient(error: BaseException) -> bool:
+def may_pass(error: BaseException) -> bool:
     """Whether the same call may succeed in a moment. Says nothing of whether it is safe to repeat."""
     if isinstance(error, ConnectionError | TimeoutError | httpx.TransportError | CallLost | CallNotSent):
         return True

@@ -106,7 +106,7 @@ class GuardedCall:
                 return None
             in_doubt |= isinstance(outcome, CallLost) or failures.may_have_happened(outcome)
             repeatable = self.rules.effect != "once" or isinstance(outcome, CallNotSent)
-            if not (repeatable and failures.is_transient(outcome)):
+            if not (repeatable and failures.may_pass(outcome)):
                 break
         assert isinstance(outcome, Exception)
         return self._error("failed", f"Failed: {failures.describe(outcome)}", began, in_doubt)

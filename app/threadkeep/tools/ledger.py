@@ -179,3 +179,16 @@ async def started_past_the_last_checkpoint(conn: Connection, thread_id: UUID, si
         {"thread_id": thread_id, "as_text": str(thread_id), "since": since},
     )
     return [row["name"] for row in await cursor.fetchall()]
+
+
+async def copy_entries(conn: Connection, source: UUID, target: UUID) -> None:
+    """Without them, a call that was half done would start again in a thread's copy as if it never had."""
+    await conn.execute(
+        """
+        INSERT INTO effects
+        SELECT copied.*
+        FROM effects, jsonb_populate_record(effects, jsonb_build_object('thread_id', %s::uuid)) AS copied
+        WHERE effects.thread_id = %s
+        """,
+        [target, source],
+    )

@@ -22,7 +22,7 @@ from threadkeep.db.pool import Connection, Database, until_available
 from threadkeep.errors import Invalid
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job, Queue
-from threadkeep.settings.access import WebhookConfig
+from threadkeep.settings.access import WebhookConfig, signing_key
 
 log = structlog.get_logger(__name__)
 
@@ -94,7 +94,7 @@ class Outbox:
             return "this process has no webhooks section"
         stamp = str(int(time.time()))
         signature = hmac.digest(
-            self._key(self._config), f"{message_id}.{stamp}.{body}".encode(), hashlib.sha256
+            signing_key(self._config.secret), f"{message_id}.{stamp}.{body}".encode(), hashlib.sha256
         )
         headers = {
             "content-type": "application/json",
@@ -115,13 +115,6 @@ class Outbox:
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return httpx.create_ssl_context()
-
-    @staticmethod
-    def _key(config: WebhookConfig) -> bytes:
-        secret = config.secret.get_secret_value()
-        if secret.startswith("whsec_"):
-            return base64.b64decode(secret.removeprefix("whsec_") + "==")
-        return secret.encode()
 
 
 def _lies_below(given: HttpUrl, allowed: HttpUrl) -> bool:

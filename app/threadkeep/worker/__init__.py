@@ -1,1 +1,1 @@
-"""Executes runs."""
+"""Executes runs, logs what they stream, and does the timed background work."""

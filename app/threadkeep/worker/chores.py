@@ -1,8 +1,7 @@
 """Background work that is done every so often, or sooner when asked."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 import structlog
 
@@ -33,14 +32,3 @@ class Chore:
             timer = asyncio.get_running_loop().call_later(self._seconds, self._due.set)
             await self._due.wait()
             timer.cancel()
-
-
-@asynccontextmanager
-async def doing(chores: Iterable[Chore]) -> AsyncIterator[None]:
-    tasks = [asyncio.create_task(chore.repeat()) for chore in chores]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=2)

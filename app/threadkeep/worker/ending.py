@@ -1,19 +1,21 @@
-"""The state and the questions that an attempt leaves its thread with."""
+"""Works out the state and the questions that an attempt leaves its thread with."""
 
 from dataclasses import replace
 
 import orjson
+import psycopg
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
 from threadkeep import wire
+from threadkeep.approvals.records import Question
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.run_saver import RunSaver
+from threadkeep.errors import Superseded
 from threadkeep.graphs.scope import RunScope
+from threadkeep.runs.attempts import Outcome
 from threadkeep.runs.records import Run
-from threadkeep.runs.values import Outcome
-from threadkeep.threads.interrupts import Question
 from threadkeep.upstream.pregel import Graph
 from threadkeep.worker.streaming import Streamer
 
@@ -34,13 +36,13 @@ class Ending:
             self._saver.drop_held()
             outcome = replace(outcome, answer_refused=self._run.attempt == 1)
         state = await self._readable_state(graph, config)
-        cut = self._streamer.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
+        cut = self._streamer.drafts.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
         if cut and state.next == (_AGENT_NODE,) and "messages" in state.values:
             message = AIMessage(cut[1], id=cut[0], response_metadata={"finish_reason": "cancelled"})
             await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
             state = await graph.aget_state(config)
             self._streamer.add((), "values", state.values)
-        self._streamer.cut_short(state.values)
+        self._streamer.stop_at(state.values)
         self._saver.checkpoint_id = state.config["configurable"].get("checkpoint_id")
         return self.with_state(outcome)
 
@@ -53,6 +55,9 @@ class Ending:
         while True:
             try:
                 return await graph.aget_state(config)
+            # These say nothing against what is stored.
+            except (psycopg.Error, Superseded, MemoryError):
+                raise
             except Exception:
                 self._saver.drop_held()
                 if not await self._scope.fenced(

@@ -1,4 +1,4 @@
-"""One attempt at one run."""
+"""Executes one attempt at a run: opens its graph, streams it, and stores the outcome."""
 
 import asyncio
 from contextlib import AsyncExitStack
@@ -13,6 +13,7 @@ from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
 
 from threadkeep import wire
+from threadkeep.auth.caller import user_of
 from threadkeep.db.pool import until_available
 from threadkeep.errors import NotFound, Superseded, UnstorableState
 from threadkeep.events import log as event_log
@@ -20,16 +21,15 @@ from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
 from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.graphs.scope import current_scope
-from threadkeep.graphs.versions import at_version
 from threadkeep.queue.journal import JournalWriter
+from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.records import RunError
-from threadkeep.runs.values import Attempt, Outcome
 from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
 from threadkeep.upstream.pregel import Graph, is_invalid_resume
 from threadkeep.worker import graph_input
-from threadkeep.worker.detailed import streamer_for
+from threadkeep.worker.detailed_streaming import streamer_for
 from threadkeep.worker.ending import Ending
 from threadkeep.worker.parts import Parts
 from threadkeep.worker.run_scope import AttemptScope
@@ -52,7 +52,7 @@ class Execution:
         )
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
         self._writer.seal = self._events.seal
-        self._saver = parts.checkpoints.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
+        self._saver = parts.savers.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
         self._streamer = streamer_for(run, self._events, self._saver, self._writer)
         self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
         self._ending = Ending(run, self._saver, self._streamer, self._scope)
@@ -78,7 +78,7 @@ class Execution:
         self._events.add(
             "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         )
-        hide_in_this_context(run.kwargs.get("config"), run.kwargs.get("context"), run.acting_for)
+        hide_in_this_context(run.spec.config, run.spec.context, run.acting_for)
         age = (run.updated_at - run.created_at).total_seconds() if run.attempt == 1 else None
         self._observer.begin(run.thread_id, run.run_id, run.origin, age)
         outcome = None
@@ -114,14 +114,14 @@ class Execution:
             lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
         )
         if run.status == "success" and final.state is not None:
-            self._parts.checkpoints.keep_for_next_run(self._saver, run.thread_id, final.state)
+            self._parts.savers.keep_for_next_run(self._saver, run.thread_id, final.state)
 
     async def _outcome(self) -> Outcome | None:
         run = self.attempt.run
         config = graph_input.config_of(run)
         timer = asyncio.get_running_loop().call_later(self._parts.settings.run_timeout, self.stop, "timeout")
         try:
-            hosted = at_version(self._parts.directory.graph(run.graph_id), run.graph_version)
+            hosted = self._parts.directory.graph(run.graph_id, run.graph_version)
             max_crashes = 1 if hosted.on_crash == "fail" else self._parts.settings.max_attempts
             if run.crashes > max_crashes:  # Even opening the graph, to read its state, kills the worker.
                 return _died(run.crashes)
@@ -151,9 +151,8 @@ class Execution:
     async def _open(self, stack: AsyncExitStack, hosted: HostedGraph, config: RunnableConfig) -> Graph | None:
         """None if the run was stopped first. In this task, since a factory's context must end in its own."""
         run = self.attempt.run
-        user = graph_input.user_of(run)
-        opening = hosted.open(
-            config, store=self._parts.spaces.of(user), user=user, context=run.kwargs.get("context")
+        opening = self._parts.directory.open(
+            hosted, config, user_of(run.acting_for), "threads.create_run", run.spec.context
         )
         try:
             async with asyncio.timeout(_UNWIND_SECONDS if self._stopped else None) as self._opening:
@@ -194,7 +193,7 @@ class Execution:
 
     async def _failure_if_effects_could_repeat(self) -> Outcome | None:
         run = self.attempt.run
-        if run.attempt == 1 or (durability := run.kwargs.get("durability", "sync")) == "sync":
+        if run.attempt == 1 or (durability := run.spec.durability or "sync") == "sync":
             return None
         started = await self._scope.fenced(
             lambda conn: started_past_the_last_checkpoint(conn, run.thread_id, run.created_at)
@@ -257,9 +256,9 @@ class Execution:
             given,
             {**config, "callbacks": [self._observer]},
             context=graph_input.context_of(run, graph),
-            interrupt_before=run.kwargs.get("interrupt_before"),
-            interrupt_after=run.kwargs.get("interrupt_after"),
-            durability=run.kwargs.get("durability", "sync"),
+            interrupt_before=run.spec.interrupt_before,
+            interrupt_after=run.spec.interrupt_after,
+            durability=run.spec.durability or "sync",
             control=self._control,
         )
 
@@ -270,8 +269,8 @@ class Execution:
         while page := await until_available(partial(event_log.read, self._parts.db, run.thread_id, after)):
             after = page[-1].id
             for event in page:
-                self._streamer.recall(event)
-        self._streamer.retract_recalled(values)
+                self._streamer.drafts.recall(event)
+        self._streamer.stop_at(values)
 
 
 def _died(times: int) -> Outcome:

@@ -2,57 +2,50 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, cast, get_type_hints
+from typing import Any, get_type_hints
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import END, START
-from langgraph.types import Command, Send, StateSnapshot
+from langgraph.constants import START
+from langgraph.types import StateSnapshot
 from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
-from threadkeep.auth.caller import User
-from threadkeep.runs.kwargs import unreserved
+from threadkeep.auth.caller import user_of
+from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
-from threadkeep.runs.values import Attempt
+from threadkeep.runs.spec import as_command, unreserved
 from threadkeep.tools.repair import results_for_open_calls
 from threadkeep.tools.transcript import ModelReply, with_usable_calls
 from threadkeep.upstream.pregel import Graph
-
-
-def user_of(run: Run) -> User | None:
-    return User(run.acting_for) if run.acting_for else None
+from threadkeep.wire import Json
 
 
 def config_of(run: Run) -> RunnableConfig:
     """For the thread's latest checkpoint."""
-    given = run.kwargs.get("config") or {}
     names = {
         "thread_id": str(run.thread_id),
         "run_id": str(run.run_id),
         "assistant_id": str(run.assistant_id),
         "graph_id": run.graph_id,
     }
-    # Older graphs read from `configurable` what newer clients send as `context`.
-    configurable = {**given.get("configurable", {}), **unreserved(run.kwargs.get("context") or {}), **names}
-    if user := user_of(run):
-        configurable |= {
+    metadata = {**unreserved({**(run.spec.config or {}).get("metadata", {}), **run.metadata}), **names}
+    told: Json = dict(names)
+    if user := user_of(run.acting_for):
+        told |= {
             "langgraph_auth_user": user,
             "langgraph_auth_user_id": user.identity,
             "langgraph_auth_permissions": user.permissions,
         }
-    metadata = {**unreserved({**given.get("metadata", {}), **run.metadata}), **names}
-    return cast(
-        RunnableConfig, {**given, "configurable": configurable, "metadata": metadata, "run_id": run.run_id}
-    )
+    return {**run.spec.graph_config(told), "metadata": metadata, "run_id": run.run_id}
 
 
 def context_of(run: Run, graph: Graph) -> dict[str, Any] | None:
     schema = graph.context_schema
     if schema is None:
-        return run.kwargs.get("context") or None
-    # And the reverse: older clients send as `configurable` what newer graphs read from their context.
-    given = {**(run.kwargs.get("config") or {}).get("configurable", {}), **(run.kwargs.get("context") or {})}
+        return run.spec.context or None
+    # Older clients send as `configurable` what newer graphs read from their context.
+    given = {**run.spec.configurable, **(run.spec.context or {})}
     if dataclasses.is_dataclass(schema):
         known, required = zip(
             *[(f.name, _is_required(f)) for f in dataclasses.fields(schema)] or [("", False)], strict=True
@@ -71,11 +64,11 @@ def _is_required(field: dataclasses.Field[Any]) -> bool:
 
 def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     """The config for the checkpoint that the run names, if it names one."""
-    checkpoint = attempt.run.kwargs.get("checkpoint")
+    checkpoint = attempt.run.spec.checkpoint
     is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.head.checkpoint_id
     # Clients name the head with every message. That is no time travel, and needn't pay for it.
     # Nor is going on after a cancel or a failure, where a fork would hide the step's effects from `once`.
-    goes_on = attempt.run.kwargs.get("input") is not None or attempt.thread_cut_short
+    goes_on = attempt.run.spec.input is not None or attempt.thread_cut_short
     if not checkpoint or (is_head and goes_on):
         return config
     return {**config, "configurable": {**config["configurable"], **checkpoint}}
@@ -83,31 +76,15 @@ def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
 
 async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> Any:
     run = attempt.run
-    command = run.kwargs.get("command") or {}
-    if run.answers or command:
-        update = command.get("update")
-        return Command(
-            # Always by id: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
-            resume=run.answers or None,
-            update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
-            goto=_targets(command.get("goto") or [], graph),
-        )
-    given = run.kwargs.get("input")
+    if run.answers or run.spec.command:
+        return as_command(run.spec.command or {}, graph, run.answers)
+    given = run.spec.input
     may_have_open_calls = attempt.thread_cut_short or "checkpoint_id" in config["configurable"]
     if may_have_open_calls and isinstance(given, dict) and given.get("messages"):
         new = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
         if results := await _missing_results(await graph.aget_state(config), new):
             return {**given, "messages": [*results, *new]}
     return given
-
-
-def _targets(goto: Any, graph: Graph) -> list[str | Send]:
-    targets = goto if isinstance(goto, list) else [goto]
-    for name in [one if isinstance(one, str) else one["node"] for one in targets]:
-        # LangGraph would only log it, and report success.
-        if name != END and name not in graph.nodes:
-            raise ValueError(f'`goto` names "{name}", which is not a node of this graph.')
-    return [one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in targets]
 
 
 async def _missing_results(state: StateSnapshot, new: list[Any]) -> Sequence[BaseMessage]:
@@ -143,9 +120,9 @@ async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, co
     """Whether an earlier attempt had reached a breakpoint. To continue from there would step over it."""
     if not state.next or (state.metadata or {}).get("source") != "loop":
         return False
-    if _hits(run.kwargs.get("interrupt_before") or graph.interrupt_before_nodes, state.next):
+    if _hits(run.spec.interrupt_before or graph.interrupt_before_nodes, state.next):
         return True
-    after = run.kwargs.get("interrupt_after") or graph.interrupt_after_nodes
+    after = run.spec.interrupt_after or graph.interrupt_after_nodes
     if not after or state.parent_config is None:
         return False
     before = await graph.aget_state(

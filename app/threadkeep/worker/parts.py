@@ -1,17 +1,17 @@
-"""What an attempt needs from its process."""
+"""The parts of the process that executing a run needs."""
 
 from dataclasses import dataclass
 
+from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.assistants.directory import Directory
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Database
 from threadkeep.events.feed import Feed
 from threadkeep.queue.journal import Journal
 from threadkeep.runs.lifecycle import Runs
-from threadkeep.runs.locking import Locks
 from threadkeep.settings.env import Settings
-from threadkeep.store.spaces import Spaces
 from threadkeep.telemetry.calls import Telemetry
+from threadkeep.threads.locking import Locks
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Parts:
     db: Database
     journal: Journal
     feed: Feed
-    checkpoints: Savers
-    spaces: Spaces
+    savers: Savers
     directory: Directory
     locks: Locks
+    approvals: Approvals
     runs: Runs
     telemetry: Telemetry

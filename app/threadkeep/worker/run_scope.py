@@ -1,4 +1,4 @@
-"""The server's side of `threadkeep.graphs.scope.RunScope`."""
+"""What code inside a graph gets from the server while an attempt runs it. See `graphs.scope`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,15 +8,13 @@ from uuid import uuid4
 
 import psycopg
 
+from threadkeep.approvals.records import Approval, Asker, Question, latest
 from threadkeep.db.pool import Connection, until_available
 from threadkeep.db.rows import Sink
 from threadkeep.errors import NotFound, Superseded
 from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
-from threadkeep.runs.follow import RECHECK_SECONDS
-from threadkeep.runs.values import Attempt
-from threadkeep.threads import interrupts
-from threadkeep.threads.interrupts import Approval, Asker, Question
+from threadkeep.runs.attempts import Attempt
 from threadkeep.worker.parts import Parts
 from threadkeep.worker.streaming import Streamer
 
@@ -61,7 +59,7 @@ class AttemptScope:
     async def _answer(self, asked: Question, watch: Watch, deadline: float) -> Any:
         while True:
             left = deadline - asyncio.get_running_loop().time()
-            await watch.wait(min(max(left, 0.05), RECHECK_SECONDS))
+            await watch.wait(max(left, 0.05))
             watch.take()
             if watch.stale:
                 watch.stale = False
@@ -77,14 +75,16 @@ class AttemptScope:
         try:
             async with self._parts.locks.thread(self.thread_id) as locked:
                 await jobs.hold(locked.conn, self._attempt.job_id)
-                await locked.announce(await interrupts.ask(locked.conn, asker, question, None))
+                await self._parts.approvals.ask(locked, asker, question)
         except NotFound as error:
             raise Superseded(str(error)) from None
 
     async def _settle(self, question: Question, *, withdraw: bool = False) -> Approval:
         async with self._parts.locks.thread(self.thread_id) as locked:
-            approval = await interrupts.latest(locked.conn, self.thread_id, question.interrupt_id)
+            approval = await latest(locked.conn, self.thread_id, question.interrupt_id)
             assert approval is not None
             if approval.overdue or withdraw:
-                await locked.close_approval(approval, "expired" if approval.overdue else "withdrawn")
+                await self._parts.approvals.close(
+                    locked, approval, "expired" if approval.overdue else "withdrawn"
+                )
             return approval

@@ -1,4 +1,4 @@
-"""Turns what a graph streams into the events that clients expect."""
+"""Runs a graph, and logs what it streams as the events of the run's stream modes."""
 
 from contextlib import aclosing
 from functools import partial
@@ -23,8 +23,10 @@ from threadkeep.db.rows import Sink
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
 from threadkeep.runs.records import Run
-from threadkeep.secrets import without_secrets
+from threadkeep.secrets import scrubbed, without_secrets
 from threadkeep.upstream.pregel import Graph
+from threadkeep.wire import Json
+from threadkeep.worker.drafts import Draft, Drafts, Namespace
 
 INTERRUPT = "__interrupt__"
 _GRAPH_MODES: tuple[StreamMode, ...] = ("custom", "tasks", "checkpoints", "debug", "tools")
@@ -37,16 +39,6 @@ TOOL_EVENTS = {
 }
 
 
-class _Draft:
-    """A message that is being streamed."""
-
-    def __init__(self, suffix: str, metadata: dict[str, Any]) -> None:
-        self.suffix = suffix
-        self.metadata = metadata
-        self.chunks: list[AIMessageChunk] = []
-        self.whole = False
-
-
 class Streamer:
     """Events that show an interrupt are held back until the run's outcome is stored with them."""
 
@@ -55,10 +47,9 @@ class Streamer:
         self._events = events
         self._saver = saver
         self._sink = sink
-        self._wanted = frozenset(run.kwargs.get("stream_mode") or ["values"])
+        self._wanted = frozenset(run.spec.stream_mode or ["values"])
         self._held: list[tuple[str, bytes]] = []
-        self._drafts: dict[str | None, _Draft] = {}
-        self._recalled: dict[str, tuple[str, dict[str, Any]]] = {}
+        self.drafts = Drafts()
         self._tool_names: dict[str, str] = {}
         self._has_sent_text = False
         self.values: Any = None
@@ -76,20 +67,20 @@ class Streamer:
 
     async def follow(self, graph: Graph, given: Any, config: RunnableConfig, **options: Any) -> None:
         """Run the graph, and log what it streams."""
-        subgraphs = bool(self._run.kwargs.get("stream_subgraphs"))
+        subgraphs = bool(self._run.spec.stream_subgraphs)
         stream: Any = graph.astream(
             given, config, stream_mode=self.graph_modes, subgraphs=subgraphs, **options
         )
         async with aclosing(stream):
             async for part in stream:
-                self.add(*part) if subgraphs else self.add((), *part)
+                self.add(part[0] if subgraphs else (), part[-2], shown_part(*part[-2:]))
                 if self._events.full:
                     await self._sink.commit()
 
-    def add(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
-        suffix = "".join([f"|{part}" for part in namespace])
+    def add(self, namespace: Namespace, mode: str, data: Any) -> None:
+        suffix = _suffix(namespace)
         if mode == "messages":
-            self._add_message(suffix, *data)
+            self._add_message(namespace, *data)
         elif mode == "values":
             self._add_values(suffix, data)
         else:
@@ -97,7 +88,7 @@ class Streamer:
             self.paused |= shows_interrupt and mode == "updates" and not namespace
             if mode not in self._wanted:
                 return
-            encoded = wire.dumps(self._tool_event(data) if mode == "tools" else _without_secrets(mode, data))
+            encoded = wire.dumps(self._tool_event(data) if mode == "tools" else data)
             if shows_interrupt:
                 self._held.append((mode + suffix, encoded))
             else:
@@ -123,8 +114,7 @@ class Streamer:
                 self._held.append((f"values{suffix}", wire.dumps(values)))
             return
         if not suffix:
-            self.values = values
-            self._retract_drafts()
+            self.end_step(values)
         if "values" in self._wanted:
             self._events.add(f"values{suffix}", *self._encode(self._saver.pack(self._run.thread_id, values)))
 
@@ -134,24 +124,18 @@ class Streamer:
         data = wire.dumps(packed)
         return data, partial(_unpacked, data, self._saver.messages(self._run.thread_id))
 
-    def _add_message(self, suffix: str, message: BaseMessage, metadata: dict[str, Any]) -> None:
-        try:
-            draft = self._drafts.get(message.id)
-        except AttributeError:
-            message = as_message(message)
-            draft = self._drafts.get(message.id)
-        is_new = draft is None
-        if draft is None:
-            draft = self._drafts[message.id] = _Draft(suffix, without_secrets(metadata))
+    def _add_message(self, namespace: Namespace, message: BaseMessage, metadata: Json) -> None:
+        is_new = (message.id or "") not in self.drafts
+        draft = self.drafts.of(message.id or "", namespace, metadata)
         if isinstance(message, AIMessageChunk):
+            draft.is_open = (draft.is_open or is_new) and message.chunk_position != "last"
             draft.chunks.append(message)
-            draft.whole |= message.chunk_position == "last"
         else:
-            draft.whole = True
+            draft.is_open = False
             if isinstance(message, RemoveMessage):
                 draft.chunks.clear()
         if "messages-tuple" in self._wanted:
-            self._events.add(f"messages{suffix}", wire.dumps([message, draft.metadata]))
+            self._events.add(f"messages{_suffix(namespace)}", wire.dumps([message, draft.metadata]))
         if "messages" in self._wanted:
             if is_new:
                 self._events.add("messages/metadata", wire.dumps({message.id: {"metadata": draft.metadata}}))
@@ -165,42 +149,21 @@ class Streamer:
             self._has_sent_text = True
             self._sink.commit_soon(urgent=True)
 
-    def recall(self, event: Event) -> None:
-        """Hear of an event that an earlier attempt logged."""
-        if event.name.partition("|")[0] == "messages":
-            message, metadata = orjson.loads(event.data)
-            self._recalled[message["id"]] = event.name, metadata
-
-    def retract_recalled(self, values: Any) -> None:
-        """Take back the messages that earlier attempts streamed and didn't get to store."""
-        recalled, self._recalled = self._recalled, {}
-        for message_id in recalled.keys() - stored_ids(values):
-            self._retract(recalled[message_id][0], message_id, recalled[message_id][1])
-
-    def cut_short(self, values: Any) -> None:
+    def end_step(self, values: Any) -> None:
+        """Note the root graph's state, and end the messages that a failed try left half-streamed."""
         self.values = values
-        self._retract_drafts()
+        for message_id, draft, is_stored in self.drafts.end_step(values):
+            self._end_draft(message_id, draft, is_stored)
 
-    def _retract_drafts(self) -> None:
-        """At a step's end, take back what a failed try left half-streamed."""
-        drafts, self._drafts = self._drafts, {}
-        if unfinished := {key: draft for key, draft in drafts.items() if key and not draft.whole}:
-            kept = stored_ids(self.values)
-            for message_id, draft in unfinished.items():
-                if message_id not in kept:
-                    self._retract(f"messages{draft.suffix}", message_id, draft.metadata)
+    def _end_draft(self, message_id: str, draft: Draft, is_stored: bool) -> None:
+        if message_id and draft.is_open and not is_stored and "messages-tuple" in self._wanted:
+            self._events.add(
+                f"messages{_suffix(draft.namespace)}", wire.dumps([RemoveMessage(message_id), draft.metadata])
+            )
 
-    def _retract(self, name: str, message_id: str, metadata: dict[str, Any]) -> None:
-        if "messages-tuple" in self._wanted:
-            self._events.add(name, wire.dumps([RemoveMessage(message_id), metadata]))
-
-    def unfinished_text(self, node: str) -> tuple[str | None, str] | None:
-        """The id and text of the message that a node of the root graph was streaming last."""
-        for message_id, draft in reversed(self._drafts.items()):
-            if not draft.suffix and draft.metadata.get("langgraph_node") == node and draft.chunks:
-                text = "".join(chunk.text for chunk in draft.chunks)
-                return (message_id, text) if text else None
-        return None
+    def stop_at(self, values: Any) -> None:
+        """As `end_step`, outside the graph's stream: before an attempt goes on, or after it failed."""
+        self.end_step(values)
 
     def closing_events(self, state: Packed, interrupts: list[dict[str, Any]]) -> list[Event]:
         events = [self._events.number(name, data) for name, data in self._held]
@@ -209,22 +172,8 @@ class Streamer:
         return events
 
 
-def as_message(given: Any) -> BaseMessage:
-    """A RemoteGraph that is a node passes on its server's JSON."""
-    return (
-        messages_from_dict([{"type": given["type"], "data": given}])[0] if isinstance(given, dict) else given
-    )
-
-
-def stored_ids(values: Any) -> set[str | None]:
-    lists = values.values() if isinstance(values, dict) else [values]
-    return {
-        item.id
-        for items in lists
-        if isinstance(items, list)
-        for item in items
-        if isinstance(item, BaseMessage)
-    }
+def _suffix(namespace: Namespace) -> str:
+    return "|" + "|".join(namespace) if namespace else ""
 
 
 def _unpacked(data: bytes, table: MessageTable) -> bytes:
@@ -238,10 +187,25 @@ def _shows_interrupt(mode: str, data: Any) -> bool:
     return bool(task.get("interrupts"))
 
 
-def _without_secrets(mode: str, data: Any) -> Any:
-    """The events of tasks and checkpoints repeat the run's config, with any key that the caller put there."""
+def shown_part(mode: str, data: Any) -> Any:
+    """A part of the graph's stream as clients may see it.
+
+    Those of tasks and checkpoints repeat the run's config, with any key that the caller put there.
+    """
+    if mode == "messages":
+        # A RemoteGraph that is a node passes on its server's JSON.
+        given = data[0]
+        return (
+            (messages_from_dict([{"type": given["type"], "data": given}])[0], data[1])
+            if isinstance(given, dict)
+            else data
+        )
+    if mode == "tools":
+        return data | {
+            key: scrubbed(data[key]) for key in ("message", "error") if isinstance(data.get(key), str)
+        }
     if mode == "debug" and data["type"] != "checkpoint":
-        return {**data, "payload": _without_secrets("tasks", data["payload"])}
+        return {**data, "payload": shown_part("tasks", data["payload"])}
     if mode == "debug":
         tasks = [
             {**task, "checkpoint": wire.checkpoint_of(task["state"]), "state": None}
@@ -249,7 +213,7 @@ def _without_secrets(mode: str, data: Any) -> Any:
             else task
             for task in data["payload"]["tasks"]
         ]
-        return {**data, "payload": {**_without_secrets("checkpoints", data["payload"]), "tasks": tasks}}
+        return {**data, "payload": {**shown_part("checkpoints", data["payload"]), "tasks": tasks}}
     if mode not in ("tasks", "checkpoints") or not data.get("metadata"):
         return data
     cleaned = {**data, "metadata": without_secrets(data["metadata"])}

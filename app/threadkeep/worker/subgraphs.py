@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-Namespace = tuple[str, ...]
+from threadkeep.worker.drafts import Namespace
 
 
 @dataclass(frozen=True)
-class Change:
+class SubgraphChange:
     namespace: Namespace
     event: Literal["started", "completed", "failed", "interrupted"]
     graph_name: str
@@ -19,9 +19,9 @@ class Change:
 class Subgraphs:
     def __init__(self) -> None:
         self._tool_calls: dict[str, str] = {}
-        self._open: dict[Namespace, Change] = {}
+        self._open: dict[Namespace, SubgraphChange] = {}
 
-    def see_task(self, namespace: Namespace, task: dict[str, Any]) -> Iterator[Change]:
+    def see_task(self, namespace: Namespace, task: dict[str, Any]) -> Iterator[SubgraphChange]:
         if "result" in task:
             self._tool_calls.pop(task["id"], None)
             event: Any = "interrupted" if task["interrupts"] else "failed" if task["error"] else "completed"
@@ -35,12 +35,12 @@ class Subgraphs:
             part = next((one for one in reversed(namespace) if ":" in one), namespace[-1])
             node, _, task_id = part.partition(":")
             name = task.get("metadata", {}).get("lc_agent_name") or node
-            started = self._open[namespace] = Change(
+            started = self._open[namespace] = SubgraphChange(
                 namespace, "started", name, self._tool_calls.get(task_id)
             )
             yield started
 
-    def close(self, error: BaseException | None) -> Iterator[Change]:
+    def close(self, error: BaseException | None) -> Iterator[SubgraphChange]:
         while self._open:
             yield replace(self._open.popitem()[1], event="failed" if error else "completed", error=error)
 

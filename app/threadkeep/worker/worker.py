@@ -13,9 +13,10 @@ from threadkeep.db.pool import until_available
 from threadkeep.queue.jobs import Job, Queue
 from threadkeep.queue.lease import Lease
 from threadkeep.runs import dispatch
+from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.lifecycle import CANCEL_TOPIC
-from threadkeep.runs.values import Attempt
+from threadkeep.runs.records import being_cancelled
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
@@ -38,19 +39,40 @@ class Worker:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._executions: dict[int, Execution] = {}
         self._unaccounted: set[int] = set()
+        self._reserved = 0
         self._draining = False
         self._rounds = 0
         # New jobs wake it. The timer is for delayed ones, and for a notification that went astray.
         self._fetch = Chore(self._take_jobs, every=3)
         self._cancels = Chore(self._stop_cancelled, every=1)
-        self.chores = [self._fetch, self._cancels, Chore(self._recover, every=lease.interval)]
+        self.chores = {
+            "the search for new jobs": self._fetch,
+            "the search for cancels": self._cancels,
+            "the search for lost jobs": Chore(self._recover, every=lease.interval),
+        }
         queue.on_new_job(self._fetch.wake)
         hub.on_topic(CANCEL_TOPIC, lambda _: self._cancels.wake())
 
     @property
-    def free_worker_id(self) -> int | None:
-        full = len(self._tasks) >= self._parts.settings.max_active_runs
-        return None if full or self._draining else self._lease.worker_id
+    def _has_room(self) -> bool:
+        return not self._draining and len(self._tasks) + self._reserved < self._parts.settings.max_active_runs
+
+    def reserve(self) -> int | None:
+        if not self._has_room:
+            return None
+        self._reserved += 1
+        return self._lease.worker_id
+
+    def release(self) -> None:
+        was_full = not self._has_room
+        self._reserved -= 1
+        if was_full:
+            self._fetch.wake()
+
+    def give_up(self) -> None:
+        """For a process that can't be relied on: take no more work, and let others take over what it has."""
+        self._draining = True
+        self._lease.stop()
 
     def start(self, attempt: Attempt) -> None:
         self._spawn(attempt.job_id, self._execute(attempt))
@@ -85,7 +107,7 @@ class Worker:
         task.add_done_callback(lambda _: self._forget(job_id))
 
     def _forget(self, job_id: int) -> None:
-        was_full = self.free_worker_id is None
+        was_full = not self._has_room
         task = self._tasks.pop(job_id)
         self._executions.pop(job_id, None)
         if not task.cancelled() and (error := task.exception()):
@@ -94,7 +116,13 @@ class Worker:
             self._fetch.wake()
 
     async def _take_jobs(self) -> None:
-        while (worker_id := self.free_worker_id) is not None and (job := await self._queue.take(worker_id)):
+        while (worker_id := self.reserve()) is not None:
+            try:
+                job = await self._queue.take(worker_id)
+            finally:
+                self._reserved -= 1
+            if job is None:
+                return
             self._spawn(job.id, self._begin(job) if job.task == dispatch.TASK else self._outbox.deliver(job))
 
     async def _begin(self, job: Job) -> None:
@@ -111,7 +139,7 @@ class Worker:
 
     async def _stop_cancelled(self) -> None:
         by_run = {execution.attempt.run.run_id: execution for execution in self._executions.values()}
-        for run_id in await self._parts.runs.cancels_among(list(by_run)) if by_run else ():
+        for run_id in await being_cancelled(self._parts.db, by_run) if by_run else ():
             by_run[run_id].stop("cancel")
 
     async def _recover(self) -> None:

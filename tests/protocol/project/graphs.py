@@ -4,6 +4,7 @@ from uuid import uuid4
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
@@ -57,6 +58,16 @@ def fail(state):
     raise ValueError("it broke")
 
 
+@tool
+def blab(config: RunnableConfig) -> str:
+    """Fail, and quote a secret."""
+    raise ValueError(f"{config['configurable']['api_key']} was refused")
+
+
+def plan_to_blab(state):
+    return {"messages": [AIMessage("", tool_calls=[{"name": "blab", "args": {}, "id": "call-1"}])]}
+
+
 async def ask_another_server(state, config):
     given = config["configurable"]
     remote = RemoteGraph("tour", url=given["url"], api_key="key-of-ann-0123456789")
@@ -83,6 +94,7 @@ tour = chain(
 )
 asks = chain(("greet", saying("one moment")), ("inner", chain(("ask", asking("Sure?")))))
 fails = chain(("inner", chain(("fail", fail))))
+blabs = chain(("inner", chain(("plan", plan_to_blab), ("tools", ToolNode([blab])))))
 delegates = chain(("far", ask_another_server))
 steps = chain(("first", saying("one")), ("second", saying("two")), interrupt_before=["second"])
 

@@ -2,6 +2,7 @@ graphs:
   tour: ./graphs.py:tour
   asks: ./graphs.py:asks
   asks_twice: ./graphs.py:asks_twice
+  blabs: ./graphs.py:blabs
   delegates: ./graphs.py:delegates
   fails: ./graphs.py:fails
   steps: ./graphs.py:steps

@@ -1,0 +1,1 @@
+"""The REST API of LangGraph's servers, and our routes for approvals and operators."""

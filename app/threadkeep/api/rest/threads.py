@@ -1,0 +1,223 @@
+"""Routes for threads."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any, Literal
+from uuid import UUID, uuid4
+
+import orjson
+from fastapi import Body as BodyParameter
+from fastapi import Response
+from pydantic import Field
+
+from threadkeep import wire
+from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted, Usage
+from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
+from threadkeep.api.run_bodies import SteeringBody
+from threadkeep.service.state import Edit
+from threadkeep.service.threads import Ttl
+from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus
+from threadkeep.wire import Json
+
+router = new_router("Threads")
+
+_PATH = r"^(values|metadata|interrupts|config)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
+
+_STEP = re.compile(r"\[(-?[0-9]+)\]|([^.\[\]]+)")
+
+
+class TtlBody(Body):
+    ttl: float = Field(gt=0, le=10**8)
+    """Minutes after the thread's last change."""
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+class NodeUpdate(Body):
+    values: Any = None
+    command: SteeringBody | None = None
+    """In place of `values`."""
+    as_node: str | None = None
+
+    def edit(self) -> Edit:
+        return Edit(self.values, self.as_node, (self.command.steering() or {}) if self.command else None)
+
+
+class Superstep(Body):
+    updates: list[NodeUpdate] = Field(min_length=1)
+
+
+class ThreadCreate(Body):
+    thread_id: UUID | None = None
+    metadata: Json = Field({})
+    if_exists: Literal["raise", "do_nothing"] = "raise"
+    ttl: TtlBody | None = None
+    supersteps: list[Superstep] = Field([], max_length=MAX_PAGE)
+    """Steps to start its history with. They need `graph_id` in the metadata."""
+
+
+class Prune(Body):
+    thread_ids: list[UUID] = Field(max_length=MAX_PAGE)
+    strategy: Literal["delete", "keep_latest"] = "delete"
+
+
+class Pruned(ReplyModel):
+    pruned_count: int
+    skipped: list[UUID]
+    """Threads that weren't found, are busy, or have a pending approval that `delete` would destroy."""
+
+
+class ThreadPatch(Body):
+    metadata: Json = Field({})
+    """Merged into what is there."""
+    ttl: TtlBody | None = None
+
+
+class ThreadCount(Body):
+    metadata: Json = Field({})
+    values: Json | None = None
+    """Fields of the state, other than lists of messages."""
+    status: ThreadStatus | None = None
+    ids: list[UUID] | None = Field(None, max_length=MAX_PAGE)
+
+    def filter(self) -> ThreadFilter:
+        return ThreadFilter(self.metadata, self.values, self.status, self.ids)
+
+
+class ThreadSearch(ThreadCount, Sorted):
+    sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
+    extract: dict[str, Annotated[str, Field(pattern=_PATH, max_length=500)]] = Field({}, max_length=10)
+    """Names for paths such as `values.messages[-1]`. Each thread gets them under `extracted`."""
+
+
+class ThreadReply(ReplyModel):
+    thread_id: UUID
+    created_at: datetime
+    updated_at: datetime
+    state_updated_at: datetime
+    """The same as `updated_at`."""
+    metadata: Json
+    status: ThreadStatus
+    values: Any
+    """The state as the last run left it."""
+    interrupts: dict[str, list[InterruptReply]]
+    """Pending ones, by the id of their task."""
+    usage: Usage
+
+
+@router.post("/threads", response_model=ThreadReply)
+async def create_thread(body: ThreadCreate, call: Authenticated) -> Response:
+    steps = [[one.edit() for one in step.updates] for step in body.supersteps]
+    thread_id = body.thread_id or uuid4()
+    return await _reply(
+        call,
+        await call.service.threads.create(
+            call.caller, thread_id, body.metadata, body.if_exists, _ttl(body.ttl), steps
+        ),
+    )
+
+
+@router.post("/threads/search", response_model=list[ThreadReply])
+async def search_threads(body: ThreadSearch, call: Authenticated) -> Response:
+    """Leaving `values` out of `select` spares reading the messages."""
+    found = await call.service.threads.search(call.caller, body.filter(), body.page())
+    select = body.select and [*body.select, *(["extracted"] if body.extract else [])]
+    needs_values = not select or any(name.startswith("values") for name in [*select, *body.extract.values()])
+    views = await _shown(call, found, with_values=needs_values)
+    for view in views if body.extract else ():
+        plain = orjson.loads(wire.dumps(view))
+        view["extracted"] = {alias: _at(plain, path) for alias, path in body.extract.items()}
+    return page_reply(views, body.page(), select)
+
+
+@router.post("/threads/prune", response_model=Pruned)
+async def prune_threads(body: Prune, call: Authenticated) -> Response:
+    """`delete` removes the threads. `keep_latest` removes their history, and leaves their state as it is."""
+    pruned = await call.service.threads.prune(call.caller, body.thread_ids, body.strategy)
+    skipped = [one for one in dict.fromkeys(body.thread_ids) if one not in pruned]
+    return reply({"pruned_count": len(pruned), "skipped": skipped})
+
+
+@router.post("/threads/count", response_model=int)
+async def count_threads(body: ThreadCount, call: Authenticated) -> Response:
+    return reply(await call.service.threads.count(call.caller, body.filter()))
+
+
+@router.get("/threads/{thread_id}", response_model=ThreadReply)
+async def get_thread(thread_id: UUID, call: Authenticated) -> Response:
+    return await _reply(call, await call.service.threads.get(call.caller, thread_id))
+
+
+@router.patch("/threads/{thread_id}", response_model=ThreadReply)
+async def patch_thread(thread_id: UUID, body: ThreadPatch, call: Authenticated) -> Response:
+    return await _reply(
+        call, await call.service.threads.patch(call.caller, thread_id, body.metadata, _ttl(body.ttl))
+    )
+
+
+@router.delete("/threads/{thread_id}", status_code=204)
+async def delete_thread(thread_id: UUID, call: Authenticated) -> None:
+    """Deletes its runs, events, checkpoints and approvals too. A run in progress is stopped."""
+    await call.service.threads.delete(call.caller, thread_id)
+
+
+@router.post("/threads/{thread_id}/copy", response_model=ThreadReply)
+async def copy_thread(thread_id: UUID, call: Authenticated) -> Response:
+    """Copies its metadata and history, but not its runs. Pending approvals are asked afresh."""
+    return await _reply(call, await call.service.transfer.copy(call.caller, thread_id))
+
+
+@router.get("/threads/{thread_id}/export", response_model=dict[str, Any])
+async def export_thread(thread_id: UUID, call: Authenticated) -> Response:
+    """The thread with its checkpoints and its effect ledger, but not its runs."""
+    return reply(await call.service.transfer.export(call.caller, thread_id))
+
+
+@router.post("/threads/import", response_model=ThreadReply)
+async def import_thread(call: Authenticated, document: Annotated[Any, BodyParameter()] = None) -> Response:
+    """Makes a new thread of the caller's. Pending approvals are asked afresh."""
+    return await _reply(call, await call.service.transfer.import_(call.caller, document))
+
+
+def _ttl(body: TtlBody | None) -> Ttl | None:
+    return (body.ttl, body.strategy) if body else None
+
+
+async def _reply(call: Call, thread: Thread) -> Response:
+    return reply((await _shown(call, [thread]))[0])
+
+
+async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = True) -> list[dict[str, Any]]:
+    views: dict[UUID, dict[str, Any]] = {
+        thread.thread_id: {
+            "thread_id": thread.thread_id,
+            "created_at": thread.created_at,
+            "updated_at": thread.updated_at,
+            "state_updated_at": thread.updated_at,
+            "metadata": thread.metadata,
+            "status": thread.status,
+            "values": await call.service.threads.values_of(thread) if with_values else None,
+            "interrupts": {},
+            "usage": thread.usage,
+        }
+        for thread in threads
+    }
+    for approval in await call.service.threads.pending_on(threads):
+        views[approval.thread_id]["interrupts"].setdefault(approval.task_id, []).append(
+            approval.as_interrupt()
+        )
+    return list(views.values())
+
+
+def _at(value: Any, path: str) -> Any:
+    """None where the path leads nowhere."""
+    for index, key in _STEP.findall(path):
+        if key:
+            value = value.get(key) if isinstance(value, dict) else None
+        else:
+            value = (
+                value[int(index)]
+                if isinstance(value, list) and -len(value) <= int(index) < len(value)
+                else None
+            )
+    return value

@@ -1,1 +1,0 @@
-"""Requests and replies, as the docs at /docs show them."""

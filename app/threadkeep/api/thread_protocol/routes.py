@@ -1,0 +1,78 @@
+"""The thread protocol's routes."""
+
+import logging
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Body, Response, WebSocket
+from starlette.types import Message, Receive, Scope, Send
+
+from threadkeep import wire
+from threadkeep.api import sse
+from threadkeep.api.routing import Authenticated, Call, new_router, reply
+from threadkeep.api.thread_protocol import commands
+from threadkeep.api.thread_protocol.commands import CommandReply
+from threadkeep.api.thread_protocol.socket import Socket
+from threadkeep.api.thread_protocol.subscriptions import Rendered, Subscribe, Subscriptions
+from threadkeep.errors import Unavailable
+
+router = new_router("Thread protocol")
+
+
+@router.post("/threads/{thread_id}/commands", response_model=CommandReply)
+async def command(thread_id: UUID, body: Annotated[dict[str, Any], Body()], call: Authenticated) -> Response:
+    """Takes `{id, method, params}`: `run.start`, which creates the thread if need be, or `input.respond`.
+
+    A refused command gets 200 too, with `type: "error"`.
+    """
+    return reply(await commands.obey(call, thread_id, body))
+
+
+@router.post("/threads/{thread_id}/stream/events", responses=sse.EVENT_STREAM)
+async def subscribe(thread_id: UUID, body: Subscribe, call: Authenticated) -> Response:
+    """The thread's events, across runs, until the caller disconnects. A WebSocket here takes commands too."""
+    subscriptions = Subscriptions(call, thread_id)
+    await subscriptions.add("only", body)
+    return _EndlessStream(call, subscriptions)
+
+
+@router.websocket("/threads/{thread_id}/stream/events")
+async def socket(thread_id: UUID, websocket: WebSocket, call: Authenticated) -> None:
+    await Socket(call, websocket, thread_id).serve()
+
+
+class _EndlessStream(Response):
+    """Breaks its connection when this process stops. The Python SDK takes a clean end as final."""
+
+    def __init__(self, call: Call, subscriptions: Subscriptions) -> None:
+        super().__init__()
+        self._call = call
+        self._subscriptions = subscriptions
+        self._is_cut = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_unless_cut(message: Message) -> None:
+            if not self._is_cut:
+                await send(message)
+
+        await sse.event_stream(self._call.api.settings, self._frames(), {})(scope, receive, send_unless_cut)
+
+    async def _frames(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._subscriptions.chunks():
+                yield b"".join(map(_frame, chunk))
+        except Unavailable:
+            self._is_cut = True
+            logging.getLogger("uvicorn.error").addFilter(_is_not_about_a_cut)
+        except commands.REFUSALS as error:
+            yield sse.frame("error", wire.dumps(await commands.refused(self._call, error, None)))
+
+
+def _frame(rendered: Rendered) -> bytes:
+    event, data = rendered
+    return sse.frame("gap", data) if event is None else sse.frame(event.name, data, event.seq)
+
+
+def _is_not_about_a_cut(record: logging.LogRecord) -> bool:
+    return "without completing response" not in str(record.msg)

@@ -1,0 +1,195 @@
+"""Finds which pending approvals an answer is for, and checks that it is a valid one. Nothing is stored."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jsonschema
+from referencing.exceptions import Unresolvable
+
+from threadkeep import json_schema
+from threadkeep.approvals import records
+from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
+from threadkeep.errors import Conflict, Invalid
+from threadkeep.threads.locking import Locked
+
+_INTERRUPT_ID = re.compile("[0-9a-f]{32}")
+_REJECTION = {"type": "reject", "message": "The request for approval expired before anyone decided it."}
+
+_BATCH_DECISIONS: dict[str, dict[str, Any]] = {
+    "approve": {},
+    "reject": {"properties": {"message": {"type": ["string", "null"]}}},
+    "respond": {"required": ["message"], "properties": {"message": {"type": "string"}}},
+    "edit": {
+        "required": ["edited_action"],
+        "properties": {
+            "edited_action": {
+                "type": "object",
+                "required": ["name", "args"],
+                "properties": {"name": {"type": "string"}, "args": {"type": "object"}},
+            }
+        },
+    },
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a caller sends to an interrupt, with whatever they said of which one they mean."""
+
+    resume: Any
+    interrupt_id: str | None = None
+    approval_id: int | None = None
+
+    def by_id(self) -> dict[str, Any] | None:
+        """None for a bare answer, which doesn't say what it is for."""
+        if self.interrupt_id is not None:
+            return {self.interrupt_id: self.resume}
+        if isinstance(self.resume, dict) and self.resume and all(map(_INTERRUPT_ID.fullmatch, self.resume)):
+            return self.resume
+        return None
+
+
+async def match(
+    locked: Locked, pending: list[Approval], answer: Answer, checkpoint_id: str | None, *, require_id: bool
+) -> list[tuple[Approval, Any]]:
+    """Each approval that the answer is for, with its value. Raises Conflict or Invalid."""
+    by_id = answer.by_id()
+    if by_id is None:
+        if require_id:
+            raise Invalid("This server takes only answers that name their interrupt. Send `interrupt_id`.")
+        if not pending:
+            raise await _too_late(locked, None)
+        by_id = _match_bare(answer.resume, pending)
+    open_now = {approval.interrupt_id: approval for approval in pending}
+    matched = []
+    for interrupt_id, value in by_id.items():
+        approval = open_now.get(interrupt_id)
+        if approval is None or approval.overdue:
+            raise await _too_late(locked, interrupt_id)
+        if answer.approval_id not in (None, approval.approval_id):
+            raise Conflict(
+                f"Approval {answer.approval_id} is not the pending one, so the answer was not taken."
+            )
+        if checkpoint_id is not None and checkpoint_id != locked.thread.checkpoint_id:
+            raise Conflict(
+                f"Checkpoint {checkpoint_id} is not the thread's current one, so the answer was not taken.",
+                checkpoint_id=locked.thread.checkpoint_id,
+            )
+        matched.append((approval, value))
+    return matched
+
+
+async def _too_late(locked: Locked, interrupt_id: str | None) -> Conflict:
+    last = await records.latest(locked.conn, locked.thread.thread_id, interrupt_id)
+    if last is None:
+        what = f"has no interrupt {interrupt_id}" if interrupt_id else "is not waiting for an answer"
+        return Conflict(f"Thread {locked.thread.thread_id} {what}.")
+    # Still pending here means overdue: the sweep is about to close it.
+    status, when = (
+        ("expired", last.expires_at) if last.status == "pending" else (last.status, last.decided_at)
+    )
+    by = f" by {last.decided_by}" if last.decided_by else ""
+    return Conflict(
+        f"Interrupt {last.interrupt_id} was already {status}{by} at {when:%Y-%m-%d %H:%M:%S %Z}.",
+        interrupt_id=last.interrupt_id,
+        status=status,
+        decision=last.decision,
+        decided_by=last.decided_by,
+        decided_at=when,
+    )
+
+
+def _match_bare(resume: Any, pending: Sequence[Approval]) -> dict[str, Any]:
+    if len(pending) == 1:
+        return {pending[0].interrupt_id: resume}
+    decisions = _decisions_in(resume)
+    if decisions and len(decisions) == len(pending) and _are_calls_of_one_reply(pending):
+        in_order = sorted(pending, key=lambda one: one.place or "")
+        return {one.interrupt_id: decision for one, decision in zip(in_order, decisions, strict=True)}
+    raise Conflict(
+        f"{len(pending)} interrupts are pending. Name one as `interrupt_id`, or send `resume` as an object "
+        "that maps interrupt ids to answers.",
+        pending=[one.interrupt_id for one in pending],
+    )
+
+
+def _are_calls_of_one_reply(pending: Sequence[Approval]) -> bool:
+    """Only those have an order that the caller can know."""
+    namespaces = {(one.place or "").partition("\t")[0] for one in pending}
+    return len(namespaces) == 1 and all(one.kind == TOOL_APPROVAL and one.place for one in pending)
+
+
+def checked(approval: Approval, value: Any) -> Any:
+    """The value in the form that the graph expects. Raises Invalid."""
+    decisions = _decisions_in(value)
+    if approval.kind == TOOL_APPROVAL and decisions is not None:
+        if len(decisions) != 1:
+            raise Invalid(f"Interrupt {approval.interrupt_id} takes one decision, not {len(decisions)}.")
+        value = decisions[0]
+    if approval.is_batch:
+        _check_batch(approval, decisions)
+    if approval.response_schema is not None:
+        _check(approval, value, approval.response_schema)
+    return value
+
+
+def on_expiry(approval: Approval) -> dict[str, Any]:
+    """The answer that a tool's approval gets when nobody has decided it in time."""
+    if approval.is_batch:
+        return {"decisions": [_REJECTION] * len(approval.value["action_requests"])}
+    return {"type": "skip"} if approval.kind == OUTCOME_UNKNOWN else _REJECTION
+
+
+def _decisions_in(value: Any) -> list[Any] | None:
+    decisions = value.get("decisions") if isinstance(value, dict) else None
+    return decisions if isinstance(decisions, list) else None
+
+
+def _check_batch(approval: Approval, decisions: list[Any] | None) -> None:
+    actions, reviews = approval.value["action_requests"], approval.value["review_configs"]
+    if decisions is None or len(decisions) != len(actions):
+        raise Invalid(f'Answer with {{"decisions": […]}}, one for each of the {len(actions)} actions.')
+    for decision, action, review in zip(decisions, actions, reviews, strict=True):
+        kind = {"type": {"enum": review.get("allowed_decisions") or list(_BATCH_DECISIONS)}}
+        _check(approval, decision, {"type": "object", "required": ["type"], "properties": kind})
+        _check(approval, decision, _BATCH_DECISIONS.get(str(decision["type"]), {}))
+        if decision["type"] == "edit":
+            _check(
+                approval, decision["edited_action"], {"properties": {"name": {"const": action.get("name")}}}
+            )
+            if isinstance(review.get("args_schema"), dict):
+                _check(approval, decision["edited_action"]["args"], review["args_schema"])
+
+
+def _check(approval: Approval, value: Any, schema: dict[str, Any]) -> None:
+    try:
+        errors = list(json_schema.validator(json_schema.checked_schema(schema)).iter_errors(value))
+    except (ValueError, re.error, Unresolvable):
+        return  # Refusing would leave the thread with no possible answer.
+    if errors:
+        raise Invalid(
+            f"That is not a valid answer to interrupt {approval.interrupt_id}, which is still pending: "
+            f"{_explain(errors[0])}",
+            response_schema=approval.response_schema,
+        )
+
+
+def _explain(error: jsonschema.ValidationError) -> str:
+    """Of a choice between decisions, blame the branch that the answer's `type` picked."""
+    mistyped = {
+        cause.relative_schema_path[0]: cause.validator_value
+        for cause in error.context
+        if list(cause.relative_path) == ["type"] and cause.validator in ("const", "enum")
+    }
+    picked = [cause for cause in error.context if cause.relative_schema_path[0] not in mistyped]
+    if mistyped and not picked:
+        types = [
+            one
+            for allowed in mistyped.values()
+            for one in (allowed if isinstance(allowed, list) else [allowed])
+        ]
+        return f"`type` must be one of {', '.join(map(str, types))}."
+    error = jsonschema.exceptions.best_match(picked or [error])
+    return json_schema.located(error.absolute_path, error.message)

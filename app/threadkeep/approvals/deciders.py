@@ -1,0 +1,32 @@
+"""Who may decide an approval. The rule stands here twice: in Python, and in SQL for the inbox."""
+
+from typing import TYPE_CHECKING, Any
+
+from threadkeep.auth.caller import Caller
+
+if TYPE_CHECKING:
+    from threadkeep.approvals.records import Approval
+
+_APPROVER = "approver"
+
+
+def is_for(caller: Caller, approval: "Approval") -> bool:
+    """Whether the caller has the role that it waits for, which counts on anybody's thread."""
+    return (approval.required_role or _APPROVER) in caller.roles
+
+
+def is_for_sql(caller: Caller, params: dict[str, Any]) -> str:
+    """`is_for` as a condition on the table. Adds its parameter to `params`."""
+    params["decider_roles"] = sorted(caller.roles)
+    return f"coalesce(required_role, '{_APPROVER}') = ANY(%(decider_roles)s::text[])"
+
+
+def objection(caller: Caller, approval: "Approval", *, owns_thread: bool) -> str | None:
+    """Why the caller may not decide it."""
+    if caller.user is None:
+        return None
+    if not is_for(caller, approval) and (approval.required_role or not owns_thread):
+        return f'Deciding this needs the role "{approval.required_role or _APPROVER}".'
+    if approval.not_requester and caller.name == approval.requested_by:
+        return "Someone other than the requester must decide this."
+    return None

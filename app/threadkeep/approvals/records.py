@@ -1,0 +1,167 @@
+"""The `approvals` table: one row each time that a graph asks, kept as the record of what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+from uuid import UUID
+
+from threadkeep.approvals import deciders
+from threadkeep.auth.caller import Caller, Grant
+from threadkeep.db import codec
+from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
+from threadkeep.db.search import Page, Search
+
+ApprovalStatus = Literal["pending", "decided", "expired", "superseded", "withdrawn"]
+TOOL_APPROVAL = "tool_approval"
+OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+@dataclass(frozen=True)
+class _Asked:
+    interrupt_id: str
+    task_id: str
+    value: Any
+    """As JSON."""
+    response_schema: dict[str, Any] | None
+
+    def as_interrupt(self) -> dict[str, Any]:
+        shown = {"value": self.value, "id": self.interrupt_id}
+        return shown if self.response_schema is None else {**shown, "response_schema": self.response_schema}
+
+
+@dataclass(frozen=True)
+class Question(_Asked):
+    """An interrupt that is about to be recorded."""
+
+    live: bool = False
+    """Whether a running run waits for the answer, as for an MCP elicitation, instead of having paused."""
+    seconds: float | None = None
+    place: str | None = None
+    """For one of a step's Sends: its namespace, a tab, and its path, which sorts in the order of sending."""
+
+
+@dataclass(frozen=True)
+class Approval(_Asked):
+    approval_id: int
+    thread_id: UUID
+    run_id: UUID
+    graph_id: str
+    checkpoint_id: str | None
+    place: str | None
+    live: bool
+    requested_by: str | None
+    required_role: str | None
+    not_requester: bool
+    status: ApprovalStatus
+    created_at: datetime
+    expires_at: datetime | None
+    decision: Any
+    decided_by: str | None
+    decided_at: datetime | None
+    answer_run_id: UUID | None
+    overdue: bool
+
+    @property
+    def kind(self) -> Any:
+        return self.value.get("type") if isinstance(self.value, dict) else None
+
+    @property
+    def guards_a_tool(self) -> bool:
+        return self.kind in (TOOL_APPROVAL, OUTCOME_UNKNOWN) or self.is_batch
+
+    @property
+    def is_batch(self) -> bool:
+        """Whether HumanInTheLoopMiddleware asked in its older way, about several calls at once."""
+        value = self.value if isinstance(self.value, dict) else {}
+        actions, reviews = value.get("action_requests"), value.get("review_configs")
+        if not (isinstance(actions, list) and isinstance(reviews, list) and len(actions) == len(reviews)):
+            return False
+        return all(isinstance(one, dict) for one in [*actions, *reviews])
+
+    def public(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("overdue", "place")}
+
+
+COLUMNS = "approvals.*, coalesce(approvals.expires_at <= clock_timestamp(), false) AS overdue"
+
+
+@dataclass(frozen=True)
+class Asker:
+    """The run that a question comes from."""
+
+    thread_id: UUID
+    run_id: UUID
+    graph_id: str
+    checkpoint_id: str | None
+    requested_by: str | None
+
+
+async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval]:
+    rows = await fetch_all(
+        conn,
+        f"SELECT {COLUMNS} FROM approvals WHERE thread_id = ANY(%s::uuid[]) AND status = 'pending' "
+        "ORDER BY approval_id",
+        [codec.as_array(thread_ids)],
+    )
+    return [Approval(**row) for row in rows]
+
+
+async def latest(conn: Connection, thread_id: UUID, interrupt_id: str | None = None) -> Approval | None:
+    """The one that was closed last, or failing that asked last."""
+    row = await fetch_one(
+        conn,
+        f"""
+        SELECT {COLUMNS} FROM approvals WHERE thread_id = %s AND interrupt_id = coalesce(%s, interrupt_id)
+        ORDER BY coalesce(decided_at, created_at) DESC LIMIT 1
+        """,
+        [thread_id, interrupt_id],
+    )
+    return Approval(**row) if row else None
+
+
+async def search(
+    db: Database, caller: Caller, grant: Grant, equal: dict[str, Any], page: Page
+) -> list[Approval]:
+    """Those on the threads that the grant covers, and those that the caller's roles may decide.
+
+    `equal` maps columns, which must not come from a caller, to the values that they must have.
+    """
+    params = dict(equal)
+    conditions = [f"approvals.{column} = %({column})s" for column in equal]
+    source = "approvals"
+    if grant != Grant():
+        source += " JOIN threads USING (thread_id)"
+        conditions.append(f"({grant.sql(params, 'threads')} OR {deciders.is_for_sql(caller, params)})")
+    matching = Search(f"{source} WHERE {' AND '.join(conditions) or 'true'}", params)
+    return [Approval(**row) for row in await matching.rows(db, COLUMNS, page, "approval_id")]
+
+
+async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:
+    """Whether the thread has an approval pending that the caller's roles may decide."""
+    params: dict[str, Any] = {"thread": thread_id}
+    query = f"{pending_sql('%(thread)s')} AND {deciders.is_for_sql(caller, params)}"
+    return await fetch_one(conn, query, params) is not None
+
+
+def pending_sql(thread_id: str) -> str:
+    """A query with a row for each pending approval of a thread, given SQL for the thread's id."""
+    return f"SELECT 1 FROM approvals WHERE approvals.thread_id = {thread_id} AND approvals.status = 'pending'"
+
+
+async def overdue_threads(db: Database) -> set[UUID]:
+    """Live questions aren't counted: the run that waits for one closes it."""
+    rows = await db.fetch_all(
+        "SELECT thread_id FROM approvals WHERE status = 'pending' AND expires_at <= now() AND NOT live "
+        "ORDER BY expires_at LIMIT 200"
+    )
+    return {row["thread_id"] for row in rows}
+
+
+async def backlog(db: Database) -> tuple[int, float]:
+    """How many are pending, and for how many seconds the oldest has been."""
+    [row] = await db.fetch_all(
+        "SELECT count(*), coalesce(extract(epoch FROM now() - min(created_at)), 0)::float8 AS age "
+        "FROM approvals WHERE status = 'pending'"
+    )
+    return row["count"], row["age"]

@@ -1,0 +1,130 @@
+"""Finds out who sent a request, and holds each user to their rate limit."""
+
+import asyncio
+import inspect
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import orjson
+from langgraph_sdk import Auth
+from pydantic import BaseModel
+from starlette.requests import HTTPConnection, Request
+
+from threadkeep.auth.authorization import handler_refusals
+from threadkeep.auth.caller import Caller, User
+from threadkeep.auth.credentials import ApiKeys, Jwts
+from threadkeep.errors import TooManyRequests, Unauthenticated
+from threadkeep.pacing import TokenBucket
+from threadkeep.settings.access import AuthConfig
+from threadkeep.upstream.sdk_server import authenticator_of
+
+_ANYONE = Caller()
+
+
+_USER_FIELDS = ("identity", "display_name", "is_authenticated", "permissions")
+
+
+class Authenticator:
+    def __init__(self, config: AuthConfig | None, custom: Auth | None) -> None:
+        self.enabled = config is not None
+        self._keys = ApiKeys(config.api_keys if config else [])
+        self._jwts = Jwts(config.jwt) if config and config.jwt else None
+        function = authenticator_of(custom) if custom else None
+        self._custom = _ProjectFunction(function) if function else None
+        per_minute = config.limits.requests_per_minute if config else None
+        self._rate = _RateLimit(per_minute) if per_minute else None
+
+    async def caller(self, request: HTTPConnection) -> Caller:
+        """Raises Unauthenticated or TooManyRequests."""
+        if not self.enabled:
+            return _ANYONE
+        caller = await self._authenticate(request)
+        if self._rate is not None:
+            self._rate.take(str(caller.name))
+        return caller
+
+    async def _authenticate(self, request: HTTPConnection) -> Caller:
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        bearer = bearer.strip() if scheme.lower() == "bearer" else ""
+        # The Python SDK adds a LangSmith key from the environment as x-api-key, so try both.
+        given = [token for token in (request.headers.get("x-api-key"), bearer) if token]
+        for token in given:
+            if caller := self._keys.caller(token):
+                return caller
+        if self._jwts and given and given[-1].count(".") == 2:
+            try:
+                return await self._jwts.caller(given[-1])
+            except Unauthenticated:
+                if self._custom is None:
+                    raise
+        if self._custom is not None:
+            return await self._custom.caller(request)
+        if given:
+            raise Unauthenticated("That key is not known here.")
+        raise Unauthenticated("Send a key as `x-api-key`, or a key or token as `Authorization: Bearer`.")
+
+
+class _ProjectFunction:
+    """The project's `@auth.authenticate`."""
+
+    def __init__(self, authenticate: Callable[..., Any]) -> None:
+        self._authenticate = authenticate
+        self._wanted = list(inspect.signature(authenticate).parameters)
+
+    async def caller(self, request: HTTPConnection) -> Caller:
+        offered = {
+            "request": request,
+            "scope": request.scope,
+            "path": request.url.path,
+            "method": request.scope.get("method", "GET"),
+            "path_params": request.path_params,
+            "query_params": request.query_params,
+            "headers": dict(request.scope["headers"]),
+            "authorization": request.headers.get("authorization"),
+            "body": None,
+        }
+        if "body" in self._wanted and isinstance(request, Request) and (body := await request.body()):
+            offered["body"] = orjson.loads(body)
+        arguments = {name: offered[name] for name in self._wanted if name in offered}
+        with handler_refusals(Unauthenticated("The credentials are refused.")):
+            if inspect.iscoroutinefunction(self._authenticate):
+                result = await self._authenticate(**arguments)
+            else:
+                result = await asyncio.to_thread(self._authenticate, **arguments)
+        user = _user(result)
+        return Caller(user, frozenset(user.permissions))
+
+
+def _user(result: Any) -> User:
+    if isinstance(result, str):
+        fields: Mapping[str, Any] = {"identity": result}
+    elif isinstance(result, Mapping):
+        fields = result
+    else:
+        extra = result.model_dump() if isinstance(result, BaseModel) else getattr(result, "__dict__", {})
+        fields = {**extra, **{name: getattr(result, name) for name in _USER_FIELDS if hasattr(result, name)}}
+    if not fields.get("identity") or fields.get("is_authenticated") is False:
+        raise Unauthenticated("The credentials name no user.")
+    return User(fields)
+
+
+class _RateLimit:
+    """A bucket for each user that holds a minute's requests."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._per_minute = per_minute
+        self._buckets = defaultdict[str, TokenBucket](lambda: TokenBucket(per_minute, per_minute / 60))
+        self._swept_at = time.monotonic()
+
+    def take(self, user: str) -> None:
+        if time.monotonic() - self._swept_at > 60:
+            self._swept_at = time.monotonic()
+            for rested in [name for name, bucket in self._buckets.items() if bucket.is_full]:
+                del self._buckets[rested]
+        if wait := self._buckets[user].reserve():
+            raise TooManyRequests(
+                f"You have used your {self._per_minute} requests a minute.", retry_after=math.ceil(wait)
+            )

@@ -1,0 +1,190 @@
+"""The checks of `threadkeep check`. They load the project as `serve` does, and then look closer."""
+
+import json
+import re
+from contextlib import AbstractContextManager, AsyncExitStack
+
+import openai
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.store.memory import InMemoryStore
+from pydantic import SecretStr
+
+from threadkeep.agent.build import build_agent
+from threadkeep.agent.models import load_model
+from threadkeep.agent.openai_compatible import CompatibleModel
+from threadkeep.agent.selection import ToolSelection
+from threadkeep.cli.report import Report
+from threadkeep.db.hub import Hub
+from threadkeep.db.migrate import migrate
+from threadkeep.errors import ConfigError
+from threadkeep.graphs.hosted import HostedGraph
+from threadkeep.graphs.importing import describe_failure
+from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.process.database import database_urls
+from threadkeep.process.listener import require_auth_or_loopback
+from threadkeep.process.loading import Loader
+from threadkeep.settings.agents import ModelConfig
+from threadkeep.settings.env import Settings
+from threadkeep.settings.project import Project
+from threadkeep.store.vectors import require_pgvector
+from threadkeep.tasks import Tasks
+from threadkeep.upstream.pregel import Graph
+
+_SECONDS_TO_ANSWER = 5
+_STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
+
+
+class _Checker(Loader):
+    def __init__(self, project: Project, report: Report) -> None:
+        super().__init__(project)
+        self._report = report
+        self.models: list[tuple[ModelConfig, BaseChatModel]] = []
+
+    def step(self) -> AbstractContextManager[object]:
+        return self._report.noting_faults()
+
+    def build_agent(self, name: str, supervisor: Supervisor) -> Graph:
+        return build_agent(name, self.project, supervisor, self._model_or_stand_in)
+
+    def _model_or_stand_in(
+        self, config: ModelConfig, project: Project, location: tuple[str, ...]
+    ) -> BaseChatModel:
+        try:
+            self.models.append((config, load_model(config, project, location)))
+        except ConfigError as error:
+            # Providers have no common exception for it.
+            lacks_key = (
+                config.name and not config.api_key and re.search(r"(?i)(\b|_)key\b|credentials", str(error))
+            )
+            (self._report.warn if lacks_key else self._report.fault)(str(error))
+            return load_model(_STAND_IN, project, location)
+        return self.models[-1][1]
+
+
+async def check_all(project: Project, settings: Settings, report: Report) -> None:
+    async with AsyncExitStack() as stack:
+        checker = _Checker(project, report)
+        loaded = await checker.load(stack)
+        _check_servers(project, loaded.supervisor, report)
+        for name, hosted in loaded.graphs.items():
+            if name in project.agents:
+                _check_agent(name, project, loaded.supervisor, report)
+            elif name in project.graphs:
+                await _check_graph(hosted, project, report)
+        for config, model in checker.models:
+            if config.name and isinstance(model, CompatibleModel) and model.openai_api_base:
+                await _ask_for_models(model, report)
+            else:
+                report.ok(f'model "{config.name or config.object}" is set up (not called)')
+        if loaded.auth and project.auth:
+            report.ok(f"auth {project.auth.path}")
+    with report.noting_faults():
+        require_auth_or_loopback(settings, project)
+    with report.noting_faults():
+        await _check_database(project, settings, report)
+
+
+def _check_servers(project: Project, supervisor: Supervisor, report: Report) -> None:
+    for status in supervisor.statuses():
+        if status.state == "disabled":
+            report.ok(f'MCP server "{status.name}" is disabled')
+        elif status.state == "ready":
+            report.ok("\n  ".join([f'MCP server "{status.name}", with these tools:', *status.tools]))
+            for tool in supervisor.tools(status.name):
+                _check_descriptions(tool, report)
+        elif not status.required:
+            cause = status.last_error or supervisor.unavailable(status.name)
+            report.warn(str(project.error(("mcpServers", status.name), str(cause))))
+
+
+async def _check_graph(hosted: HostedGraph, project: Project, report: Report) -> None:
+    try:
+        async with hosted.open(
+            {"configurable": {}}, store=InMemoryStore(), access="assistants.read"
+        ) as graph:
+            nodes = [node for node in graph.nodes if not node.startswith("__")]
+    # Not a fault: a factory may need what only a run's config or user gives it.
+    except Exception as error:
+        cause = f"its factory failed with an empty config: {describe_failure(error, project)}"
+        report.warn(str(project.error(("graphs", hosted.name), f'graph "{hosted.name}": {cause}')))
+    else:
+        report.ok(f'graph "{hosted.name}", with the nodes {", ".join(nodes)}')
+
+
+def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Report) -> None:
+    selection = ToolSelection(name, project, supervisor)
+    tools = ", ".join([*selection.python, *selection.mcp_patterns])
+    report.ok(f'agent "{name}", with {tools or "no tools"}')
+    for tool in selection.python.values():
+        _check_descriptions(tool, report)
+
+
+def _check_descriptions(tool: BaseTool, report: Report) -> None:
+    """A model has only these to choose a tool and its arguments by."""
+    metadata = tool.metadata or {}
+    # The supervisor gives an MCP tool without a description this one.
+    stand_in = tool.description.startswith("The tool ") and tool.description.endswith(
+        f" of {metadata.get('mcp_server')}."
+    )
+    if stand_in or not tool.description.strip():
+        report.warn(f"tool {tool.name} has no description")
+    parameters = convert_to_openai_tool(tool)["function"].get("parameters", {}).get("properties", {})
+    bare = [
+        name
+        for name, schema in parameters.items()
+        if not (isinstance(schema, dict) and schema.get("description"))
+    ]
+    if bare:
+        report.warn(f"tool {tool.name} has parameters with no description: {', '.join(bare)}")
+
+
+async def _ask_for_models(model: CompatibleModel, report: Report) -> None:
+    """Listing models costs no tokens."""
+    client = model.root_async_client.with_options(timeout=_SECONDS_TO_ANSWER)
+    subject = f'model "{model.model_name}" at {client.base_url.netloc.decode()}'
+    try:
+        listed = _names_in((await client.models.with_raw_response.list()).content)
+    except openai.APIConnectionError:
+        report.warn(f"{subject} doesn't answer. Start it, or correct base_url.")
+        return
+    except openai.APIStatusError as error:
+        if error.status_code in (401, 403):
+            report.warn(f"{subject} refuses the key ({error.status_code})")
+            return
+        listed = []  # Not every server lists its models.
+    if listed and not {model.model_name, f"{model.model_name}:latest"} & set(listed):
+        # Only a warning: some servers answer to any name.
+        report.warn(f"{subject} is not among the models that the server lists: {', '.join(listed[:10])}")
+    else:
+        report.ok(f"{subject} answers")
+
+
+def _names_in(listing: bytes) -> list[str]:
+    try:
+        return [str(one["id"]) for one in json.loads(listing)["data"]]
+    except (ValueError, LookupError, TypeError):
+        return []
+
+
+async def _check_database(project: Project, settings: Settings, report: Report) -> None:
+    if settings.database_url is None:
+        report.ok(f"database: DATABASE_URL is not set, so serve runs a private one in {settings.data_dir}")
+        return
+    async with AsyncExitStack() as stack:
+        urls = stack.enter_context(database_urls(settings))
+        is_behind = migrate(urls.direct, trial=True)
+        db, tasks = await stack.enter_async_context(urls.pool(1)), Tasks()
+        stack.push_async_callback(tasks.cancel)
+        hub = Hub(db, urls.direct)
+        tasks.spawn(hub.listen_for_ever())
+        await hub.require_working()
+        async with db.connection() as conn:
+            await require_pgvector(conn, project)
+            subject = f"database: PostgreSQL {conn.info.server_version // 10_000} at {conn.info.host}"
+    report.ok(
+        f"{subject}; serve or migrate will bring its tables up to date"
+        if is_behind
+        else f"{subject}, with current tables"
+    )

@@ -1,0 +1,110 @@
+"""Loads all that a project file names: MCP servers, graphs, agents, auth, embeddings and its web app.
+
+`serve` and `check` both come through here, so that they agree on what is a fault.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from dataclasses import dataclass, field
+
+from langgraph.store.postgres.base import PostgresIndexConfig
+from langgraph_sdk import Auth
+from starlette.applications import Starlette
+
+from threadkeep.api.hosting import ProjectApp
+from threadkeep.graphs.hosted import HostedGraph, load_graph, version_of
+from threadkeep.graphs.importing import describe_failure, import_object, prepare_imports
+from threadkeep.graphs.versions import with_shares
+from threadkeep.mcp.graph_tools import hosting
+from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.settings.project import Project
+from threadkeep.store.vectors import load_index
+from threadkeep.upstream.pregel import Graph
+
+
+@dataclass
+class LoadedProject:
+    supervisor: Supervisor
+    graphs: dict[str, HostedGraph] = field(default_factory=dict)
+    auth: Auth | None = None
+    index: PostgresIndexConfig | None = None
+    app: ProjectApp | None = None
+
+
+class Loader:
+    """Stops at the first fault. `check` overrides the two steps that let it go on and find the rest."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+
+    def step(self) -> AbstractContextManager[object]:
+        """Goes around each part that may raise StartupError by itself."""
+        return nullcontext()
+
+    def build_agent(self, name: str, supervisor: Supervisor) -> Graph:
+        # Here, because a project without agents would pay a third of its start for the model clients.
+        from threadkeep.agent.build import build_agent
+
+        return build_agent(name, self.project, supervisor)
+
+    async def load(
+        self, stack: AsyncExitStack, on_death: Callable[[str], None] = lambda task: None
+    ) -> LoadedProject:
+        """The MCP servers, and the lifespan of the project's app, last as long as `stack`."""
+        project = self.project
+        supervisor = Supervisor(
+            project.mcp_servers, project.root, on_missing=self._missing, on_death=on_death
+        )
+        loaded = LoadedProject(await stack.enter_async_context(supervisor))
+        stack.enter_context(hosting(supervisor))
+        prepare_imports(project)
+        graphs = {}
+        for name in project.graphs:
+            with self.step():
+                graphs[name] = load_graph(name, project)
+        for name, agent in project.agents.items():
+            with self.step():
+                version = agent.version or version_of(agent.model_dump_json())
+                graphs[name] = HostedGraph(
+                    name, self.build_agent(name, supervisor), version=version, description=agent.description
+                )
+        loaded.graphs = dict(graphs)
+        for name, shares in project.versions.items():
+            with self.step():
+                if shares.keys() <= graphs.keys():
+                    loaded.graphs[name] = with_shares(name, project, graphs)
+        with self.step():
+            loaded.auth = _auth(project)
+        with self.step():
+            loaded.index = load_index(project)
+        with self.step():
+            loaded.app = await _started_app(project, stack)
+        return loaded
+
+    def _missing(self, server: str, cause: str) -> None:
+        with self.step():
+            raise self.project.error(("mcpServers", server), cause)
+
+
+def _auth(project: Project) -> Auth | None:
+    if project.auth is None or project.auth.path is None:
+        return None
+    auth = import_object(project.auth.path, project, ("auth", "path"))
+    if not isinstance(auth, Auth):
+        raise project.error(("auth", "path"), f"{project.auth.path} is not a langgraph_sdk.Auth")
+    return auth
+
+
+async def _started_app(project: Project, stack: AsyncExitStack) -> ProjectApp | None:
+    if project.http.app is None:
+        return None
+    location = ("http", "app")
+    app = import_object(project.http.app, project, location)
+    if not isinstance(app, Starlette):
+        raise project.error(location, f"{project.http.app} is not a Starlette or FastAPI app")
+    try:
+        state = await stack.enter_async_context(app.router.lifespan_context(app))
+    # The project's code may raise anything.
+    except Exception as error:
+        raise project.error(location, f"its lifespan failed: {describe_failure(error, project)}") from error
+    return ProjectApp(app, state or {}, project.http.enable_custom_route_auth)

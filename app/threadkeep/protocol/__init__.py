@@ -1,1 +1,0 @@
-"""The thread protocol of `@langchain/react` and the SDKs, apart from its transport."""

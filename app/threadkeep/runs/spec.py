@@ -1,0 +1,207 @@
+"""What a caller asks of a run. Each protocol builds these once, and the rest of the server passes them on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, TypedDict, cast
+from uuid import UUID, uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END
+from langgraph.types import Command, Send
+
+from threadkeep.approvals.answers import Answer
+from threadkeep.assistants.records import Assistant
+from threadkeep.errors import NotFound
+from threadkeep.secrets import without_secrets
+from threadkeep.threads.records import Thread
+from threadkeep.upstream.pregel import Graph
+from threadkeep.wire import Json
+
+Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
+Breakpoints = Literal["*"] | list[str]
+Durability = Literal["sync", "async", "exit"]
+
+_CONFIG_KEYS = ("tags", "metadata", "recursion_limit", "max_concurrency", "run_name")
+# The server sets these. Through them a caller could reach another thread, or pose as another user.
+_RESERVED = frozenset({"thread_id", "run_id", "task_id", "assistant_id", "graph_id", "callbacks"})
+_RESERVED_PREFIXES = ("__", "checkpoint_", "langgraph_")
+
+
+class Steering(TypedDict, total=False):
+    """The part of a LangGraph Command that moves a graph by hand."""
+
+    update: Json | list[Any]
+    goto: str | Json | list[str | Json]
+
+
+class CheckpointRef(TypedDict, total=False):
+    checkpoint_id: str
+    checkpoint_ns: str
+    checkpoint_map: dict[str, str]
+
+
+def no_checkpoint(thread_id: UUID, named: CheckpointRef) -> NotFound:
+    return NotFound(f"Thread {thread_id} has no checkpoint {named['checkpoint_id']}.")
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """What a graph is started with. None means not given. Clients know its JSON as a run's `kwargs`."""
+
+    input: Any = None
+    command: Steering | None = None
+    checkpoint: CheckpointRef | None = None
+    config: Json | None = None
+    context: Json | None = None
+    interrupt_before: Breakpoints | None = None
+    interrupt_after: Breakpoints | None = None
+    durability: Durability | None = None
+    webhook: str | None = None
+    stream_mode: list[str] | None = None
+    stream_subgraphs: bool | None = None
+    thread_protocol: bool | None = None
+    """Whether its events are also logged in the thread protocol's form."""
+    extra: Json = field(default_factory=dict)
+    """Other keys, which a project's auth handler has added."""
+
+    @classmethod
+    def from_stored(cls, stored: Json) -> Self:
+        extra = dict(stored)
+        return cls(**{name: extra.pop(name) for name in _STORED if name in extra}, extra=extra)
+
+    def stored(self) -> Json:
+        return {name: value for name in _STORED if (value := getattr(self, name)) is not None} | self.extra
+
+    def public(self) -> Json:
+        """As `stored`, without the caller's secrets."""
+        shown = self.stored()
+        return shown | {
+            name: without_secrets(shown[name]) for name in ("config", "context") if shown.get(name)
+        }
+
+    @property
+    def configurable(self) -> Json:
+        configurable: Json = (self.config or {}).get("configurable") or {}
+        return configurable
+
+    def graph_config(self, names: Mapping[str, Any]) -> RunnableConfig:
+        """The config as a graph gets it. `names` are the keys of `configurable` that the server sets."""
+        # Older graphs read from `configurable` what newer clients send as `context`.
+        configurable = {**self.configurable, **unreserved(self.context or {}), **names}
+        return cast(RunnableConfig, {**(self.config or {}), "configurable": configurable})
+
+    def replays(self, thread: Thread) -> bool:
+        """Whether it starts from another checkpoint than the thread's latest."""
+        return (self.checkpoint or {}).get("checkpoint_id") not in (None, thread.checkpoint_id)
+
+    def over(self, base: "RunSpec") -> "RunSpec":
+        """This spec, with all that it leaves out taken from `base`: an assistant's, or a paused run's.
+
+        `config` and `context` are merged key by key. Graphs read either from the other, so a key of this
+        spec's `configurable` wins over the same key in the context of `base`.
+        """
+        under, own = _normal_config(base.config), _normal_config(self.config)
+        config = (
+            under | own | {name: under[name] | own[name] for name in _MERGED if name in under and name in own}
+        )
+        inherited = {
+            name: own["configurable"].get(name, value) for name, value in (base.context or {}).items()
+        }
+        settings = {"config": config, "context": inherited | (self.context or {})}
+        return RunSpec.from_stored(base.stored() | self.stored() | settings)
+
+    def for_a_resume(self) -> "RunSpec":
+        """What the run's continuation inherits."""
+        return replace(self, input=None, command=None, checkpoint=None)
+
+    def without_settings(self) -> "RunSpec":
+        """Without whatever changes how a graph behaves, or who hears of the outcome."""
+        return RunSpec.from_stored({**self.stored(), **dict.fromkeys(_SETTINGS)})
+
+
+_STORED = [one.name for one in fields(RunSpec) if one.name != "extra"]
+_SETTINGS = ("config", "context", "webhook", "durability", "interrupt_before", "interrupt_after")
+_MERGED = ("configurable", "metadata")
+
+
+def spec_of(assistant: Assistant) -> RunSpec:
+    return RunSpec(config=assistant.config, context=assistant.context)
+
+
+def _normal_config(config: Json | None) -> Json:
+    """LangGraph takes any key of a config that it doesn't know for a configurable one."""
+    others = dict(config or {})
+    known = {key: value for key in _CONFIG_KEYS if (value := others.pop(key, None)) is not None}
+    configurable = others.pop("configurable", None) or {}
+    return {**known, "configurable": unreserved(others | configurable)}
+
+
+def unreserved(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in _RESERVED and not key.startswith(_RESERVED_PREFIXES)
+    }
+
+
+def as_command(steering: Steering, graph: Graph, answers: Json | None = None) -> Command[Any]:
+    """Raises ValueError if `goto` names no node. LangGraph would only log that, and report success."""
+    update, goto = steering.get("update"), steering.get("goto") or []
+    given = goto if isinstance(goto, list) else [goto]
+    for name in [one if isinstance(one, str) else one["node"] for one in given]:
+        if name != END and name not in graph.nodes:
+            raise ValueError(f'`goto` names "{name[:200]}", which is not a node of this graph.')
+    return Command(
+        # Always by id: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
+        resume=answers or None,
+        update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
+        goto=[one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in given],
+    )
+
+
+@dataclass(frozen=True)
+class Idempotency:
+    key: str
+    request_digest: str
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    """A spec, and how its run is to be accepted."""
+
+    spec: RunSpec
+    assistant: str | None = None
+    """A name or an id. Only an answer may leave it out, and then goes to the assistant that asked."""
+    answer: Answer | None = None
+    input_may_answer: bool = False
+    """Whether `spec.input` is the answer if the thread turns out to be waiting for one."""
+    metadata: Json = field(default_factory=dict)
+    multitask_strategy: Strategy = "enqueue"
+    after_seconds: float = 0
+    if_not_exists: Literal["reject", "create"] = "reject"
+    on_completion: Literal["delete", "keep"] = "delete"
+    """What becomes of the thread of a stateless run."""
+    idempotency: Idempotency | None = None
+    run_id: UUID = field(default_factory=uuid4)
+
+
+@dataclass(frozen=True)
+class NewRun:
+    """A request that its caller may make, with its spec complete."""
+
+    request: RunRequest
+    assistant_id: UUID
+    graph_id: str
+    created_by: str | None
+    acting_for: Json | None
+    answers: Json | None = None
+    """By interrupt id. None for a run that doesn't continue a paused one."""
+
+    @classmethod
+    def continuing(cls, thread: Thread, request: RunRequest, answers: Json, by: str | None) -> Self:
+        """A run that continues the paused one, as the same user, with the request's spec over its own."""
+        paused = thread.paused_with
+        assert paused is not None and thread.graph_id is not None
+        spec = request.spec.over(RunSpec.from_stored(paused["kwargs"]))
+        request = replace(request, spec=spec, multitask_strategy="enqueue", after_seconds=0)
+        return cls(request, UUID(paused["assistant_id"]), thread.graph_id, by, paused["acting_for"], answers)

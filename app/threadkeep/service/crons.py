@@ -1,0 +1,135 @@
+"""Crons, and what one does when it fires."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import UUID, uuid4, uuid5
+
+from threadkeep.auth.caller import Caller, Grant
+from threadkeep.crons import records
+from threadkeep.crons.records import Cron, CronFilter
+from threadkeep.db.pool import Database
+from threadkeep.db.search import Page, Search
+from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec
+from threadkeep.secrets import keeping_secrets
+from threadkeep.service.assistants import AssistantService
+from threadkeep.service.runs import RunService, with_allowed_webhook
+from threadkeep.service.thread_access import ThreadAccess
+from threadkeep.webhooks.outbox import Outbox
+from threadkeep.wire import Json
+
+
+@dataclass(frozen=True)
+class CronService:
+    db: Database
+    access: ThreadAccess
+    assistants: AssistantService
+    runs: RunService
+    outbox: Outbox
+
+    async def create(
+        self, caller: Caller, thread_id: UUID | None, name: str, spec: RunSpec, metadata: Json, timing: Json
+    ) -> Cron:
+        """`name` is the assistant's. `timing` has the other fields of a Cron that a caller sets."""
+        cron_id, assistant_id = uuid4(), (await self.assistants.resolve(caller, name)).assistant_id
+        payload = {**with_allowed_webhook(spec, self.outbox).stored(), "assistant_id": str(assistant_id)}
+        told = _told(payload, metadata, timing)
+        await self._grant(caller, "create", cron_id=cron_id, thread_id=thread_id, user_id=caller.name, **told)
+        if thread_id is not None:
+            # Whether they may also run there is asked at each firing.
+            await self.access.granted(thread_id, await self.access.grant(caller, "read", thread_id))
+        payload.pop("assistant_id", None)
+        cron = Cron(
+            cron_id=cron_id,
+            owner=caller.name,
+            assistant_id=assistant_id,
+            stored_assistant_id=None if str(assistant_id) in self.access.directory.own else assistant_id,
+            thread_id=thread_id,
+            spec=RunSpec.from_stored(payload),
+            metadata=metadata,
+            **_identity(caller),
+            **timing,
+        )
+        return await records.insert(self.db, cron)
+
+    async def get(self, caller: Caller, cron_id: UUID) -> Cron:
+        return await records.get(self.db, cron_id, await self._grant(caller, "read", cron_id=cron_id))
+
+    async def search(self, caller: Caller, wanted: CronFilter, page: Page) -> list[Cron]:
+        return await records.search(
+            self.db, await self._matching(caller, wanted, page.limit, page.offset), page
+        )
+
+    async def count(self, caller: Caller, wanted: CronFilter) -> int:
+        return await (await self._matching(caller, wanted)).count(self.db)
+
+    async def _matching(self, caller: Caller, wanted: CronFilter, limit: int = 0, offset: int = 0) -> Search:
+        if wanted.assistant_id:
+            wanted = replace(wanted, assistant_id=self.access.directory.id_of(str(wanted.assistant_id)))
+        return wanted.within(await self._grant(caller, "search", **vars(wanted), limit=limit, offset=offset))
+
+    async def update(
+        self, caller: Caller, cron_id: UUID, spec: RunSpec, metadata: Json, timing: Json
+    ) -> Cron:
+        """Metadata is merged. Whoever changes its runs' settings, admins aside, becomes their user."""
+        payload = with_allowed_webhook(spec, self.outbox).stored()
+        grant = await self._grant(caller, "update", cron_id=cron_id, **_told(payload, metadata, timing))
+
+        def change(cron: Cron) -> Cron:
+            # Nobody may put words in another's mouth; nor may an admin's edit lend the owner their reach.
+            takes_over = payload and (cron.owner == caller.name or not caller.is_admin)
+            old = cron.spec.stored()
+            kept = {
+                name: keeping_secrets(old.get(name, {}), payload[name])
+                for name in ("config", "context")
+                if name in payload
+            }
+            changed = timing | (_identity(caller) if takes_over else {})
+            return replace(
+                cron,
+                **changed,
+                spec=RunSpec.from_stored(old | payload | kept),
+                metadata=cron.metadata | metadata,
+            )
+
+        return await records.update(self.db, cron_id, grant, change)
+
+    async def delete(self, caller: Caller, cron_id: UUID) -> None:
+        await records.delete(self.db, cron_id, await self._grant(caller, "delete", cron_id=cron_id))
+
+    async def fire(self, cron: Cron) -> None:
+        """Submit the run that is due as the cron's user would, so that it may do no more than they still may.
+
+        The idempotency key makes a repeat, or another replica's try, meet the first run.
+        """
+        assert cron.next_run_date is not None
+        key, mark = (
+            f"cron:{cron.cron_id}:{cron.next_run_date.timestamp():.0f}",
+            {"cron_id": str(cron.cron_id)},
+        )
+        thread_id, create = cron.thread_id or uuid5(cron.cron_id, key), None
+        if cron.thread_id is None:
+            create, _ = await self.access.new(cron.caller, thread_id, dict(mark), "do_nothing")
+            create = create.as_temporary() if cron.on_run_completed == "delete" else create
+        request = RunRequest(
+            cron.spec,
+            str(cron.assistant_id),
+            metadata={**cron.metadata, **mark},
+            multitask_strategy=cron.multitask_strategy,
+            if_not_exists="create" if create else "reject",
+            idempotency=Idempotency(key, key),
+        )
+        await self.runs.submit(cron.caller, thread_id, request, create)
+
+    async def _grant(self, caller: Caller, action: str, /, **fields: Any) -> Grant:
+        return await self.access.authorizer.grant(caller, "crons", action, **fields)
+
+
+def _told(payload: Json, metadata: Json, timing: Json) -> Json:
+    """What a project's handler hears of a change."""
+    return {"payload": payload, "metadata": metadata} | {
+        name: timing.get(name) for name in ("schedule", "end_time")
+    }
+
+
+def _identity(caller: Caller) -> Json:
+    return {"acting_for": caller.stored_user, "roles": sorted(caller.roles)}

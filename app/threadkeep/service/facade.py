@@ -1,0 +1,26 @@
+"""The service, as the protocols see it."""
+
+from dataclasses import dataclass
+
+from threadkeep.service.answers import AnswerService
+from threadkeep.service.assistants import AssistantService
+from threadkeep.service.crons import CronService
+from threadkeep.service.operations import OperationsService
+from threadkeep.service.runs import RunService
+from threadkeep.service.state import StateService
+from threadkeep.service.store import StoreService
+from threadkeep.service.threads import ThreadService
+from threadkeep.service.transfer import TransferService
+
+
+@dataclass(frozen=True)
+class Service:
+    threads: ThreadService
+    state: StateService
+    transfer: TransferService
+    runs: RunService
+    answers: AnswerService
+    assistants: AssistantService
+    crons: CronService
+    store: StoreService
+    operations: OperationsService

@@ -1,0 +1,232 @@
+"""Starting, reading, following, cancelling and deleting runs. Every protocol and each cron submits here."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from uuid import UUID, uuid4, uuid5
+
+from threadkeep.approvals.answers import Answer
+from threadkeep.assistants.records import Assistant
+from threadkeep.auth.caller import Caller, Grant
+from threadkeep.db.pool import Database
+from threadkeep.db.search import Page
+from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.events.feed import Feed
+from threadkeep.runs import records
+from threadkeep.runs.admission import Admission
+from threadkeep.runs.following import RunFollower, ThreadFollower
+from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.records import CancelAction, Run, RunStatus
+from threadkeep.runs.spec import Idempotency, NewRun, RunRequest, RunSpec, spec_of
+from threadkeep.service.answers import AnswerService
+from threadkeep.service.assistants import AssistantService
+from threadkeep.service.thread_access import ThreadAccess
+from threadkeep.threads.locking import Locked
+from threadkeep.threads.records import NewThread, not_found
+from threadkeep.webhooks.outbox import Outbox
+
+_STATELESS_NAMESPACE = UUID("0b7f3a52-5d0e-4c55-9a55-7d1c2f0e8e41")
+_NEWEST = Page(limit=1, offset=0)
+
+
+@dataclass(frozen=True)
+class RunService:
+    db: Database
+    feed: Feed
+    access: ThreadAccess
+    assistants: AssistantService
+    answers: AnswerService
+    admission: Admission
+    runs: Runs
+    outbox: Outbox
+
+    async def submit(
+        self, caller: Caller, thread_id: UUID | None, request: RunRequest, create: NewThread | None = None
+    ) -> RunFollower:
+        """Accept a message or an answer. Without a thread's id, the run gets a thread of its own.
+
+        It follows the new run; or an earlier one, for a repeated idempotency key or a live question.
+        """
+        assistant = (
+            await self.assistants.resolve(caller, request.assistant)
+            if request.assistant is not None
+            else None
+        )
+        request = replace(request, spec=with_allowed_webhook(request.spec, self.outbox))
+        if thread_id is None:
+            create = await self._thread_of_its_own(caller, request)
+            thread_id = create.thread_id
+        elif create is None and request.if_not_exists == "create":
+            create, _ = await self.access.new(caller, thread_id, {}, "do_nothing")
+        request, grant = await self._authorize(caller, thread_id, request, assistant)
+        watch = self.feed.watch(thread_id)
+        async with self.access.locks.thread(thread_id, create=create) as locked:
+            run = await self._accept(caller, locked, grant, request, assistant)
+        return RunFollower(self.db, watch, run, is_new=run.run_id == request.run_id)
+
+    async def _thread_of_its_own(self, caller: Caller, request: RunRequest) -> NewThread:
+        # From the key, so that a repeat meets the first request under the same lock.
+        key = request.idempotency and request.idempotency.key
+        thread_id = uuid5(_STATELESS_NAMESPACE, repr((caller.name, key))) if key else uuid4()
+        new, _ = await self.access.new(caller, thread_id, {}, "do_nothing")
+        return new.as_temporary() if request.on_completion == "delete" else new
+
+    async def _authorize(
+        self, caller: Caller, thread_id: UUID, request: RunRequest, assistant: Assistant | None
+    ) -> tuple[RunRequest, Grant]:
+        """The request as the project's handler leaves it, and the threads on which the caller may make it."""
+        assistant_id = assistant and assistant.assistant_id
+        if assistant is None and self.access.authorizer.asks_handler("threads", "create_run"):
+            assistant_id = await self._assistant_that_asked(caller, thread_id)
+        kwargs = request.spec.stored()
+        told = ("run_id", "metadata", "multitask_strategy", "if_not_exists", "after_seconds")
+        fields = {name: getattr(request, name) for name in told}
+        grant = await self.access.grant(
+            caller, "create_run", thread_id, assistant_id=assistant_id, kwargs=kwargs, **fields
+        )
+        return replace(request, spec=RunSpec.from_stored(kwargs)), grant
+
+    async def _assistant_that_asked(self, caller: Caller, thread_id: UUID) -> UUID:
+        """Not from the thread's metadata, which its owner can write."""
+        if (thread := await self.access.find(thread_id)) and thread.paused_with:
+            return UUID(thread.paused_with["assistant_id"])
+        async with self.db.connection() as conn:
+            for status in ("running", None):
+                for run in await records.newest_first(conn, thread_id, status, _NEWEST):
+                    return run.assistant_id
+        await self.access.readable(caller, thread_id)
+        raise Conflict(f"Thread {thread_id} is not waiting for an answer.")
+
+    async def _accept(
+        self, caller: Caller, locked: Locked, grant: Grant, request: RunRequest, assistant: Assistant | None
+    ) -> Run:
+        thread, paused = locked.thread, locked.thread.paused_with
+        if request.input_may_answer and paused and not paused["at_breakpoint"]:
+            request = replace(
+                request, answer=Answer(request.spec.input), spec=replace(request.spec, input=None)
+            )
+        owns = grant.allows(thread.owner, thread.metadata)
+        if not owns and not (request.answer and await self.answers.is_asked(caller, locked)):
+            raise not_found(thread.thread_id)
+        if request.idempotency and (earlier := await _earlier(caller, locked, request.idempotency)):
+            return earlier
+        if request.answer is not None:
+            return await self.answers.take(caller, locked, request, assistant, owns_thread=owns)
+
+        assert assistant is not None
+        spec, replays = request.spec, request.spec.replays(thread)
+        await self.access.require_may_mix(caller, locked, assistant.graph_id)
+        if replays or spec.command:
+            await self.access.require_may_steer(caller, locked, assistant.graph_id, in_place=not replays)
+        elif spec.input is None and (
+            again := await self.answers.ask_again(caller, locked, request, assistant)
+        ):
+            return again
+        request = replace(request, spec=spec.over(spec_of(assistant)))
+        new = NewRun(request, assistant.assistant_id, assistant.graph_id, caller.name, caller.stored_user)
+        return await self.admission.admit(locked, new)
+
+    async def get(self, caller: Caller, thread_id: UUID, run_id: UUID) -> Run:
+        async with self.db.connection() as conn:
+            run = await records.find(conn, thread_id, run_id)
+        # An approver may follow the run that their own answer started.
+        if not (run and run.answers and run.created_by == caller.name):
+            await self.access.readable(caller, thread_id)
+        if run is None:
+            raise records.not_found(thread_id, run_id)
+        return run
+
+    async def newest_first(
+        self, caller: Caller, thread_id: UUID, status: RunStatus | None, page: Page
+    ) -> list[Run]:
+        await self.access.readable(caller, thread_id)
+        async with self.db.connection() as conn:
+            return await records.newest_first(conn, thread_id, status, page)
+
+    async def follow(
+        self, caller: Caller, thread_id: UUID, run_id: UUID, *, will_cancel: bool
+    ) -> RunFollower:
+        """`will_cancel`: the caller wants to be able to call `abandon`."""
+        watch = self.feed.watch(thread_id)
+        run = await self.get(caller, thread_id, run_id)
+        if will_cancel:
+            await self.access.granted(
+                thread_id,
+                await self.access.grant(caller, "update", thread_id, action="interrupt", metadata={}),
+            )
+        return RunFollower(self.db, watch, run)
+
+    async def abandon(self, run: Run) -> None:
+        """Cancel a run whose caller has gone, and had asked for that when they submitted or followed it."""
+        with suppress(NotFound):
+            async with self.access.locks.thread(run.thread_id) as locked:
+                await self.runs.cancel(locked, "interrupt", "disconnected", [run.run_id])
+
+    async def follow_thread(self, caller: Caller, thread_id: UUID) -> ThreadFollower:
+        """Raises NotFound for another user's thread. One that doesn't exist yet can be waited for."""
+
+        async def require_not_anothers() -> None:
+            if await self.access.find(thread_id):
+                await self.access.readable(caller, thread_id)
+
+        async def read_run(run_id: UUID) -> Run | None:
+            with suppress(NotFound):
+                return await self.get(caller, thread_id, run_id)
+            await require_not_anothers()
+            return None
+
+        await require_not_anothers()
+        return ThreadFollower(self.db, self.feed.watch(thread_id), thread_id, read_run)
+
+    def show_to_followers(self, run: Run) -> None:
+        """A follower that has seen a waiting run can tell of its end even if a rollback deletes it."""
+        if run.status == "pending":
+            self.feed.poke(run.thread_id)
+
+    async def cancel(
+        self, caller: Caller, thread_id: UUID, run_id: UUID, action: CancelAction
+    ) -> RunFollower:
+        watch = self.feed.watch(thread_id)
+        async with self.access.locked(caller, "update", thread_id, action=action, metadata={}) as locked:
+            run = await records.get(locked.conn, thread_id, run_id, brief=True)
+            if not await self.runs.cancel(locked, action, "requested", [run_id]):
+                raise Conflict(f"Run {run_id} has already finished, with status {run.status}.")
+        return RunFollower(self.db, watch, run)
+
+    async def cancel_many(
+        self,
+        caller: Caller,
+        thread_id: UUID | None,
+        run_ids: list[UUID] | None,
+        status: str | None,
+        action: CancelAction,
+    ) -> int:
+        """Of the caller's unfinished runs, those that meet every condition given. Returns how many."""
+        grant = await self.access.grant(
+            caller, "update", thread_id, action=action, metadata={"run_ids": run_ids, "status": status}
+        )
+        cancelled = 0
+        for one in await records.threads_with_unfinished(self.db, grant, thread_id, run_ids):
+            with suppress(NotFound):
+                async with self.access.locks.thread(one, grant) as locked:
+                    cancelled += await self.runs.cancel(
+                        locked, action, "requested", run_ids, None if status == "all" else status
+                    )
+        return cancelled
+
+    async def delete(self, caller: Caller, thread_id: UUID, run_id: UUID) -> None:
+        async with self.access.locked(caller, "delete", thread_id, run_id=run_id) as locked:
+            await self.runs.delete(locked, await records.get(locked.conn, thread_id, run_id, brief=True))
+
+
+def with_allowed_webhook(spec: RunSpec, outbox: Outbox) -> RunSpec:
+    """Raises Invalid."""
+    return replace(spec, webhook=outbox.checked(spec.webhook)) if spec.webhook else spec
+
+
+async def _earlier(caller: Caller, locked: Locked, idempotency: Idempotency) -> Run | None:
+    run = await records.find_by_idempotency_key(
+        locked.conn, locked.thread.thread_id, caller.name, idempotency.key
+    )
+    if run is not None and run.request_digest != idempotency.request_digest:
+        raise Invalid("That Idempotency-Key was used for a different request.")
+    return run

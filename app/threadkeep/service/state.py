@@ -1,0 +1,144 @@
+"""Reading and editing a thread's state, as its graph sees it."""
+
+import copy
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import StateSnapshot, StateUpdate
+from langgraph_sdk.runtime import AccessContext
+
+from threadkeep.assistants.directory import Directory
+from threadkeep.auth.caller import Caller
+from threadkeep.checkpoints.saver import Saver
+from threadkeep.checkpoints.savers import Savers
+from threadkeep.errors import Conflict, Invalid
+from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.spec import CheckpointRef, Steering, as_command, no_checkpoint
+from threadkeep.secrets import described
+from threadkeep.service.thread_access import ThreadAccess
+from threadkeep.threads.locking import Locked
+from threadkeep.threads.records import Thread
+from threadkeep.upstream.pregel import Graph
+from threadkeep.wire import Json
+
+_NO_STATE = StateSnapshot({}, (), {}, {}, None, None, (), ())
+
+
+@dataclass(frozen=True)
+class Edit:
+    """As if the node `as_node` had returned `values`, or `command`."""
+
+    values: Any
+    as_node: str | None
+    command: Steering | None = None
+
+
+Steps = Sequence[Sequence[Edit]]
+
+
+@dataclass(frozen=True)
+class StateService:
+    access: ThreadAccess
+    directory: Directory
+    savers: Savers
+    runs: Runs
+
+    async def read(
+        self, caller: Caller, thread_id: UUID, at: CheckpointRef, *, subgraphs: bool = False
+    ) -> StateSnapshot:
+        thread, state = await self.access.readable(caller, thread_id), _NO_STATE
+        if _graph_id(thread):
+            async with self._graph(caller, thread, self.savers.reader(), at) as (graph, config):
+                state = await graph.aget_state(config, subgraphs=subgraphs)
+        if at.get("checkpoint_id") and state.created_at is None:
+            raise no_checkpoint(thread_id, at)
+        return state
+
+    async def history(
+        self,
+        caller: Caller,
+        thread_id: UUID,
+        at: CheckpointRef,
+        metadata: Json | None,
+        before: str | None,
+        limit: int,
+    ) -> list[StateSnapshot]:
+        """Newest first. `before` is a checkpoint's id."""
+        thread = await self.access.readable(caller, thread_id)
+        if not _graph_id(thread):
+            return []
+        until: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
+        async with self._graph(caller, thread, self.savers.reader(), at) as (graph, config):
+            return [
+                one
+                async for one in graph.aget_state_history(config, filter=metadata, before=until, limit=limit)
+            ]
+
+    async def edit(self, caller: Caller, thread_id: UUID, at: CheckpointRef, edit: Edit) -> RunnableConfig:
+        # The graph's reducers and routers run inside the transaction.
+        async with self.access.locked(caller, "update", thread_id, idle_seconds=60, metadata={}) as locked:
+            return await self.apply(caller, locked, at, [[edit]])
+
+    async def apply(self, caller: Caller, locked: Locked, at: CheckpointRef, steps: Steps) -> RunnableConfig:
+        """Add a checkpoint for each step, going on from `at`. Returns the config of the last."""
+        thread, saver = locked.thread, self.savers.in_transaction(locked.conn)
+        thread.require_no_active_run()
+        if not (graph_id := _graph_id(thread)):
+            raise Conflict(
+                f"Thread {thread.thread_id} has no graph yet. Run one, or set `graph_id` in its metadata."
+            )
+        await self.access.require_may_steer(caller, locked, graph_id, in_place=False)
+        async with self._graph(caller, thread, saver, at, "threads.update") as (graph, config):
+            if at.get("checkpoint_id") and await saver.aget_tuple(config) is None:
+                raise no_checkpoint(thread.thread_id, at)
+            try:
+                stored_at = await graph.abulk_update_state(
+                    config, [[_update(one, graph) for one in step] for step in steps]
+                )
+            except psycopg.Error:
+                raise
+            # A project's reducers may refuse a value with any exception.
+            except Exception as error:
+                raise Invalid(f"The graph refused the update: {described(error)}") from None
+            state = await graph.aget_state(
+                {"configurable": saver.configure({"thread_id": str(thread.thread_id)})}
+            )
+        await self.runs.state_was_edited(locked, saver, state, graph_id, caller)
+        return stored_at
+
+    @asynccontextmanager
+    async def _graph(
+        self,
+        caller: Caller,
+        thread: Thread,
+        saver: Saver,
+        at: CheckpointRef,
+        access: AccessContext = "threads.read",
+    ) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
+        hosted = self.directory.graph(str(_graph_id(thread)), thread.graph_version)
+        place = {**at, "thread_id": str(thread.thread_id)}
+        async with self.directory.open(
+            hosted, {"configurable": {**place, "graph_id": hosted.name}}, caller.user, access
+        ) as graph:
+            if not at.get("checkpoint_ns"):
+                yield graph, {"configurable": saver.configure({"checkpoint_ns": "", **place})}
+                return
+            # Given the saver through its config, a graph takes itself for the subgraph that is named.
+            parent = copy.copy(graph)
+            parent.checkpointer = saver
+            yield parent, {"configurable": place}
+
+
+def _update(edit: Edit, graph: Graph) -> StateUpdate:
+    values: Any = edit.values if edit.command is None else as_command(edit.command, graph)
+    return StateUpdate(values, edit.as_node)
+
+
+def _graph_id(thread: Thread) -> str | None:
+    named = thread.metadata.get("graph_id")
+    return thread.graph_id or (named if isinstance(named, str) else None)
