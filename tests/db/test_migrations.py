@@ -1,6 +1,7 @@
 import hashlib
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.resources import files
 
 import psycopg
@@ -47,6 +48,13 @@ def test_a_password_that_breaks_its_url_is_not_printed(password):
 
 
 def test_the_queues_schema_is_the_one_that_the_first_migration_was_released_with():
-    """If this fails after an upgrade of Procrastinate, existing databases need a migration of ours."""
     schema = (files("procrastinate") / "sql" / "schema.sql").read_bytes()
-    assert hashlib.sha256(schema).hexdigest()[:16] == "c70ec4b400a60ad9"
+    assert hashlib.sha256(schema).hexdigest()[:16] == "c70ec4b400a60ad9", (
+        f"Procrastinate {version('procrastinate')} has another sql/schema.sql than 3.10.0, which migration "
+        "0001 was released with. 0001 applies the installed file, so new databases would now differ from "
+        "existing ones. Don't edit 0001, and don't just change this digest. Either pin "
+        "procrastinate==3.10.0 again, or: (1) add a migration that applies Procrastinate's sql/migrations "
+        "since 3.10.0, from copies kept in this repository, and that skips them where 0001 has just made the "
+        "new schema; (2) test that an upgraded database and a new one end with the same schema; (3) run "
+        "scripts/test-release; (4) put the new digest and version here."
+    )
