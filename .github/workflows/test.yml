@@ -20,10 +20,13 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # scripts/test-release installs the released commits.
+          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: constraints.txt
       - run: scripts/test
+      - run: scripts/test-release
       - run: scripts/chaos --conversations 60
