@@ -9,8 +9,7 @@ ThreadkeepError
 ├── UnstorableState   a graph produced a value that no checkpoint can hold
 ├── Superseded        another worker has taken this run over
 └── CallFailed        a call to an MCP server got no answer
-    ├── CallNotSent   it certainly didn't reach the server, so it is safe to make again
-    └── CallLost      it may have had its effect
+    └── CallNotSent, CallLost
 
 The agent adds ModelFailed, and `once` adds EffectFailed.
 """
@@ -21,15 +20,15 @@ from typing import Any
 
 
 class ThreadkeepError(Exception):
-    pass
+    """Raised on purpose, with a message for a person."""
 
 
 class StartupError(ThreadkeepError):
-    pass
+    """The server, or a command, can't start. The message says what to change."""
 
 
 class ConfigError(StartupError):
-    pass
+    """The message starts with the file and line, or with the variable."""
 
 
 class RequestError(ThreadkeepError):
@@ -85,7 +84,7 @@ class Refused(RequestError):
 
 
 class UnstorableState(ThreadkeepError):
-    pass
+    """The message names the field."""
 
 
 class Superseded(ThreadkeepError):
@@ -97,11 +96,11 @@ class CallFailed(ThreadkeepError):
 
 
 class CallNotSent(CallFailed):
-    pass
+    """The call certainly didn't reach the server, so it is safe to make again."""
 
 
 class CallLost(CallFailed):
-    pass
+    """The call may have had its effect."""
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:

@@ -15,7 +15,7 @@ from uuid import UUID
 import orjson
 from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt, Send
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from threadkeep.secrets import scrubbed
 
@@ -85,3 +85,14 @@ def _tamed(value: Any) -> Any:
         return orjson.loads(orjson.dumps(value, option=_OPTIONS))
     except TypeError:
         return _tamed(_plain(value))
+
+
+class Shown:
+    """Base of a dataclass that lists the fields which clients see of a record. /docs describes it."""
+
+    __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
+
+    @classmethod
+    def of(cls, record: "Shown") -> Json:
+        fields: Json = getattr(cls, "__dataclass_fields__", {})
+        return {name: getattr(record, name) for name in fields}

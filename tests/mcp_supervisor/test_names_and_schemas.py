@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel
 
-from threadkeep.mcp.names import tool_name
+from threadkeep.mcp.catalog import tool_name
 from threadkeep.mcp.portable_schema import portable
 
 unhurried = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))

@@ -16,10 +16,10 @@ from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
 from support.model import call
+from threadkeep import guards
 from threadkeep.errors import ConfigError
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.effects import idempotency_key, once
-from threadkeep.tools.guard import ToolGuard
 from threadkeep.tools.node import guarded_tool_node
 from threadkeep.tools.results import latest_result
 from threadkeep.tools.skills import skill
@@ -69,7 +69,7 @@ async def test_an_agent_pauses_for_approval_and_runs_the_tool_once(scripted, run
     paid = []
     script = scripted.script(call("pay", amount=500), "Done.")
     model = ChatOpenAI(model="m", base_url=scripted.url, api_key="unused")
-    guard = ToolGuard({"pay": {"approval": "amount > 100"}})
+    [guard] = guards({"pay": {"approval": "amount > 100"}})
     agent = create_agent(model, [payer(paid)], middleware=[guard], checkpointer=InMemorySaver())
 
     paused = await run(agent, {"messages": script.prompt})
@@ -82,7 +82,7 @@ async def test_an_agent_pauses_for_approval_and_runs_the_tool_once(scripted, run
 
 def test_the_guard_adds_no_node_to_an_agent(scripted):
     model = ChatOpenAI(model="m", base_url=scripted.url, api_key="unused")
-    agent = create_agent(model, [payer([])], middleware=[ToolGuard()])
+    agent = create_agent(model, [payer([])], middleware=guards())
     assert set(agent.nodes) == {START, "model", "tools"}
 
 

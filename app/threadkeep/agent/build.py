@@ -1,4 +1,4 @@
-"""From an entry of `agents` to a graph."""
+"""Builds the graph of an agent that the project file declares."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.graph.state import CompiledStateGraph
 
 from threadkeep.agent import models
-from threadkeep.agent.middleware import Guards
+from threadkeep.agent.guards import Guards
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox

@@ -1,17 +1,60 @@
-"""The guards of a declared agent, for a `create_agent` of your own."""
+"""An agent's guards as one middleware, for a declared agent or a `create_agent` of your own.
 
+One, because LangChain wraps each middleware's hooks for tracing, at two hops to a thread per call even
+with tracing off. Those hops cost more than the guards' own work.
+"""
+
+from asyncio import to_thread
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest
 from langchain_core.language_models import BaseChatModel
+from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.middleware import Guards
-from threadkeep.agent.step import ModelGuard
+from threadkeep.agent.step import GuardedState, ModelGuard
 from threadkeep.settings.agents import Limits
+from threadkeep.tools.blocking import block_on
 from threadkeep.tools.guard import ToolGuard
 from threadkeep.tools.rules import Policies
+
+if TYPE_CHECKING:
+    # `guards()` has no use for the MCP libraries, which are slow to import.
+    from threadkeep.agent.toolbox import McpToolbox
+
+
+class Guards(AgentMiddleware[GuardedState, Any, Any]):
+    """The model's guard is innermost, because it has to measure the request as it is finally sent."""
+
+    state_schema = GuardedState
+
+    def __init__(
+        self, tool_guard: ToolGuard, model_guard: ModelGuard, toolbox: "McpToolbox | None" = None
+    ) -> None:
+        self._toolbox = toolbox
+        self._tool_guard = tool_guard
+        self._model_guard = model_guard
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
+        offered = self._offer(request)
+        return block_on(self._model_guard.call(offered, lambda sent: to_thread(handler, sent), blocking=True))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
+        return await self._model_guard.call(self._offer(request), handler)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return self._tool_guard.wrap_tool_call(self._resolve(request), handler)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return await self._tool_guard.awrap_tool_call(self._resolve(request), handler)
+
+    def _offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        return self._tool_guard.with_usable_tools(self._toolbox.offer(request) if self._toolbox else request)
+
+    def _resolve(self, request: ToolCallRequest) -> ToolCallRequest:
+        return self._toolbox.resolve(request) if self._toolbox else request
+
 
 _DEFAULT = Limits()
 
@@ -39,19 +82,8 @@ def guards(
     Put it last, so that it measures the request after your own middleware has changed it. The arguments
     mean what they do in the project file.
     """
-    limits = Limits.model_validate(
-        {
-            "max_steps": max_steps,
-            "token_budget": token_budget,
-            "time_budget": time_budget,
-            "max_repeats": max_repeats,
-            "context_tokens": context_tokens,
-            "model_retries": model_retries,
-            "retry_delay": retry_delay,
-            "fallback_answer": fallback_answer,
-            "show_prompt": show_prompt,
-        }
-    )
+    given = locals()
+    limits = Limits.model_validate({name: given[name] for name in Limits.model_fields})
     dynamic = DynamicPart(dynamic_prompt) if dynamic_prompt else None
     model_guard = ModelGuard(
         limits, fallback_model=fallback_model, dynamic=dynamic, output_schema=output_schema

@@ -1,4 +1,4 @@
-"""Getting one reply out of a model: shorter after an overflow, again after an error, then from the next."""
+"""Calls the model for one step. It shortens a request that overflows, retries, and then falls back."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

@@ -1,4 +1,4 @@
-"""From a `model` entry of the project file to a chat model."""
+"""Builds the chat model that a `model` entry of the project file describes."""
 
 import os
 from typing import Any

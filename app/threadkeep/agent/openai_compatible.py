@@ -1,14 +1,15 @@
-"""ChatOpenAI, taught the ways of the servers that imitate OpenAI."""
+"""The chat model for OpenAI and the servers that imitate it, with their quirks handled."""
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
 from langchain_core.messages import BaseMessage
 from pydantic import Field
 
 from threadkeep.upstream.chat_openai import HookedChatOpenAI
+from threadkeep.wire import Json
 
 REASONING = "reasoning_content"
 """The key of `additional_kwargs` where LangChain and its clients look for reasoning text."""
@@ -27,7 +28,7 @@ class CompatibleModel(HookedChatOpenAI):
     def is_lc_serializable(cls) -> bool:
         return False
 
-    def before_sending(self, payload: dict[str, Any], messages: Callable[[], list[BaseMessage]]) -> None:
+    def before_sending(self, payload: Json, messages: Callable[[], list[BaseMessage]]) -> None:
         if "max_completion_tokens" in payload and not is_openai(self.openai_api_base):
             # Servers that don't know the newer name ignore it, and write without limit.
             payload["max_tokens"] = payload.pop("max_completion_tokens")
@@ -36,12 +37,12 @@ class CompatibleModel(HookedChatOpenAI):
                 if reasoning := message.additional_kwargs.get(REASONING):
                     sent[REASONING] = reasoning
 
-    def before_parsing(self, reply: dict[str, Any]) -> None:
+    def before_parsing(self, reply: Json) -> None:
         for call in reply.get("tool_calls") or []:
             call["function"]["name"] = call["function"].get("name") or ""
             call["function"]["arguments"] = _object_or_unparsable(call["function"].get("arguments"))
 
-    def after_parsing(self, reply: dict[str, Any], message: BaseMessage) -> None:
+    def after_parsing(self, reply: Json, message: BaseMessage) -> None:
         text = reply.get(REASONING) or reply.get("reasoning")
         if text and isinstance(text, str):
             message.additional_kwargs[REASONING] = text

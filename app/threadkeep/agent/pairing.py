@@ -21,12 +21,12 @@ from langchain_core.messages import (
 
 from threadkeep.agent import tokens
 from threadkeep.agent.openai_compatible import REASONING
+from threadkeep.tools.transcript import with_calls
 
 NO_RESULT = "This call has no result. It may or may not have run."
 
 # Loose on purpose: some providers put data in their ids, and need them back as they were.
 _USABLE_ID = re.compile(r"[!-~]+")
-_CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call")
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,6 @@ def usable_id(call_id: object, taken: Container[str], seed: str) -> str:
     while (seed := hashlib.sha256(seed.encode(errors="replace")).hexdigest()[:9]) in taken:
         pass
     return seed
-
-
-def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
-    """A copy that makes exactly these calls, in every place where providers keep them."""
-    content = message.content
-    if isinstance(content, list):
-        content = [b for b in content if isinstance(b, str) or b.get("type") not in _CALL_BLOCKS]
-    extras = {k: v for k, v in message.additional_kwargs.items() if k not in ("tool_calls", "function_call")}
-    changes = {"content": content, "tool_calls": calls, "invalid_tool_calls": [], "additional_kwargs": extras}
-    return message.model_copy(update=changes)
 
 
 def exchanges(transcript: Sequence[AnyMessage], send_reasoning: str) -> list[Exchange]:

@@ -21,8 +21,9 @@ from langgraph.config import get_config
 from langgraph.graph.message import push_message
 
 from threadkeep.agent import tokens
-from threadkeep.agent.pairing import usable_id, with_calls
+from threadkeep.agent.pairing import usable_id
 from threadkeep.tools.results import answer
+from threadkeep.tools.transcript import hit_length_limit, with_calls
 from threadkeep.upstream.pregel import ambient_config
 
 _NOT_JSON = (
@@ -64,12 +65,6 @@ def retract(message_id: str | None) -> None:
     """Tell clients of the `messages` stream to drop a reply that won't be stored."""
     if message_id is not None:
         push_message(RemoveMessage(message_id), state_key=None)
-
-
-def hit_length_limit(reply: AIMessage) -> bool:
-    metadata = reply.response_metadata
-    reasons = (metadata.get(key) for key in ("normalized_finish_reason", "finish_reason", "stop_reason"))
-    return any(reason in ("length", "max_tokens") for reason in reasons)
 
 
 def mend(

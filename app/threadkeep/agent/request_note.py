@@ -1,5 +1,6 @@
 """The note on each reply, in `response_metadata["threadkeep"]`, of what the model was sent."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,7 +59,7 @@ def _parts(old: str, new: str) -> list[str | list[int]] | None:
     while position < len(new):
         piece = new[position : position + _PIECE]
         if (start := old.find(piece)) >= 0:
-            length = _shared_start(old[start:], new[position:])
+            length = len(os.path.commonprefix([old[start:], new[position:]]))  # noqa: RUF071
             parts.append([start, start + length])
         else:
             length = len(piece)
@@ -67,8 +68,3 @@ def _parts(old: str, new: str) -> list[str | list[int]] | None:
         if (cost := cost + _PIECE) > min(len(new) // 2, _MOST_CHANGED):
             return None
     return parts
-
-
-def _shared_start(one: str, other: str) -> int:
-    pairs = enumerate(zip(one, other, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))

@@ -1,4 +1,4 @@
-"""What the names in an agent's `tools`, `policies` and `dynamic_prompt` stand for, checked at start."""
+"""Resolves the names in an agent's `tools`, `policies` and `dynamic_prompt`, and checks them at start."""
 
 import re
 from collections.abc import Iterable

@@ -3,21 +3,20 @@
 It runs inside a wrap hook, not in nodes before and after the model, because each node costs a checkpoint.
 """
 
-import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
 
 import structlog
-from langchain.agents.middleware import AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware import AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.channels import UntrackedValue
+from langgraph.types import Command
 
 from threadkeep.agent import request_note, tokens
 from threadkeep.agent.context import Memory, Prompt
@@ -25,11 +24,11 @@ from threadkeep.agent.dynamic import DynamicPart
 from threadkeep.agent.model_calls import Completion, Handler, ModelCaller
 from threadkeep.agent.model_errors import ModelFailed
 from threadkeep.agent.output_schema import AnswerSchema
-from threadkeep.agent.replies import hit_length_limit, mend, retract
+from threadkeep.agent.replies import mend, retract
 from threadkeep.agent.turn import REASONS, StopReason, Turn
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
-from threadkeep.tools.blocking import block_on
+from threadkeep.tools.transcript import hit_length_limit
 
 log = structlog.get_logger(__name__)
 
@@ -71,20 +70,9 @@ class ModelGuard:
         self._schema = None if output_schema is None else AnswerSchema(output_schema)
         self._tool_sizes: dict[str, tuple[BaseTool, int]] = {}
 
-    def call_blocking(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
-        update: dict[str, Any],
-    ) -> ModelResponse[Any]:
-        return block_on(
-            self.call(request, lambda sent: asyncio.to_thread(handler, sent), update, blocking=True)
-        )
-
     async def call(
-        self, request: ModelRequest[Any], handler: Handler, update: dict[str, Any], *, blocking: bool = False
-    ) -> ModelResponse[Any]:
-        """Adds to `update` what the step changes in the state, beside its messages."""
+        self, request: ModelRequest[Any], handler: Handler, *, blocking: bool = False
+    ) -> ExtendedModelResponse[Any]:
         state: dict[str, Any] = dict(request.state)
         began = time.monotonic()
         turn = Turn.of(state["messages"], began - state.get("last_reply_at", began))
@@ -122,13 +110,15 @@ class ModelGuard:
             log.info("an agent stopped early", reason=outcome.stop_reason, steps=turn.steps)
             request.runtime.stream_writer({"type": "agent_stopped", "reason": outcome.stop_reason})
 
+        update: dict[str, Any] = {}
         if caller.memory != memory:
             update["context_memory"] = caller.memory.model_dump()
         if self._limits.time_budget:
             update["last_reply_at"] = time.monotonic()
         if self._schema and outcome.structured is None and state.get("structured_response") is not None:
             update["structured_response"] = None
-        return ModelResponse([reply, *outcome.results], outcome.structured)
+        response = ModelResponse([reply, *outcome.results], outcome.structured)
+        return ExtendedModelResponse(response, Command(update=update) if update else None)
 
     async def _step(self, caller: ModelCaller, request: ModelRequest[Any]) -> _StepResult:
         prompt = asked = await self._prompt(request)

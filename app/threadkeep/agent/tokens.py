@@ -10,6 +10,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage
 
 from threadkeep.agent.openai_compatible import REASONING
+from threadkeep.wire import Json
 
 BYTES_PER_TOKEN = 3
 CUT_MARK = "\n[… cut to fit …]\n"
@@ -42,7 +43,7 @@ def of_message(message: AnyMessage) -> int:
     return size
 
 
-def _of_block(block: str | dict[str, Any]) -> int:
+def _of_block(block: str | Json) -> int:
     return (
         _PER_ATTACHMENT if isinstance(block, dict) and block.get("type") in _ATTACHMENTS else of_json(block)
     )
@@ -62,7 +63,7 @@ def cut_text(text: str, limit: int, *, tail: float = 0.3) -> str:
 
 def cut_message(message: AnyMessage, limit: int) -> AnyMessage:
     """The message with its content, its reasoning and each call's arguments cut to `limit` tokens."""
-    changes: dict[str, Any] = {}
+    changes: Json = {}
     if isinstance(message.content, str):
         changes["content"] = cut_text(message.content, limit)
     elif sum(map(_of_block, message.content)) > limit:
@@ -85,7 +86,7 @@ def _cut_blocks(message: AnyMessage, limit: int) -> str | list[Any]:
     return [{"type": "text", "text": text}, *kept] if kept else text
 
 
-def _cut_args(args: dict[str, Any], limit: int) -> dict[str, Any]:
+def _cut_args(args: Json, limit: int) -> Json:
     if of_json(args) <= limit:
         return args
     # The names stay where they can, because models imitate their own earlier calls.

@@ -1,4 +1,4 @@
-"""What keeps a web page from driving a server that has no auth."""
+"""CORS, and the checks of Host and Origin that keep a web page from driving a server with no auth."""
 
 import ipaddress
 import re

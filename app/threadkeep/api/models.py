@@ -10,6 +10,7 @@ from threadkeep.runs.spec import CheckpointRef
 from threadkeep.wire import Json
 
 MAX_PAGE = 1000
+_NULL_COUNTS = ("resume", "values", "end_time")
 
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -27,9 +28,7 @@ class Body(BaseModel):
     def _without_nulls(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {
-            name: value for name, value in given.items() if value is not None or name in ("resume", "values")
-        }
+        return {name: value for name, value in given.items() if value is not None or name in _NULL_COUNTS}
 
 
 class Paged(Body):
@@ -44,7 +43,7 @@ class Sorted(Paged):
     """Fields to return."""
 
     def page(self) -> Page:
-        return Page(self.limit, self.offset, self.sort_by, self.sort_order == "asc")
+        return Page(self.limit, self.offset, self.sort_by.removeprefix("state_"), self.sort_order == "asc")
 
 
 class ReplyModel(BaseModel):
@@ -73,9 +72,3 @@ class InterruptReply(ReplyModel):
     id: str
     value: Any
     response_schema: Json | None = None
-
-
-class Usage(ReplyModel):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    total_tokens: int = 0

@@ -1,4 +1,4 @@
-"""Errors as replies. The text is in both `detail` and `message`, since clients differ in where they look."""
+"""Turns errors into HTTP replies. The text is in `detail` and `message`, since clients read either."""
 
 from collections.abc import Mapping
 from typing import Any

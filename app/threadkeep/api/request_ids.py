@@ -1,4 +1,4 @@
-"""Gives each request an id, and counts it."""
+"""Middleware that gives each request an id for the logs, and counts it in the metrics."""
 
 import logging
 import os

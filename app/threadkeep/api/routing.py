@@ -141,5 +141,5 @@ class _JsonRoute(APIRoute):
 
 
 def new_router(tag: str) -> APIRouter:
-    problems: dict[int | str, dict[str, Any]] = {"4XX": {"model": ErrorReply}, 503: {"model": ErrorReply}}
+    problems: dict[int | str, Json] = {"4XX": {"model": ErrorReply}, 503: {"model": ErrorReply}}
     return APIRouter(tags=[tag], route_class=_JsonRoute, responses=problems)

@@ -94,7 +94,24 @@ class Streaming(Body):
         return [self.stream_mode] if isinstance(self.stream_mode, str) else [*self.stream_mode]
 
 
-class RunCreate(Streaming):
+class RunSettings(Streaming):
+    """What a run and a cron's runs both take."""
+
+    input: Any = None
+    """Absent, the graph continues from where it stopped."""
+    metadata: Json = Field({})
+    config: Config | None = None
+    context: Json | None = None
+    interrupt_before: Breakpoints | None = None
+    interrupt_after: Breakpoints | None = None
+    multitask_strategy: Strategy = "enqueue"
+    """What to do if the thread is busy."""
+    durability: Durability | None = None
+    """`sync`, the default, stores each step before the next one starts."""
+    webhook: str | None = None
+
+
+class RunCreate(RunSettings):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -105,21 +122,10 @@ class RunCreate(Streaming):
 
     assistant_id: str
     """An assistant's id, or the name of an agent or a graph."""
-    input: Any = None
-    """Absent, the graph continues from where it stopped."""
     command: CommandBody | None = None
-    metadata: Json = Field({})
-    config: Config | None = None
-    context: Json | None = None
     checkpoint: CheckpointBody | None = None
     """Fork from this checkpoint. With an answer, it must be the thread's current one."""
     checkpoint_id: str | None = None
-    interrupt_before: Breakpoints | None = None
-    interrupt_after: Breakpoints | None = None
-    multitask_strategy: Strategy = "enqueue"
-    """What to do if the thread is busy."""
-    durability: Durability | None = None
-    """`sync`, the default, stores each step before the next one starts."""
     checkpoint_during: bool | None = Field(None, exclude=True)
     """The older spelling: false is `durability: exit`."""
     if_not_exists: Literal["reject", "create"] = "reject"
@@ -127,7 +133,6 @@ class RunCreate(Streaming):
     on_disconnect: Literal["continue", "cancel"] = "continue"
     on_completion: Literal["delete", "keep"] = "delete"
     """What becomes of the thread of a stateless run."""
-    webhook: str | None = None
 
     @model_validator(mode="after")
     def _one_thing_to_do(self) -> Self:

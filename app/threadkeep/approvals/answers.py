@@ -3,35 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import jsonschema
 from referencing.exceptions import Unresolvable
 
 from threadkeep import json_schema
-from threadkeep.approvals import records
+from threadkeep.approvals import decisions, records
 from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
 from threadkeep.errors import Conflict, Invalid
+from threadkeep.settings.policies import Decision
 from threadkeep.threads.locking import Locked
+from threadkeep.wire import Json
 
 _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 _REJECTION = {"type": "reject", "message": "The request for approval expired before anyone decided it."}
-
-_BATCH_DECISIONS: dict[str, dict[str, Any]] = {
-    "approve": {},
-    "reject": {"properties": {"message": {"type": ["string", "null"]}}},
-    "respond": {"required": ["message"], "properties": {"message": {"type": "string"}}},
-    "edit": {
-        "required": ["edited_action"],
-        "properties": {
-            "edited_action": {
-                "type": "object",
-                "required": ["name", "args"],
-                "properties": {"name": {"type": "string"}, "args": {"type": "object"}},
-            }
-        },
-    },
-}
 
 
 @dataclass(frozen=True)
@@ -42,7 +28,7 @@ class Answer:
     interrupt_id: str | None = None
     approval_id: int | None = None
 
-    def by_id(self) -> dict[str, Any] | None:
+    def by_id(self) -> Json | None:
         """None for a bare answer, which doesn't say what it is for."""
         if self.interrupt_id is not None:
             return {self.interrupt_id: self.resume}
@@ -51,14 +37,10 @@ class Answer:
         return None
 
 
-async def match(
-    locked: Locked, pending: list[Approval], answer: Answer, checkpoint_id: str | None, *, require_id: bool
-) -> list[tuple[Approval, Any]]:
+async def match(locked: Locked, answer: Answer, checkpoint_id: str | None) -> list[tuple[Approval, Any]]:
     """Each approval that the answer is for, with its value. Raises Conflict or Invalid."""
-    by_id = answer.by_id()
+    pending, by_id = await records.pending_on(locked), answer.by_id()
     if by_id is None:
-        if require_id:
-            raise Invalid("This server takes only answers that name their interrupt. Send `interrupt_id`.")
         if not pending:
             raise await _too_late(locked, None)
         by_id = _match_bare(answer.resume, pending)
@@ -101,13 +83,13 @@ async def _too_late(locked: Locked, interrupt_id: str | None) -> Conflict:
     )
 
 
-def _match_bare(resume: Any, pending: Sequence[Approval]) -> dict[str, Any]:
+def _match_bare(resume: Any, pending: Sequence[Approval]) -> Json:
     if len(pending) == 1:
         return {pending[0].interrupt_id: resume}
-    decisions = _decisions_in(resume)
-    if decisions and len(decisions) == len(pending) and _are_calls_of_one_reply(pending):
+    given = _decisions_in(resume)
+    if given and len(given) == len(pending) and _are_calls_of_one_reply(pending):
         in_order = sorted(pending, key=lambda one: one.place or "")
-        return {one.interrupt_id: decision for one, decision in zip(in_order, decisions, strict=True)}
+        return {one.interrupt_id: decision for one, decision in zip(in_order, given, strict=True)}
     raise Conflict(
         f"{len(pending)} interrupts are pending. Name one as `interrupt_id`, or send `resume` as an object "
         "that maps interrupt ids to answers.",
@@ -123,19 +105,19 @@ def _are_calls_of_one_reply(pending: Sequence[Approval]) -> bool:
 
 def checked(approval: Approval, value: Any) -> Any:
     """The value in the form that the graph expects. Raises Invalid."""
-    decisions = _decisions_in(value)
-    if approval.kind == TOOL_APPROVAL and decisions is not None:
-        if len(decisions) != 1:
-            raise Invalid(f"Interrupt {approval.interrupt_id} takes one decision, not {len(decisions)}.")
-        value = decisions[0]
+    given = _decisions_in(value)
+    if approval.kind == TOOL_APPROVAL and given is not None:
+        if len(given) != 1:
+            raise Invalid(f"Interrupt {approval.interrupt_id} takes one decision, not {len(given)}.")
+        value = given[0]
     if approval.is_batch:
-        _check_batch(approval, decisions)
+        _check_batch(approval, given)
     if approval.response_schema is not None:
         _check(approval, value, approval.response_schema)
     return value
 
 
-def on_expiry(approval: Approval) -> dict[str, Any]:
+def on_expiry(approval: Approval) -> Json:
     """The answer that a tool's approval gets when nobody has decided it in time."""
     if approval.is_batch:
         return {"decisions": [_REJECTION] * len(approval.value["action_requests"])}
@@ -143,27 +125,22 @@ def on_expiry(approval: Approval) -> dict[str, Any]:
 
 
 def _decisions_in(value: Any) -> list[Any] | None:
-    decisions = value.get("decisions") if isinstance(value, dict) else None
-    return decisions if isinstance(decisions, list) else None
+    given = value.get("decisions") if isinstance(value, dict) else None
+    return given if isinstance(given, list) else None
 
 
-def _check_batch(approval: Approval, decisions: list[Any] | None) -> None:
+def _check_batch(approval: Approval, given: list[Any] | None) -> None:
     actions, reviews = approval.value["action_requests"], approval.value["review_configs"]
-    if decisions is None or len(decisions) != len(actions):
+    if given is None or len(given) != len(actions):
         raise Invalid(f'Answer with {{"decisions": […]}}, one for each of the {len(actions)} actions.')
-    for decision, action, review in zip(decisions, actions, reviews, strict=True):
-        kind = {"type": {"enum": review.get("allowed_decisions") or list(_BATCH_DECISIONS)}}
-        _check(approval, decision, {"type": "object", "required": ["type"], "properties": kind})
-        _check(approval, decision, _BATCH_DECISIONS.get(str(decision["type"]), {}))
-        if decision["type"] == "edit":
-            _check(
-                approval, decision["edited_action"], {"properties": {"name": {"const": action.get("name")}}}
-            )
-            if isinstance(review.get("args_schema"), dict):
-                _check(approval, decision["edited_action"]["args"], review["args_schema"])
+    for decision, action, review in zip(given, actions, reviews, strict=True):
+        allowed = review.get("allowed_decisions") or get_args(Decision)
+        _check(approval, decision, decisions.schema(allowed, action.get("name")))
+        if decision["type"] == "edit" and isinstance(review.get("args_schema"), dict):
+            _check(approval, decision["edited_action"]["args"], review["args_schema"])
 
 
-def _check(approval: Approval, value: Any, schema: dict[str, Any]) -> None:
+def _check(approval: Approval, value: Any, schema: Json) -> None:
     try:
         errors = list(json_schema.validator(json_schema.checked_schema(schema)).iter_errors(value))
     except (ValueError, re.error, Unresolvable):

@@ -23,9 +23,6 @@ class Approvals:
         self._outbox = outbox
         self._default_seconds = default_seconds
 
-    async def pending(self, locked: Locked) -> list[Approval]:
-        return await records.pending(locked.conn, [locked.thread.thread_id])
-
     async def ask(self, locked: Locked, asker: Asker, question: Question) -> None:
         """Record the question, unless it is pending. Its own `policy` says who decides, and by when."""
         policy = question.value.get("policy") if isinstance(question.value, dict) else None
@@ -72,7 +69,6 @@ class Approvals:
         locked: Locked,
         approval: Approval,
         status: ApprovalStatus,
-        *,
         by: str | None = None,
         decision: Any = None,
         answer_run_id: UUID | None = None,
@@ -92,7 +88,7 @@ class Approvals:
     async def supersede(self, locked: Locked, by: str | None) -> None:
         """Close what the thread has paused on, because it is moving on without an answer."""
         if locked.thread.paused_with is not None:
-            for approval in await self.pending(locked):
+            for approval in await records.pending_on(locked):
                 if not approval.live:
                     await self.close(locked, approval, "superseded", by=by)
             locked.thread.rest_status, locked.thread.paused_with = "idle", None

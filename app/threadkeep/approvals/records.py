@@ -10,7 +10,9 @@ from threadkeep.approvals import deciders
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import Search
+from threadkeep.threads.locking import Locked
+from threadkeep.wire import Json, Shown
 
 ApprovalStatus = Literal["pending", "decided", "expired", "superseded", "withdrawn"]
 TOOL_APPROVAL = "tool_approval"
@@ -18,14 +20,14 @@ OUTCOME_UNKNOWN = "outcome_unknown"
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _Asked(Shown):
     interrupt_id: str
     task_id: str
     value: Any
     """As JSON."""
-    response_schema: dict[str, Any] | None
+    response_schema: Json | None
 
-    def as_interrupt(self) -> dict[str, Any]:
+    def as_interrupt(self) -> Json:
         shown = {"value": self.value, "id": self.interrupt_id}
         return shown if self.response_schema is None else {**shown, "response_schema": self.response_schema}
 
@@ -42,14 +44,15 @@ class Question(_Asked):
 
 
 @dataclass(frozen=True)
-class Approval(_Asked):
+class ShownApproval(_Asked):
     approval_id: int
     thread_id: UUID
     run_id: UUID
+    """The run that asked."""
     graph_id: str
     checkpoint_id: str | None
-    place: str | None
     live: bool
+    """Whether a running tool waits for the answer, rather than a paused graph."""
     requested_by: str | None
     required_role: str | None
     not_requester: bool
@@ -60,6 +63,12 @@ class Approval(_Asked):
     decided_by: str | None
     decided_at: datetime | None
     answer_run_id: UUID | None
+    """The run that took the answer to the graph."""
+
+
+@dataclass(frozen=True)
+class Approval(ShownApproval):
+    place: str | None
     overdue: bool
 
     @property
@@ -79,8 +88,8 @@ class Approval(_Asked):
             return False
         return all(isinstance(one, dict) for one in [*actions, *reviews])
 
-    def public(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("overdue", "place")}
+    def public(self) -> Json:
+        return ShownApproval.of(self)
 
 
 COLUMNS = "approvals.*, coalesce(approvals.expires_at <= clock_timestamp(), false) AS overdue"
@@ -107,6 +116,10 @@ async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval
     return [Approval(**row) for row in rows]
 
 
+async def pending_on(locked: Locked) -> list[Approval]:
+    return await pending(locked.conn, [locked.thread.thread_id])
+
+
 async def latest(conn: Connection, thread_id: UUID, interrupt_id: str | None = None) -> Approval | None:
     """The one that was closed last, or failing that asked last."""
     row = await fetch_one(
@@ -120,9 +133,7 @@ async def latest(conn: Connection, thread_id: UUID, interrupt_id: str | None = N
     return Approval(**row) if row else None
 
 
-async def search(
-    db: Database, caller: Caller, grant: Grant, equal: dict[str, Any], page: Page
-) -> list[Approval]:
+def search(db: Database, caller: Caller, grant: Grant, equal: Json) -> Search[Approval]:
     """Those on the threads that the grant covers, and those that the caller's roles may decide.
 
     `equal` maps columns, which must not come from a caller, to the values that they must have.
@@ -133,8 +144,8 @@ async def search(
     if grant != Grant():
         source += " JOIN threads USING (thread_id)"
         conditions.append(f"({grant.sql(params, 'threads')} OR {deciders.is_for_sql(caller, params)})")
-    matching = Search(f"{source} WHERE {' AND '.join(conditions) or 'true'}", params)
-    return [Approval(**row) for row in await matching.rows(db, COLUMNS, page, "approval_id")]
+    source += f" WHERE {' AND '.join(conditions) or 'true'}"
+    return Search(db, source, params, lambda row: Approval(**row), "approval_id", COLUMNS)
 
 
 async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
 from uuid import UUID
 
 from threadkeep.auth.caller import Grant
@@ -12,28 +11,35 @@ from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.db.search import Page, Search
 from threadkeep.errors import NotFound
 from threadkeep.secrets import keeping_secrets, without_secrets
+from threadkeep.wire import Json, Shown
 
 # For a graph's own assistant, which has no row: the same on every replica.
 _ALWAYS = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True)
-class Assistant:
+class ShownAssistant(Shown):
     assistant_id: UUID
     graph_id: str
     name: str
     description: str | None = None
-    config: dict[str, Any] = field(default_factory=dict)
-    context: dict[str, Any] = field(default_factory=dict)
-    metadata: dict[str, Any] = field(default_factory=dict)
-    owner: str | None = None
+    config: Json = field(default_factory=dict)
+    """Clients get it, and `context`, without secrets."""
+    context: Json = field(default_factory=dict)
+    metadata: Json = field(default_factory=dict)
     version: int = 1
     created_at: datetime = _ALWAYS
     updated_at: datetime = _ALWAYS
 
-    def public(self) -> dict[str, Any]:
-        shown = {name: value for name, value in vars(self).items() if name != "owner"}
-        return {**shown, "config": without_secrets(self.config), "context": without_secrets(self.context)}
+
+@dataclass(frozen=True)
+class Assistant(ShownAssistant):
+    owner: str | None = None
+
+    def public(self) -> Json:
+        return ShownAssistant.of(self) | {
+            name: without_secrets(vars(self)[name]) for name in ("config", "context")
+        }
 
 
 _VERSIONED = "version, graph_id, name, description, config, context, metadata"
@@ -46,7 +52,7 @@ _KEEP_VERSION = f"""
 """
 
 
-def _params(assistant: Assistant) -> dict[str, Any]:
+def _params(assistant: Assistant) -> Json:
     wrapped = {"config": codec.as_json(assistant.config), "context": codec.as_json(assistant.context)}
     return {**vars(assistant), **wrapped, "metadata": codec.as_jsonb(assistant.metadata)}
 
@@ -78,7 +84,7 @@ async def _granted(conn: Connection, assistant_id: UUID, grant: Grant, locking: 
     return Assistant(**row)
 
 
-async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: dict[str, Any]) -> Assistant:
+async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: Json) -> Assistant:
     """Metadata is merged. Config and context are replaced, but for secrets that `changes` doesn't name."""
     async with db.transaction() as conn:
         old = await _granted(conn, assistant_id, grant, "FOR NO KEY UPDATE")
@@ -131,7 +137,7 @@ async def delete(db: Database, assistant_id: UUID, grant: Grant) -> None:
         await conn.execute("DELETE FROM assistants WHERE assistant_id = %s", [assistant_id])
 
 
-async def versions(db: Database, assistant_id: UUID, metadata: dict[str, Any], page: Page) -> list[Assistant]:
+async def versions(db: Database, assistant_id: UUID, metadata: Json, page: Page) -> list[Assistant]:
     """Newest first."""
     rows = await db.fetch_all(
         """
@@ -145,11 +151,11 @@ async def versions(db: Database, assistant_id: UUID, metadata: dict[str, Any], p
 
 @dataclass(frozen=True)
 class AssistantFilter:
-    metadata: dict[str, Any]
+    metadata: Json
     graph_id: str | None
     name: str | None
 
-    def within(self, grant: Grant, own: Sequence[Assistant]) -> Search:
+    def within(self, db: Database, grant: Grant, own: Sequence[Assistant]) -> Search[Assistant]:
         """`own` are the graphs' own assistants, which everyone may see."""
         params = {**vars(self), "own": codec.as_json(own), "metadata": codec.as_jsonb(self.metadata)}
         source = f"""
@@ -160,8 +166,4 @@ class AssistantFilter:
             WHERE metadata @> %(metadata)s AND graph_id = coalesce(%(graph_id)s, graph_id)
               AND strpos(lower(name), lower(coalesce(%(name)s, ''))) > 0
         """
-        return Search(source, params)
-
-
-async def search(db: Database, matching: Search, page: Page) -> list[Assistant]:
-    return [Assistant(**row) for row in await matching.rows(db, "*", page, "name, assistant_id")]
+        return Search(db, source, params, lambda row: Assistant(**row), "name, assistant_id")

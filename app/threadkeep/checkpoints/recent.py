@@ -1,4 +1,4 @@
-"""The decoded messages of threads that ran here lately. Decoding is most of a long thread's turn."""
+"""A cache of the decoded messages of threads that ran here lately. Decoding is most of a long turn."""
 
 from collections import OrderedDict
 

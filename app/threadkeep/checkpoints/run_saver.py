@@ -1,4 +1,4 @@
-"""The saver that a run uses: fewer commits, and nothing stored that a repeat of the run could trip over."""
+"""The saver that a run uses. It commits less often, and holds back what a repeat of the run must not find."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
-    ChannelVersions,
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
@@ -81,15 +80,9 @@ class RunSaver(Saver):
             partial(super().aget_delta_channel_history, config=config, channels=channels)
         )
 
-    async def aput(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        namespace = config["configurable"].get("checkpoint_ns", "")
-        stored_at = self._add_checkpoint(config, checkpoint, metadata, new_versions)
+    async def _checkpoint_added(
+        self, namespace: str, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> None:
         self._has_written = True
         for key, held in list(self._held.items()):
             if key[0] == namespace and held.checkpoint_id < checkpoint["id"]:
@@ -103,7 +96,6 @@ class RunSaver(Saver):
             self.sink.commit_soon()
         else:
             await self.sink.commit()
-        return stored_at
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""

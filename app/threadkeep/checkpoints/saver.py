@@ -155,9 +155,42 @@ class Saver(StockSaver):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         await self.prepare_to_write(config["configurable"]["thread_id"])
-        stored_at = self._add_checkpoint(config, checkpoint, metadata, new_versions)
+        given = config["configurable"]
+        place = {"thread_id": str(given["thread_id"]), "checkpoint_ns": given.get("checkpoint_ns", "")}
+        inline, rows = {}, Rows()
+        for channel, value in checkpoint["channel_values"].items():
+            if codec.fits_jsonb(value):
+                inline[channel] = value
+                continue
+            if is_delta_snapshot(value):
+                inline[channel] = True
+            if channel in new_versions:
+                kind, blob = self._dump(place["thread_id"], channel, value)
+                row = {**place, "channel": channel, "version": str(new_versions[channel]), "type": kind}
+                rows.add(tables.BLOBS, row, blob)
+        # The stock saver copies every plain value of the config into the metadata, API keys included.
+        public: RunnableConfig = {
+            "configurable": without_secrets(given),
+            "metadata": without_secrets(config.get("metadata") or {}),
+        }
+        stored_at = {**place, "checkpoint_id": checkpoint["id"]}
+        rows.add(
+            tables.CHECKPOINTS,
+            {
+                **stored_at,
+                "parent_checkpoint_id": given.get("checkpoint_id"),
+                "checkpoint": codec.as_nested({**checkpoint, "channel_values": inline}),
+                "metadata": codec.as_nested(get_serializable_checkpoint_metadata(public, metadata)),
+            },
+        )
+        self.sink.rows.extend(rows)
+        await self._checkpoint_added(place["checkpoint_ns"], checkpoint, metadata)
+        return {"configurable": stored_at}
+
+    async def _checkpoint_added(
+        self, namespace: str, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> None:
         await self.sink.commit()
-        return stored_at
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -190,44 +223,6 @@ class Saver(StockSaver):
             if packed["spans"]:
                 return _PACKED, self.serde.dumps_typed(packed)[1]
             return self.serde.dumps_typed(value)
-
-    def _add_checkpoint(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        given = config["configurable"]
-        place = {"thread_id": str(given["thread_id"]), "checkpoint_ns": given.get("checkpoint_ns", "")}
-        inline, rows = {}, Rows()
-        for channel, value in checkpoint["channel_values"].items():
-            if codec.fits_jsonb(value):
-                inline[channel] = value
-                continue
-            if is_delta_snapshot(value):
-                inline[channel] = True
-            if channel in new_versions:
-                kind, blob = self._dump(place["thread_id"], channel, value)
-                row = {**place, "channel": channel, "version": str(new_versions[channel]), "type": kind}
-                rows.add(tables.BLOBS, row, blob)
-        # The stock saver copies every plain value of the config into the metadata, API keys included.
-        public: RunnableConfig = {
-            "configurable": without_secrets(given),
-            "metadata": without_secrets(config.get("metadata") or {}),
-        }
-        stored_at = {**place, "checkpoint_id": checkpoint["id"]}
-        rows.add(
-            tables.CHECKPOINTS,
-            {
-                **stored_at,
-                "parent_checkpoint_id": given.get("checkpoint_id"),
-                "checkpoint": codec.as_nested({**checkpoint, "channel_values": inline}),
-                "metadata": codec.as_nested(get_serializable_checkpoint_metadata(public, metadata)),
-            },
-        )
-        self.sink.rows.extend(rows)
-        return {"configurable": stored_at}
 
     def _write_rows(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str

@@ -1,10 +1,10 @@
-"""The checkpoint tables, and what is done to them wholesale."""
+"""The checkpoint tables, and the SQL that copies, deletes and rolls back their rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
-from threadkeep.db.pool import Connection
+from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.db.rows import Table
 
 _PLACE = {"thread_id": "text", "checkpoint_ns": "text"}
@@ -79,42 +79,35 @@ async def copy_thread(conn: Connection, source: str, target: str) -> None:
     )
 
 
-async def delete_runs(conn: Connection, run_ids: Sequence[str]) -> None:
-    cursor = await conn.execute(
-        """
+async def delete_runs(conn: Connection, run_ids: Sequence[UUID | str], thread_id: UUID | None = None) -> None:
+    """Remove what these runs added, but for their messages. Without a thread it reads every checkpoint."""
+    within = "thread_id = %(thread)s" if thread_id else "true"
+    rows = await fetch_all(
+        conn,
+        f"""
         WITH gone AS (
-            DELETE FROM checkpoints WHERE metadata->>'run_id' = ANY(%(runs)s::text[])
+            DELETE FROM checkpoints WHERE {within} AND metadata->>'run_id' = ANY(%(runs)s::text[])
             RETURNING thread_id, checkpoint_ns, checkpoint_id
         ), writes AS (
-            DELETE FROM checkpoint_writes WHERE run_id::text = ANY(%(runs)s::text[])
-                OR (thread_id, checkpoint_ns, checkpoint_id) IN (SELECT * FROM gone)
+            DELETE FROM checkpoint_writes WHERE {within} AND (
+                run_id::text = ANY(%(runs)s::text[])
+                OR (thread_id, checkpoint_ns, checkpoint_id) IN (TABLE gone)
+            )
         )
         SELECT DISTINCT thread_id FROM gone
         """,
-        {"runs": [str(run_id) for run_id in run_ids]},
+        {"runs": [str(run_id) for run_id in run_ids], "thread": str(thread_id)},
     )
-    for row in await cursor.fetchall():
-        await delete_unused_blobs(conn, row["thread_id"])
+    for one in [thread_id] if thread_id else [row["thread_id"] for row in rows]:
+        await delete_unused_blobs(conn, one)
 
 
 async def delete_last_run(conn: Connection, thread_id: UUID, run_id: UUID, messages_after: int) -> None:
-    """Remove what the thread's latest run added."""
-    params = {"thread": str(thread_id), "run": str(run_id), "after": messages_after}
+    """Remove all that the thread's latest run added."""
+    await delete_runs(conn, [run_id], thread_id)
     await conn.execute(
-        """
-        WITH gone AS (
-            DELETE FROM checkpoints WHERE thread_id = %(thread)s AND metadata->>'run_id' = %(run)s
-            RETURNING checkpoint_ns, checkpoint_id
-        )
-        DELETE FROM checkpoint_writes
-        WHERE thread_id = %(thread)s
-          AND (run_id::text = %(run)s OR (checkpoint_ns, checkpoint_id) IN (SELECT * FROM gone))
-        """,
-        params,
-    )
-    await delete_unused_blobs(conn, thread_id)
-    await conn.execute(
-        "DELETE FROM checkpoint_messages WHERE thread_id = %(thread)s AND number > %(after)s", params
+        "DELETE FROM checkpoint_messages WHERE thread_id = %s AND number > %s",
+        [str(thread_id), messages_after],
     )
 
 

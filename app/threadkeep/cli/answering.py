@@ -1,4 +1,4 @@
-"""Putting an interrupt to the person at the terminal."""
+"""Asks the person at the terminal to answer an interrupt."""
 
 import json
 from typing import Any

@@ -1,4 +1,4 @@
-"""The running server that a command talks to."""
+"""Reaches a running server, for the commands that are its clients."""
 
 import os
 from argparse import Namespace

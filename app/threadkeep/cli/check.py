@@ -3,11 +3,9 @@
 import asyncio
 from argparse import Namespace
 
-from threadkeep.cli.report import Report
 from threadkeep.cli.startup import read_project
 from threadkeep.errors import StartupError
 from threadkeep.secrets import configured_secrets, hide_in_this_process
-from threadkeep.settings.document import shown
 from threadkeep.settings.env import read_settings
 from threadkeep.telemetry.logs import configure_logs
 
@@ -20,14 +18,7 @@ def run(args: Namespace) -> int:
     hide_in_this_process(configured_secrets(settings, project))
     # The report says what the logs would.
     configure_logs("debug" if settings.log_level == "debug" else "critical")
-    report = Report()
-    report.ok(f"project file {shown(project.path)}")
-    for warning in project.warnings:
-        report.warn(warning)
-
     # Only now: this imports langgraph.
     from threadkeep.cli.checks import check_all
 
-    asyncio.run(check_all(project, settings, report))
-    report.sum_up()
-    return 1 if report.faults else 0
+    return int(not asyncio.run(check_all(project, settings)))

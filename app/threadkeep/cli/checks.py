@@ -26,6 +26,7 @@ from threadkeep.process.database import database_urls
 from threadkeep.process.listener import require_auth_or_loopback
 from threadkeep.process.loading import Loader
 from threadkeep.settings.agents import ModelConfig
+from threadkeep.settings.document import shown
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import require_pgvector
@@ -63,7 +64,12 @@ class _Checker(Loader):
         return self.models[-1][1]
 
 
-async def check_all(project: Project, settings: Settings, report: Report) -> None:
+async def check_all(project: Project, settings: Settings) -> bool:
+    """Prints what it finds. Returns whether the server could start."""
+    report = Report()
+    report.ok(f"project file {shown(project.path)}")
+    for warning in project.warnings:
+        report.warn(warning)
     async with AsyncExitStack() as stack:
         checker = _Checker(project, report)
         loaded = await checker.load(stack)
@@ -84,6 +90,8 @@ async def check_all(project: Project, settings: Settings, report: Report) -> Non
         require_auth_or_loopback(settings, project)
     with report.noting_faults():
         await _check_database(project, settings, report)
+    report.sum_up()
+    return not report.faults
 
 
 def _check_servers(project: Project, supervisor: Supervisor, report: Report) -> None:

@@ -11,6 +11,8 @@ from uuid import UUID
 
 from threadkeep.errors import StartupError
 
+_ELSEWHERE = {"export": ("thread_files", "export"), "import": ("thread_files", "import_")}
+
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -59,8 +61,6 @@ def build_parser() -> argparse.ArgumentParser:
 
     import_ = command("import", "make a new thread on a running server from an exported one")
     import_.add_argument("file", type=Path, metavar="FILE")
-    # A module can't be named after a keyword.
-    import_.set_defaults(command="import_")
 
     for client in (chat, export, import_):
         client.add_argument("--url", help="the server (default: http://127.0.0.1:2024)")
@@ -78,7 +78,8 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         parser.print_help()
         sys.exit(0)
     try:
-        sys.exit(importlib.import_module(f"threadkeep.cli.{args.command}").run(args))
+        module, function = _ELSEWHERE.get(args.command, (args.command, "run"))
+        sys.exit(getattr(importlib.import_module(f"threadkeep.cli.{module}"), function)(args))
     except StartupError as error:
         print(error, file=sys.stderr)
         sys.exit(1)

@@ -1,5 +1,6 @@
 """`threadkeep serve`."""
 
+import gc
 from argparse import Namespace
 
 from threadkeep.cli.reload import serve_reloading
@@ -24,6 +25,8 @@ def _serve(project: Project | None, args: Namespace) -> None:
     else:
         notes = [f"Warning: {warning}" for warning in project.warnings]
 
+    # Before the imports, which would otherwise spend a fifth of their time on collections.
+    gc.set_threshold(20_000, 10, 10)
     # Only now: the environment is complete, and a mistake in the file has been reported without this wait.
     from threadkeep.process.serving import serve
 

@@ -1,4 +1,4 @@
-"""The first steps of the commands that read a project."""
+"""Loads the environment and the project file, before anything imports LangGraph."""
 
 import os
 from pathlib import Path

@@ -1,18 +1,74 @@
-"""Starts PostgreSQL, and stops what an earlier start left running."""
+"""Runs PostgreSQL's own programs: creates the cluster, starts it, and stops what was left running."""
 
+import os
+import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import psutil
 
 from threadkeep.cluster import account
 from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder
+from threadkeep.errors import StartupError
 
 FAST_SHUTDOWN = signal.SIGINT
 SHUTDOWN_SECONDS = 30
+
+
+ROLE = "threadkeep"
+_UNICODE_LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+
+def create(folder: Folder, programs: Path, door: BinaryIO) -> None:
+    draft = folder.path / "data.draft"
+    if draft.exists():
+        shutil.rmtree(draft)
+    draft.mkdir()
+    account.hand_over(draft)
+    result = subprocess.run(
+        [
+            *account.command_prefix(),
+            programs / "initdb",
+            f"--pgdata={draft}",
+            f"--username={ROLE}",
+            "--auth-local=trust",
+            "--auth-host=reject",
+            "--encoding=UTF8",
+            # Byte order can't change under the indexes when the C library is upgraded.
+            "--locale=C",
+            f"--lc-ctype={_UNICODE_LOCALE}",
+            "--data-checksums",
+        ],
+        cwd="/",
+        env=account.environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        # If we are killed, initdb keeps the door shut: the next start waits before it clears the draft.
+        pass_fds=[door.fileno()],
+    )
+    if result.returncode != 0:
+        raise StartupError(
+            f"PostgreSQL couldn't create a database in {folder.path}:\n{result.stderr.strip()}\n"
+            "Fix that, set THREADKEEP_DATA_DIR to another folder, or set DATABASE_URL."
+        )
+    draft.rename(folder.data)
+    _sync(folder.path)
+
+
+def _sync(directory: Path) -> None:
+    """A rename that a power cut undid would turn the database back into a draft, which gets cleared."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def start(folder: Folder, programs: Path) -> subprocess.Popen[bytes]:

@@ -1,4 +1,4 @@
-"""Joins the private cluster, starting it if need be, and leaves it again."""
+"""Gives a process the private database: starts PostgreSQL if need be, and shares it with others."""
 
 import fcntl
 import math
@@ -15,7 +15,7 @@ from urllib.parse import quote
 import psycopg
 from psycopg import pq
 
-from threadkeep.cluster import account, initdb, keeper, postmaster, programs
+from threadkeep.cluster import account, keeper, postmaster, programs
 from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder, prepare, try_lock
 from threadkeep.errors import StartupError
 
@@ -66,7 +66,7 @@ def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO) -> None:
     major = folder.major_version()
     found = programs.find_or_install(major)
     if major is None:
-        initdb.create(folder, found, door)
+        postmaster.create(folder, found, door)
     postmaster.stop_leftovers(folder)
     account.hand_over(folder.data)
     keeper.spawn(folder, found, keeper_lock)
@@ -145,4 +145,4 @@ def _socket_folder(folder: Folder) -> Iterator[Path]:
 
 def _url(host: Path, database: str) -> str:
     # The empty hostaddr overrides an inherited PGHOSTADDR, which would lead to another server.
-    return f"postgresql://{initdb.ROLE}@/{database}?hostaddr=&host={quote(str(host))}&port={PORT}"
+    return f"postgresql://{postmaster.ROLE}@/{database}?hostaddr=&host={quote(str(host))}&port={PORT}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from uuid import UUID
 
 import psycopg
@@ -13,20 +13,16 @@ from threadkeep.auth.caller import Caller, Grant, user_of
 from threadkeep.crons.schedule import next_time
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import Search
 from threadkeep.errors import NotFound
 from threadkeep.runs.spec import RunSpec, Strategy
+from threadkeep.wire import Json, Shown
 
 
-@dataclass(frozen=True)
-class Cron:
+@dataclass(frozen=True, kw_only=True)
+class ShownCron(Shown):
     cron_id: UUID
-    owner: str | None
-    acting_for: dict[str, Any] | None
-    """The user whom its runs are for, as they were when they last set it up."""
-    roles: list[str]
     assistant_id: UUID
-    stored_assistant_id: UUID | None
     thread_id: UUID | None
     """None gives each run a thread of its own."""
     schedule: str
@@ -34,14 +30,25 @@ class Cron:
     end_time: datetime | None
     enabled: bool
     on_run_completed: Literal["delete", "keep"]
-    multitask_strategy: Strategy
-    spec: RunSpec
-    metadata: dict[str, Any]
+    metadata: Json
     next_run_date: datetime | None = None
     """None once `end_time` leaves no more."""
     last_error: str | None = None
-    created_at: datetime | None = None
-    updated_at: datetime | None = None
+    """Why the last firing started no run."""
+    # The database sets these.
+    created_at: datetime = datetime.min
+    updated_at: datetime = datetime.min
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cron(ShownCron):
+    owner: str | None
+    acting_for: Json | None
+    """The user whom its runs are for, as they were when they last set it up."""
+    roles: list[str]
+    stored_assistant_id: UUID | None
+    multitask_strategy: Strategy
+    spec: RunSpec
 
     @property
     def caller(self) -> Caller:
@@ -51,17 +58,15 @@ class Cron:
         due = next_time(self.schedule, self.timezone, now)
         return None if self.end_time and due > self.end_time else due
 
-    def public(self) -> dict[str, Any]:
+    def public(self) -> Json:
         payload = {"assistant_id": self.assistant_id, "multitask_strategy": self.multitask_strategy}
-        shown = {name: value for name, value in vars(self).items() if name not in _NOT_SHOWN}
-        return {**shown, "user_id": self.owner, "payload": {**payload, **self.spec.public()}}
+        return {**ShownCron.of(self), "user_id": self.owner, "payload": {**payload, **self.spec.public()}}
 
     @classmethod
     def from_row(cls, row: DictRow) -> Self:
         return cls(spec=RunSpec.from_stored(row.pop("kwargs")), **row)
 
 
-_NOT_SHOWN = ("owner", "acting_for", "roles", "stored_assistant_id", "multitask_strategy", "spec")
 _WRITTEN = [
     "kwargs",
     *(name for name in Cron.__dataclass_fields__ if name not in ("spec", "created_at", "updated_at")),
@@ -69,7 +74,7 @@ _WRITTEN = [
 _COLUMNS, _VALUES = ", ".join(_WRITTEN), ", ".join(f"%({name})s" for name in _WRITTEN)
 
 
-def _params(cron: Cron) -> dict[str, Any]:
+def _params(cron: Cron) -> Json:
     wrapped = {"acting_for": codec.as_json(cron.acting_for), "kwargs": codec.as_json(cron.spec.stored())}
     return {**vars(cron), **wrapped, "metadata": codec.as_jsonb(cron.metadata)}
 
@@ -155,9 +160,9 @@ class CronFilter:
     """The service turns a name into an id."""
     thread_id: UUID | None
     enabled: bool | None
-    metadata: dict[str, Any]
+    metadata: Json
 
-    def within(self, grant: Grant) -> Search:
+    def within(self, db: Database, grant: Grant) -> Search[Cron]:
         params = {**vars(self), "metadata": codec.as_jsonb(self.metadata)}
         given = [name for name in ("assistant_id", "thread_id", "enabled") if params[name] is not None]
         conditions = [
@@ -165,8 +170,4 @@ class CronFilter:
             "metadata @> %(metadata)s",
             *(f"{name} = %({name})s" for name in given),
         ]
-        return Search(f"crons WHERE {' AND '.join(conditions)}", params)
-
-
-async def search(db: Database, matching: Search, page: Page) -> list[Cron]:
-    return [Cron.from_row(row) for row in await matching.rows(db, "*", page, "cron_id")]
+        return Search(db, f"crons WHERE {' AND '.join(conditions)}", params, Cron.from_row, "cron_id")

@@ -1,4 +1,4 @@
-"""Rows for several tables, gathered in memory and inserted by one statement."""
+"""Gathers rows for several tables in memory, and inserts them all with one statement."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

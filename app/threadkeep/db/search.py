@@ -1,12 +1,14 @@
 """Counts and pages the rows that a search matches, for any table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from psycopg.rows import DictRow
 
 from threadkeep.db.pool import Database
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,31 @@ class Page:
     ascending: bool = False
 
 
+NO_PAGE = Page(0, 0)
+"""Of a search that is only counted."""
+
+
 @dataclass(frozen=True)
-class Search:
+class Search(Generic[T]):
+    """A search whose conditions are settled, those of access included."""
+
+    db: Database
     source: str
     """What follows FROM, with its WHERE clause."""
     params: Mapping[str, Any]
+    record: Callable[[DictRow], T]
+    then_by: str
+    """Columns that break ties, so that pages don't overlap."""
+    columns: str = "*"
 
-    async def count(self, db: Database) -> int:
-        [row] = await db.fetch_all(f"SELECT count(*) FROM {self.source}", self.params)
+    async def count(self) -> int:
+        [row] = await self.db.fetch_all(f"SELECT count(*) FROM {self.source}", self.params)
         return int(row["count"])
 
-    async def rows(self, db: Database, columns: str, page: Page, then_by: str) -> list[DictRow]:
-        """`then_by` breaks ties, so that pages don't overlap."""
-        order = f"{page.sort_by} {'ASC' if page.ascending else 'DESC'}, {then_by} LIMIT {page.limit:d}"
-        query = f"SELECT {columns} FROM {self.source} ORDER BY {order} OFFSET {page.offset:d}"
-        async with db.connection() as conn:
+    async def page(self, page: Page) -> list[T]:
+        order = f"{page.sort_by} {'ASC' if page.ascending else 'DESC'}, {self.then_by} LIMIT {page.limit:d}"
+        query = f"SELECT {self.columns} FROM {self.source} ORDER BY {order} OFFSET {page.offset:d}"
+        async with self.db.connection() as conn:
             # Not prepared: the best index depends on how common the values are.
-            return await (await conn.execute(query, self.params, prepare=False, binary=True)).fetchall()
+            rows = await (await conn.execute(query, self.params, prepare=False, binary=True)).fetchall()
+        return [self.record(row) for row in rows]

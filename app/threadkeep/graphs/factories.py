@@ -8,11 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, Asyn
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.store.base import BaseStore
-from langgraph_sdk.runtime import AccessContext
 from pydantic import BaseModel
-
-from threadkeep.upstream.sdk_server import server_runtime
 
 
 class Factory:
@@ -36,19 +32,13 @@ class Factory:
                     )
                 self._wants.append((parameter, "config"))
 
-    async def call(
-        self,
-        stack: AsyncExitStack,
-        config: RunnableConfig,
-        store: BaseStore,
-        user: Any,
-        context: Any,
-        access: AccessContext,
-    ) -> Any:
+    def typed(self, context: Any) -> Any:
+        """A run's context as the class that the function's annotation names, if it names one."""
+        return self._context_type(**context) if self._context_type and isinstance(context, dict) else context
+
+    async def call(self, stack: AsyncExitStack, config: RunnableConfig, runtime: Any) -> Any:
         """What the function makes. If that is a context manager, it stays open as long as `stack`."""
-        if self._context_type and isinstance(context, dict):
-            context = self._context_type(**context)
-        given = {"config": config, "runtime": server_runtime(access, user, store, context)}
+        given = {"config": config, "runtime": runtime}
         args = [given[wanted] for p, wanted in self._wants if p.kind is p.POSITIONAL_ONLY]
         kwargs = {p.name: given[wanted] for p, wanted in self._wants if p.kind is not p.POSITIONAL_ONLY}
 

@@ -2,8 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from threadkeep.graphs.factories import Factory
 from threadkeep.graphs.importing import describe_failure, import_module_of, import_object
 from threadkeep.settings.project import Project
 from threadkeep.upstream.pregel import Graph, restore_state_classes
+from threadkeep.upstream.sdk_server import server_runtime
 
 log = structlog.get_logger(__name__)
 
@@ -28,36 +30,27 @@ def version_of(source: str | bytes) -> str:
     return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
+@dataclass
 class HostedGraph:
-    def __init__(
-        self,
-        name: str,
-        source: Any,
-        *,
-        version: str,
-        description: str | None = None,
-        on_crash: str = "continue",
-        steerable: bool = True,
-    ) -> None:
-        """`source` is a compiled graph, a builder or a factory; anything else raises TypeError."""
-        self.name = name
-        self.version = version
-        self.description = description
-        self.on_crash = on_crash
-        self.steerable = steerable
-        self.shares: list[tuple[HostedGraph, float]] = []
-        """All its versions, each with its percentage of new threads, if it has more than one."""
-        self._has_told_of_replacing = False
-        self._source: Graph | Factory
-        if callable(source) and not isinstance(source, Pregel | StateGraph):
-            self._source = Factory(source)
-        else:
-            self._source = self._adopt(source)
+    name: str
+    source: Any
+    """A compiled graph, a builder or a factory. Anything else raises TypeError."""
+    version: str
+    description: str | None = None
+    on_crash: str = "continue"
+    steerable: bool = True
+    shares: Sequence[tuple["HostedGraph", float]] = ()
+    """All its versions, each with its percentage of new threads, if it has more than one."""
+    _has_told_of_replacing = False
+
+    def __post_init__(self) -> None:
+        is_factory = callable(self.source) and not isinstance(self.source, Pregel | StateGraph)
+        self.source = Factory(self.source) if is_factory else self._adopt(self.source)
 
     @property
     def may_take_messages(self) -> bool:
         """There is no telling what a factory will make."""
-        return isinstance(self._source, Factory) or "messages" in self._source.channels
+        return isinstance(self.source, Factory) or "messages" in self.source.channels
 
     @asynccontextmanager
     async def open(
@@ -70,14 +63,15 @@ class HostedGraph:
         access: AccessContext = "threads.create_run",
     ) -> AsyncIterator[Graph]:
         """The graph, with `store` and no checkpointer. Other runs may share it, so don't change it."""
-        if not isinstance(self._source, Factory):
-            if self._source.store is not store:
-                self._source = copy.copy(self._source)
-                self._source.store = store
-            yield self._source
+        if not isinstance(self.source, Factory):
+            if self.source.store is not store:
+                self.source = copy.copy(self.source)
+                self.source.store = store
+            yield self.source
             return
+        runtime = server_runtime(access, user, store, self.source.typed(context))
         async with AsyncExitStack() as stack:
-            graph = self._adopt(await self._source.call(stack, config, store, user, context, access))
+            graph = self._adopt(await self.source.call(stack, config, runtime))
             graph.store = store
             yield graph
 
@@ -105,14 +99,7 @@ def load_graph(name: str, project: Project) -> HostedGraph:
     file = getattr(import_module_of(entry.path, project, location), "__file__", None)
     version = entry.version or version_of(Path(file).read_bytes() if file else entry.path)
     try:
-        return HostedGraph(
-            name,
-            source,
-            version=version,
-            description=entry.description,
-            on_crash=entry.on_crash,
-            steerable=entry.steerable,
-        )
+        return HostedGraph(name, source, version, entry.description, entry.on_crash, entry.steerable)
     # Compiling a builder runs the project's code, which may raise anything.
     except Exception as error:
         raise project.error(

@@ -1,4 +1,4 @@
-"""What a graph looks like from outside: its drawing and its schemas."""
+"""A graph's drawing and its JSON schemas, as the assistants' routes show them."""
 
 import sys
 from collections.abc import Callable
@@ -15,11 +15,12 @@ from pydantic import TypeAdapter
 from threadkeep.errors import Invalid
 from threadkeep.secrets import described
 from threadkeep.upstream.pregel import Graph
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
 
-def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> dict[str, Any]:
+def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> Json:
     try:
         drawn = graph.get_graph(config, xray=xray).to_json()
     # Drawing runs the project's reducers on empty values, and they may raise anything.
@@ -32,8 +33,8 @@ def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> dict[str,
     return drawn
 
 
-def schemas(graph: Graph) -> dict[str, Any]:
-    def declared(name: str) -> dict[str, Any] | None:
+def schemas(graph: Graph) -> Json:
+    def declared(name: str) -> Json | None:
         hint = getattr(graph.builder, name) if isinstance(graph, CompiledStateGraph) else None
         return hint and _or_none(lambda: TypeAdapter(_for_pydantic(hint)).json_schema())
 
@@ -48,7 +49,7 @@ def schemas(graph: Graph) -> dict[str, Any]:
     }
 
 
-def subgraphs(graph: Graph, namespace: str | None, recurse: bool) -> dict[str, dict[str, Any]]:
+def subgraphs(graph: Graph, namespace: str | None, recurse: bool) -> dict[str, Json]:
     found = graph.get_subgraphs(namespace=namespace, recurse=recurse)
     return {name: schemas(one) for name, one in found if isinstance(one, Pregel)}
 
@@ -72,7 +73,7 @@ def _for_pydantic(hint: Any) -> Any:
     return origin[args if len(args) > 1 else args[0]]
 
 
-def _or_none(make: Callable[[], dict[str, Any] | None]) -> dict[str, Any] | None:
+def _or_none(make: Callable[[], Json | None]) -> Json | None:
     try:
         return make()
     # A state may hold any class, and Pydantic has many ways to refuse one.

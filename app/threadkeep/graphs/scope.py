@@ -1,4 +1,4 @@
-"""What code running inside a graph may ask of the server that hosts it."""
+"""The interface through which code inside a running graph reaches the server that hosts it."""
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar

@@ -1,4 +1,4 @@
-"""One call to a tool, with what ties it to the run that made it."""
+"""One call to an MCP tool, with what ties it to the run that made it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

@@ -1,6 +1,8 @@
 """A server's tools as LangChain tools that outlive its restarts."""
 
 import asyncio
+import hashlib
+import re
 from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
@@ -15,7 +17,6 @@ from threadkeep.graphs.scope import current_scope
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.content import CallResult, read_answer
 from threadkeep.mcp.framing import Message
-from threadkeep.mcp.names import tool_name
 from threadkeep.mcp.portable_schema import portable
 from threadkeep.tasks import running_loop
 from threadkeep.upstream.base_tool import WholeArgumentsTool
@@ -128,3 +129,23 @@ class Catalog:
             send=self._send,
             loop=asyncio.get_running_loop(),
         )
+
+
+_LONGEST = 64
+_LEGAL = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{_LONGEST - 1}}}")
+_DIGEST_LENGTH = 8
+
+
+def tool_name(server: str, tool: str) -> str:
+    """`server__tool`, or its nearest legal spelling with a digest of the original.
+
+    It depends on no other tool, so a change in the list can't move a name, and with it a policy.
+    """
+    name = f"{server}__{tool}"
+    # Otherwise server "a" with tool "b__c" and server "a__b" with tool "c" would share a name.
+    splits_one_way = name.index("__") == len(server)
+    if splits_one_way and _LEGAL.fullmatch(name):
+        return name
+    digest = hashlib.sha256(f"{len(server)}:{name}".encode()).hexdigest()[:_DIGEST_LENGTH]
+    stem = re.sub(r"^(?=[0-9-])|[^A-Za-z0-9_-]", "_", name)
+    return f"{stem[: _LONGEST - _DIGEST_LENGTH - 1]}_{digest}"

@@ -7,22 +7,20 @@ its receive loop, and that loop dies if a caller is cancelled just as its answer
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import anyio
 from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
 from threadkeep.errors import CallFailed
-from threadkeep.mcp.framing import Message
+from threadkeep.mcp.framing import Message, own_error, reason_for
 from threadkeep.tasks import Tasks
 from threadkeep.upstream.mcp_sdk import McpError, SdkSession, SessionMessage, from_sdk, load_mcp_tools, to_sdk
 
 T = TypeVar("T")
 
 _MOST_UNREAD = 1000
-# Outside the range that JSON-RPC reserves, and given only to errors that we make up ourselves.
-_OUR_ERROR = -1_000_001
 
 
 class Client:
@@ -70,15 +68,6 @@ class Client:
         except CallFailed as error:
             if "method" in message and "id" in message:
                 self.receive(own_error(message["id"], str(error)))
-
-
-def own_error(request_id: int, reason: str) -> Message:
-    """Stands in for an answer that can't be had."""
-    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": _OUR_ERROR, "message": reason}}
-
-
-def reason_for(code: Any, message: Any, doing: str) -> str:
-    return str(message) if code == _OUR_ERROR else f"reported error {code} in {doing}: {message}"
 
 
 async def _explained(work: Awaitable[T], doing: str) -> T:

@@ -1,11 +1,10 @@
-"""A server's answer as text for the model and as originals for clients."""
+"""Turns an MCP tool's answer into text for the model, and keeps its other content for clients."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from threadkeep import wire
-from threadkeep.mcp.client import reason_for
-from threadkeep.mcp.framing import Message
+from threadkeep.mcp.framing import Message, reason_for
 
 
 @dataclass(frozen=True)

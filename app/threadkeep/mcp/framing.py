@@ -1,4 +1,4 @@
-"""From a server's bytes to JSON-RPC messages, in bounded memory."""
+"""Splits an MCP server's bytes into JSON-RPC messages, in bounded memory."""
 
 import gc
 import json
@@ -135,3 +135,16 @@ def _parse(text: bytes) -> Any:
         return orjson.loads(wire.dumps(json.loads(text.decode(errors="replace"), strict=False)))
     except (ValueError, RecursionError):
         return None
+
+
+# Outside the range that JSON-RPC reserves, and given only to errors that we make up ourselves.
+_OUR_ERROR = -1_000_001
+
+
+def own_error(request_id: int, reason: str) -> Message:
+    """Stands in for an answer that can't be had."""
+    return {"jsonrpc": "2.0", "id": request_id, "error": {"code": _OUR_ERROR, "message": reason}}
+
+
+def reason_for(code: Any, message: Any, doing: str) -> str:
+    return str(message) if code == _OUR_ERROR else f"reported error {code} in {doing}: {message}"

@@ -1,4 +1,4 @@
-"""How a project's own graphs get supervised tools."""
+"""`mcp_tools`: gives a project's own graphs the tools of the supervised MCP servers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Telling a server that is busy from one that is stuck, and when to try a failed one again."""
+"""Pings an MCP server to tell a busy one from a stuck one, and times the restarts of a failed one."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""One configured server: its sessions, one after another, and the way a call finds a live one."""
+"""Keeps one configured MCP server running, and routes each call to its current session."""
 
 import asyncio
 from collections.abc import Callable

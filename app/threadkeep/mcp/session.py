@@ -1,4 +1,4 @@
-"""One life of a server: from a start to a crash, a replacement or the stop."""
+"""One connection to an MCP server, from its start to a crash, a replacement or the stop."""
 
 import asyncio
 import itertools
@@ -10,9 +10,8 @@ import structlog
 from threadkeep import wire
 from threadkeep.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp.call import McpCall
-from threadkeep.mcp.client import Client, own_error
 from threadkeep.mcp.elicitation import Elicitations, Suspects, Unanswerable
-from threadkeep.mcp.framing import Frame, Message, Oversized, decode
+from threadkeep.mcp.framing import Frame, Message, Oversized, decode, own_error
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Transport
 from threadkeep.settings.mcp import McpServerConfig
@@ -34,6 +33,9 @@ class Session:
         server_log: ServerLog,
         changes: Changes,
     ) -> None:
+        # Here, because the SDK takes half a second to import, and many projects have no MCP server.
+        from threadkeep.mcp.client import Client
+
         self._name = name
         self._config = config
         self._log = server_log

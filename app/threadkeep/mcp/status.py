@@ -1,4 +1,4 @@
-"""What operators see of a server."""
+"""An MCP server's status, as `GET /mcp-servers` shows it."""
 
 from datetime import datetime
 from typing import Literal

@@ -1,4 +1,4 @@
-"""`--workers N`: N copies of the server on one socket, under a parent that only minds them."""
+"""`--workers N`: forks N servers on one socket, under a parent that only restarts and stops them."""
 
 import multiprocessing
 import os

@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -19,12 +19,11 @@ from threadkeep.process.children import run_copies
 from threadkeep.process.database import DatabaseUrls, database_urls
 from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
-from threadkeep.process.wiring import Wiring
+from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
 from threadkeep.queue.journal import Journal
 from threadkeep.queue.lease import Lease
 from threadkeep.secrets import configured_secrets, hide_in_this_process
-from threadkeep.service.operations import Health
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import create_table
@@ -67,12 +66,11 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
 
 async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, listener: Listener) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
-    health, worker = Health(), None
+    worker, died = None, asyncio.get_running_loop().create_future()
 
     def on_death(task: str) -> None:
-        health.dead_task = health.dead_task or task
-        if worker is not None:
-            worker.give_up()
+        if not died.done():
+            died.set_result(task)
 
     async with AsyncExitStack() as stack:
         stop = stack.enter_context(listener.catching_signals())
@@ -82,27 +80,30 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         db = await stack.enter_async_context(urls.pool(settings.pool_size))
         await create_table(db, project)
         hub = Hub(db, urls.direct)
-        wiring = Wiring(
-            settings, project, loaded, db, hub, await stack.enter_async_context(Queue(db, hub)), health
-        )
-        stack.push_async_callback(wiring.tool_stats.flush_if_possible)
+        wiring = wire_up(settings, project, loaded, db, hub, await stack.enter_async_context(Queue(db, hub)))
+        operations = wiring.service.operations
+        stack.push_async_callback(operations.tool_stats.flush_if_possible)
 
-        background: dict[str, Callable[[], Coroutine[Any, Any, None]]] = {
-            "its notification hub": hub.listen_for_ever
-        }
+        tasks = Tasks(on_death)
         if settings.role != "api":
             # Its own connection: every run waits for the journal, which mustn't queue behind requests.
             journal = Journal(await stack.enter_async_context(urls.pool(1)), hub)
             lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
             await lease.register()
             worker = wiring.worker(journal, lease, tracer)
-            background |= {"its journal": journal.commit_for_ever, "its heartbeat": lease.beat_until_stopped}
-        tasks = Tasks(on_death)
+            tasks.spawn(journal.commit_for_ever(), vital="its journal")
+            tasks.spawn(lease.beat_until_stopped(), vital="its heartbeat")
         stack.push_async_callback(tasks.cancel)
-        for name, work in background.items():
-            tasks.spawn(work(), vital=name)
+        tasks.spawn(hub.listen_for_ever(), vital="its notification hub")
+
+        def give_up(_: object) -> None:
+            operations.dead_task = died.result()
+            if worker is not None:
+                worker.give_up()
+
+        died.add_done_callback(give_up)
         await hub.require_working()
-        for name, chore in (worker.chores | wiring.chores()).items() if worker else ():
+        for name, chore in (worker.chores | wiring.chores).items() if worker else ():
             tasks.spawn(chore.repeat(), vital=name)
 
         app = build_app(
@@ -113,9 +114,8 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         async with listener.serving(app, loaded.graphs):
             # What was loaded stays for good; the collector needn't walk it again and again.
             gc.freeze()
-            gc.set_threshold(20_000, 10, 10)
             await stop.wait()
-            health.is_stopping = True
+            operations.is_stopping = True
             if worker is not None:
                 await worker.drain()
             wiring.feed.close()

@@ -1,5 +1,7 @@
 """Builds a process's parts on its database, and connects them."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from opentelemetry.trace import Tracer
@@ -17,7 +19,7 @@ from threadkeep.queue.journal import Journal
 from threadkeep.queue.lease import Lease
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.dispatch import Dispatcher
-from threadkeep.runs.expiry import Expiry
+from threadkeep.runs.expiry import expire_approvals
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.retention import Retention
 from threadkeep.secrets import configured_secrets
@@ -25,7 +27,7 @@ from threadkeep.service.answers import AnswerService
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.crons import CronService
 from threadkeep.service.facade import Service
-from threadkeep.service.operations import Health, OperationsService
+from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
 from threadkeep.service.store import StoreService
@@ -46,106 +48,62 @@ from threadkeep.worker.parts import Parts
 from threadkeep.worker.worker import Worker
 
 
+@dataclass(frozen=True)
 class Wiring:
+    service: Service
+    worker: Callable[[Journal, Lease, Tracer | None], Worker]
+    chores: dict[str, Chore]
+    """The timed work that every worker does, by name."""
+    feed: Feed
+
+
+def wire_up(
+    settings: Settings, project: Project, loaded: LoadedProject, db: Database, hub: Hub, queue: Queue
+) -> Wiring:
     """It starts nothing, and makes no query."""
+    feed, authorizer, metrics = Feed(hub), Authorizer(loaded.auth), Metrics()
+    serde, thread_ttl, store_ttl = project.checkpointer.serde, project.checkpointer.ttl, project.store.ttl
+    spaces = Spaces(
+        db, store_ttl or StoreTtl(), loaded.index, by_user=not authorizer.has_handler_for("store")
+    )
+    directory, savers, locks = Directory(loaded.graphs, spaces.of), Savers(db, serde), Locks(db, hub, feed)
+    outbox = Outbox(db, queue, project.webhooks)
+    approvals = Approvals(outbox, project.approvals.expires_after)
+    dispatcher = Dispatcher(db, queue, locks, approvals)
+    runs = Runs(db, locks, dispatcher, approvals, outbox)
+    per_user = project.auth.limits.active_runs if project.auth else None
+    admission = Admission(runs, directory, savers, settings.max_waiting_runs, per_user)
+    retention = Retention(runs, savers, settings.event_retention, (thread_ttl or ThreadTtl()).sweep_limit)
+    tool_stats = ToolStats(db, settings.tool_stats_retention)
 
-    def __init__(
-        self,
-        settings: Settings,
-        project: Project,
-        loaded: LoadedProject,
-        db: Database,
-        hub: Hub,
-        queue: Queue,
-        health: Health,
-    ) -> None:
-        self.settings, self.project, self.db, self.hub, self.queue = settings, project, db, hub, queue
-        self.feed = Feed(hub)
-        self.savers = Savers(db, project.checkpointer.serde)
-        self.authorizer = Authorizer(loaded.auth)
-        by_user = not self.authorizer.has_handler_for("store")
-        self.spaces = Spaces(db, project.store.ttl or StoreTtl(), loaded.index, by_user=by_user)
-        self.directory = Directory(loaded.graphs, self.spaces.of)
-        self.outbox = Outbox(db, queue, project.webhooks)
-        self.locks = Locks(db, hub, self.feed)
-        self.approvals = Approvals(self.outbox, project.approvals.expires_after)
-        self.dispatcher = Dispatcher(db, queue, self.locks, self.approvals)
-        self.runs = Runs(db, self.locks, self.dispatcher, self.approvals, self.outbox)
-        per_user = project.auth.limits.active_runs if project.auth else None
-        self.admission = Admission(
-            self.runs,
-            self.dispatcher,
-            self.approvals,
-            self.directory,
-            self.savers,
-            settings.max_waiting_runs,
-            per_user,
-        )
-        at_once = (project.checkpointer.ttl or ThreadTtl()).sweep_limit
-        self.retention = Retention(db, self.locks, self.runs, self.savers, settings.event_retention, at_once)
-        self.tool_stats = ToolStats(db, settings.tool_stats_retention)
-        self.service = self._service(
-            OperationsService(db, health, loaded.supervisor, self.tool_stats, Metrics())
-        )
+    access = ThreadAccess(db, authorizer, locks, directory, thread_ttl)
+    state = StateService(access, directory, savers, runs)
+    threads = ThreadService(db, access, state, runs, retention)
+    secrets, revives_any_class = configured_secrets(settings, project), serde.allowed_msgpack_modules is True
+    transfer = TransferService(access, approvals, directory, savers, secrets, revives_any_class)
+    assistants = AssistantService(db, authorizer, directory, threads)
+    answers = AnswerService(db, access, approvals, admission, project.approvals.require_interrupt_id)
+    run_service = RunService(db, feed, access, assistants, answers, admission, runs)
+    crons = CronService(db, access, assistants, run_service, outbox)
+    store = StoreService(authorizer, spaces)
+    operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
+    service = Service(threads, state, transfer, run_service, answers, assistants, crons, store, operations)
 
-    def _service(self, operations: OperationsService) -> Service:
-        db, project, directory = self.db, self.project, self.directory
-        access = ThreadAccess(db, self.authorizer, self.locks, directory, project.checkpointer.ttl)
-        state = StateService(access, directory, self.savers, self.runs)
-        threads = ThreadService(db, access, state, self.runs, self.retention)
-        secrets, revives_any = (
-            configured_secrets(self.settings, project),
-            project.checkpointer.serde.allowed_msgpack_modules is True,
-        )
-        transfer = TransferService(access, self.approvals, directory, self.savers, secrets, revives_any)
-        assistants = AssistantService(db, self.authorizer, directory, threads)
-        answers = AnswerService(
-            db, access, self.approvals, self.admission, project.approvals.require_interrupt_id
-        )
-        runs = RunService(db, self.feed, access, assistants, answers, self.admission, self.runs, self.outbox)
-        crons = CronService(db, access, assistants, runs, self.outbox)
-        store = StoreService(self.authorizer, self.spaces)
-        return Service(threads, state, transfer, runs, answers, assistants, crons, store, operations)
+    def worker(journal: Journal, lease: Lease, tracer: Tracer | None) -> Worker:
+        telemetry = Telemetry(metrics, tracer, settings.log_contents, tool_stats.count)
+        made = Worker(Parts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
+        dispatcher.local = made
+        return made
 
-    def worker(self, journal: Journal, lease: Lease, tracer: Tracer | None) -> Worker:
-        settings = self.settings
-        telemetry = Telemetry(
-            self.service.operations.metrics, tracer, settings.log_contents, self.tool_stats.count
-        )
-        parts = Parts(
-            settings,
-            self.db,
-            journal,
-            self.feed,
-            self.savers,
-            self.directory,
-            self.locks,
-            self.approvals,
-            self.runs,
-            telemetry,
-        )
-        worker = self.dispatcher.local = Worker(
-            parts, self.hub, self.queue, lease, self.dispatcher, self.outbox
-        )
-        return worker
+    def seconds(ttl: StoreTtl | ThreadTtl | None) -> float:
+        return ((ttl and ttl.sweep_interval_minutes) or 0) * 60 or settings.sweep_interval
 
-    def chores(self) -> dict[str, Chore]:
-        """The timed work that every worker does, by name."""
-
-        def seconds(ttl: StoreTtl | ThreadTtl | None) -> float:
-            return (
-                ttl.sweep_interval_minutes * 60
-                if ttl and ttl.sweep_interval_minutes
-                else self.settings.sweep_interval
-            )
-
-        return {
-            "the dispatch of delayed runs": Chore(self.dispatcher.dispatch_due, every=1),
-            "the expiry of approvals": Chore(
-                Expiry(self.db, self.locks, self.approvals, self.admission).sweep, every=1
-            ),
-            "the firing of crons": Chore(partial(fire_due, self.db, self.service.crons), every=1),
-            "the sweep of threads": Chore(self.retention.sweep, every=seconds(self.project.checkpointer.ttl)),
-            "the sweep of the store": Chore(self.spaces.sweep, every=seconds(self.project.store.ttl)),
-            "the storing of tool statistics": Chore(self.tool_stats.flush, every=5),
-        }
+    chores = {
+        "the dispatch of delayed runs": Chore(dispatcher.dispatch_due, every=1),
+        "the expiry of approvals": Chore(partial(expire_approvals, admission), every=1),
+        "the firing of crons": Chore(partial(fire_due, db, crons), every=1),
+        "the sweep of threads": Chore(retention.sweep, every=seconds(thread_ttl)),
+        "the sweep of the store": Chore(spaces.sweep, every=seconds(store_ttl)),
+        "the storing of tool statistics": Chore(tool_stats.flush, every=5),
+    }
+    return Wiring(service, worker, chores, feed)

@@ -1,1 +1,1 @@
-"""Jobs, the leases of the workers that hold them, and the fence that both make."""
+"""Jobs, the workers' heartbeats, and the fence that keeps a replaced worker from writing."""

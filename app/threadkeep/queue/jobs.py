@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self
+from typing import Self
 
 import procrastinate
 from procrastinate.exceptions import ConnectorException
@@ -13,6 +13,7 @@ from threadkeep.db import codec
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import Superseded
+from threadkeep.wire import Json
 
 _QUEUE = "threadkeep"
 
@@ -24,7 +25,7 @@ HELD_JOBS = "SELECT id FROM procrastinate_jobs WHERE id = ANY(%(jobs)s::bigint[]
 class Job:
     id: int
     task: str
-    args: dict[str, Any]
+    args: Json
 
 
 async def hold(conn: Connection, job_id: int) -> None:
@@ -38,7 +39,7 @@ async def remove(conn: Connection, job_id: int) -> bool:
     return (await conn.execute("DELETE FROM procrastinate_jobs WHERE id = %s", [job_id])).rowcount == 1
 
 
-async def add_taken(conn: Connection, task: str, args: dict[str, Any], worker_id: int) -> int:
+async def add_taken(conn: Connection, task: str, args: Json, worker_id: int) -> int:
     """Add a job that this process will start itself, which spares a notification and a fetch."""
     row = await fetch_one(
         conn,
@@ -69,7 +70,7 @@ class Queue:
         self._hub.on_channel(f"procrastinate_queue_v1#{_QUEUE}", callback)
         self._hub.on_connect(callback)
 
-    async def add(self, conn: Connection, task: str, args: dict[str, Any], *, delay: float = 0) -> int:
+    async def add(self, conn: Connection, task: str, args: Json, *, delay: float = 0) -> int:
         """Offer a job to any worker, if the caller's transaction commits."""
         start = datetime.now(UTC) + timedelta(seconds=delay) if delay else None
         deferrer = self._app.configure_task(task, queue=_QUEUE, schedule_at=start, connection=conn)

@@ -19,7 +19,7 @@ Sealer = Callable[[Rows], Callable[[], None] | None]
 
 
 class JournalWriter:
-    """One job's way into the journal. After one failure it stores nothing more, so there are no holes."""
+    """Gathers one job's rows for the journal. After a failure it stores no more, so there are no holes."""
 
     def __init__(self, journal: "Journal", job_id: int, topic: str, on_failure: Callable[[], None]) -> None:
         self._journal = journal

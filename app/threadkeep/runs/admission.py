@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from langgraph.types import StateSnapshot
 
-from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import user_of
 from threadkeep.checkpoints import tables
@@ -12,7 +11,6 @@ from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import fetch_all
 from threadkeep.errors import Conflict, TooManyRequests
 from threadkeep.graphs.versions import majors_differ, version_for
-from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import UNFINISHED, Run
 from threadkeep.runs.spec import NewRun, no_checkpoint
@@ -22,8 +20,6 @@ from threadkeep.threads.locking import Locked
 @dataclass(frozen=True)
 class Admission:
     runs: Runs
-    dispatcher: Dispatcher
-    approvals: Approvals
     directory: Directory
     savers: Savers
     max_waiting_runs: int
@@ -48,11 +44,11 @@ class Admission:
         if new.answers is None:
             await self._require_room_for(locked, new.created_by)
             if not request.after_seconds:
-                await self.approvals.supersede(locked, new.created_by)
+                await self.runs.approvals.supersede(locked, new.created_by)
         names = {"graph_id": new.graph_id, "assistant_id": str(new.assistant_id)}
         if not names.items() <= thread.metadata.items():
             thread.metadata = {**thread.metadata, **names}
-        return await self.dispatcher.add(locked, new, version)
+        return await self.runs.dispatcher.add(locked, new, version)
 
     async def _require_room_for(self, locked: Locked, user: str | None) -> None:
         if self.runs_per_user is None or user is None:

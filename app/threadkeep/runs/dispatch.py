@@ -1,5 +1,6 @@
 """Stores runs, and gives a thread's next one a job. The runs behind it wait only in the `runs` table."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -42,13 +43,13 @@ def run_of(job: Job) -> tuple[UUID, UUID]:
     return UUID(job.args["thread_id"]), UUID(job.args["run_id"])
 
 
+@dataclass
 class Dispatcher:
-    def __init__(self, db: Database, queue: Queue, locks: Locks, approvals: Approvals) -> None:
-        self._db = db
-        self._locks = locks
-        self._approvals = approvals
-        self._queue = queue
-        self.local: LocalWorker | None = None
+    db: Database
+    queue: Queue
+    locks: Locks
+    approvals: Approvals
+    local: LocalWorker | None = None
 
     async def add(self, locked: Locked, new: NewRun, graph_version: str) -> Run:
         """Store the run, and dispatch it if nothing is ahead of it. Only admission calls this."""
@@ -110,12 +111,12 @@ class Dispatcher:
         run = Run.from_row(row)
         locked.thread.waiting_runs -= 1
         if run.answers is None:
-            await self._approvals.supersede(locked, run.created_by)
+            await self.approvals.supersede(locked, run.created_by)
         self._activate(locked, run)
 
     async def again(self, locked: Locked, run: Run, *, crashed: bool) -> None:
         """Give the active run a new job. The caller has removed the old one."""
-        job_id = await self._queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id))
+        job_id = await self.queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id))
         await locked.conn.execute(
             "UPDATE runs SET job_id = %s, crashes = crashes + %s WHERE run_id = %s",
             [job_id, int(crashed), run.run_id],
@@ -123,7 +124,7 @@ class Dispatcher:
 
     async def begin(self, job: Job) -> Attempt | None:
         """Start on a job from the queue. None if the run has been cancelled or taken over since."""
-        row = await self._db.fetch_one(
+        row = await self.db.fetch_one(
             f"""
             UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = clock_timestamp()
             FROM threads WHERE threads.thread_id = runs.thread_id AND run_id = %s AND job_id = %s
@@ -141,19 +142,19 @@ class Dispatcher:
 
     async def dispatch_due(self) -> None:
         """Dispatch the runs whose `after_seconds` have passed."""
-        rows = await self._db.fetch_all(
+        rows = await self.db.fetch_all(
             """
             SELECT DISTINCT thread_id FROM runs JOIN threads USING (thread_id)
             WHERE not_before <= now() AND active_run IS NULL LIMIT 500
             """
         )
-        await self._locks.each([row["thread_id"] for row in rows], self.next)
+        await self.locks.each([row["thread_id"] for row in rows], self.next)
 
     async def _job_for(self, locked: Locked, run_id: UUID) -> dict[str, Any]:
         """The run's columns once it has a job: this process's own if it has room, else one for any worker."""
         args, known = job_args(locked.thread.thread_id, run_id), {"events_after": locked.thread.last_event}
         if self.local is None or (worker_id := self.local.reserve()) is None:
-            return {**_WAITING, **known, "job_id": await self._queue.add(locked.conn, TASK, args)}
+            return {**_WAITING, **known, "job_id": await self.queue.add(locked.conn, TASK, args)}
         locked.at_exit.callback(self.local.release)
         job_id = await jobs.add_taken(locked.conn, TASK, args, worker_id)
         return {**known, "status": "running", "attempt": 1, "job_id": job_id}

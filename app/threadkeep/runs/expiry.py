@@ -1,41 +1,38 @@
 """Closes the approvals that nobody decided in time, and lets their agents go on."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 
 from threadkeep.approvals import answers, records
-from threadkeep.approvals.lifecycle import Approvals
-from threadkeep.db.pool import Database
+from threadkeep.approvals.records import pending_on
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.spec import NewRun, RunRequest, RunSpec
-from threadkeep.threads.locking import Locked, Locks
+from threadkeep.threads.locking import Locked
 
 
-@dataclass(frozen=True)
-class Expiry:
-    db: Database
-    locks: Locks
-    approvals: Approvals
-    admission: Admission
+async def expire_approvals(admission: Admission) -> None:
+    await admission.runs.locks.each(
+        await records.overdue_threads(admission.runs.db), partial(_expire, admission)
+    )
 
-    async def sweep(self) -> None:
-        await self.locks.each(await records.overdue_threads(self.db), self._expire)
 
-    async def _expire(self, locked: Locked) -> None:
-        """A tool approval counts as rejected and the agent goes on. Any other interrupt is just closed."""
-        overdue = [one for one in await self.approvals.pending(locked) if one.overdue and not one.live]
-        refusals = {one.interrupt_id: answers.on_expiry(one) for one in overdue if one.guards_a_tool}
-        resume = None
-        # The graph, or the version in which the thread paused, may no longer be hosted.
-        with suppress(NotFound, Conflict):
-            if refusals:
-                new = NewRun.continuing(locked.thread, RunRequest(RunSpec()), refusals, None)
-                resume = await self.admission.admit(locked, new)
-        for approval in overdue:
-            decision = refusals.get(approval.interrupt_id) if resume else None
-            run_id = resume.run_id if resume and decision else None
-            await self.approvals.close(locked, approval, "expired", decision=decision, answer_run_id=run_id)
-        if overdue and resume is None:
-            # The step can't end without this answer, so its other questions are moot too.
-            await self.approvals.supersede(locked, None)
+async def _expire(admission: Admission, locked: Locked) -> None:
+    """A tool approval counts as rejected and the agent goes on. Any other interrupt is just closed."""
+    overdue = [one for one in await pending_on(locked) if one.overdue and not one.live]
+    refusals = {one.interrupt_id: answers.on_expiry(one) for one in overdue if one.guards_a_tool}
+    resume = None
+    # The graph, or the version in which the thread paused, may no longer be hosted.
+    with suppress(NotFound, Conflict):
+        if refusals:
+            new = NewRun.continuing(locked.thread, RunRequest(RunSpec()), refusals, None)
+            resume = await admission.admit(locked, new)
+    for approval in overdue:
+        decision = refusals.get(approval.interrupt_id) if resume else None
+        run_id = resume.run_id if resume and decision else None
+        await admission.runs.approvals.close(
+            locked, approval, "expired", decision=decision, answer_run_id=run_id
+        )
+    if overdue and resume is None:
+        # The step can't end without this answer, so its other questions are moot too.
+        await admission.runs.approvals.supersede(locked, None)

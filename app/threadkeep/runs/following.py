@@ -1,10 +1,9 @@
 """Follows a run, or all of a thread's runs: from memory when they run here, else from the event log."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import orjson
@@ -13,15 +12,16 @@ import psycopg
 from threadkeep import wire
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import Packed, StateReader
-from threadkeep.db.pool import Database, is_transient, until_available
+from threadkeep.db.pool import Database, until_available
 from threadkeep.errors import Unavailable
 from threadkeep.events import log
 from threadkeep.events.feed import Watch
 from threadkeep.events.log import Event
-from threadkeep.pacing import backoff
 from threadkeep.runs import records
 from threadkeep.runs.records import Run
 from threadkeep.threads.records import is_paused_at
+
+T = TypeVar("T")
 
 _STOPPING = "This server is stopping. The run goes on; join it again."
 _RUNS_AT_ONCE = 500
@@ -49,7 +49,6 @@ class RunFollower:
         self._watch = watch
         self._latest: Run | None = run
         self._states = StateReader(db.connection, run.thread_id)
-        self._failures = 0
 
     async def wait(self) -> Run | None:
         """The finished run, or None if it has been deleted. Raises Unavailable when this process stops."""
@@ -83,15 +82,11 @@ class RunFollower:
                 elif fresh:
                     must_read = True
                 if must_read or (run.last_event or 0) > after:
-                    try:
-                        while page := await self._read(run, after):
-                            if page[0].id != after + 1:
-                                yield Gap()
-                            after = page[-1].id
-                            yield page
-                    except psycopg.Error as error:
-                        await self._back_off(error)
-                        continue
+                    while page := await self._patiently(partial(self._read, run, after)):
+                        if page[0].id != after + 1:
+                            yield Gap()
+                        after = page[-1].id
+                        yield page
                     if (run.last_event or 0) > after:
                         yield Gap()
             if run.finished:
@@ -135,23 +130,25 @@ class RunFollower:
         watch.finished.clear()
         stale, watch.stale = watch.stale, False
         if stale and self._latest is not None and not self._latest.finished:
-            try:
-                async with self._db.connection() as conn:
-                    self._latest = await records.find(conn, self.run.thread_id, self.run.run_id, brief=True)
-            except psycopg.Error as error:
-                await self._back_off(error)
-                return False
+            self._latest = await self._patiently(self._find)
         return stale
 
-    async def _back_off(self, error: psycopg.Error) -> None:
-        """Keep the reader's connection through an outage of the database."""
-        if not is_transient(error):
-            raise error
-        if self._watch.closed:
-            raise Unavailable(_STOPPING)
-        await asyncio.sleep(backoff(self._failures, 0.1, 1))
-        self._failures += 1
-        self._watch.poke()
+    async def _find(self) -> Run | None:
+        async with self._db.connection() as conn:
+            return await records.find(conn, self.run.thread_id, self.run.run_id, brief=True)
+
+    async def _patiently(self, read: Callable[[], Awaitable[T]]) -> T:
+        """Keep the reader's connection through an outage of the database, unless this process is stopping."""
+
+        async def once() -> T:
+            try:
+                return await read()
+            except psycopg.OperationalError:
+                if self._watch.closed:
+                    raise Unavailable(_STOPPING) from None
+                raise
+
+        return await until_available(once)
 
 
 class ThreadFollower:

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from uuid import UUID
 
 from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.lifecycle import Approvals
-from threadkeep.approvals.records import Asker
+from threadkeep.approvals.records import Asker, pending_on
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts
@@ -32,15 +32,13 @@ from threadkeep.webhooks.outbox import Outbox
 CANCEL_TOPIC = "cancel"
 
 
+@dataclass(frozen=True)
 class Runs:
-    def __init__(
-        self, db: Database, locks: Locks, dispatcher: Dispatcher, approvals: Approvals, outbox: Outbox
-    ) -> None:
-        self._db = db
-        self._locks = locks
-        self._dispatcher = dispatcher
-        self._approvals = approvals
-        self._outbox = outbox
+    db: Database
+    locks: Locks
+    dispatcher: Dispatcher
+    approvals: Approvals
+    outbox: Outbox
 
     async def cancel(
         self,
@@ -77,10 +75,10 @@ class Runs:
                 await self._end_unstarted(locked, run)
             else:
                 locked.topics.add(f"{CANCEL_TOPIC}:{run.run_id}")
-                if self._dispatcher.local is not None:
-                    locked.after_commit.append(self._dispatcher.local.check_for_cancels)
+                if self.dispatcher.local is not None:
+                    locked.after_commit.append(self.dispatcher.local.check_for_cancels)
         # Only now, or it could pick one of those that are being cancelled.
-        await self._dispatcher.next(locked)
+        await self.dispatcher.next(locked)
         return len(rows)
 
     async def _end_unstarted(self, locked: Locked, run: Run) -> None:
@@ -100,7 +98,7 @@ class Runs:
         Raises Superseded if another worker has taken the run over, or the thread is gone.
         """
         try:
-            async with self._locks.thread(attempt.run.thread_id) as locked:
+            async with self.locks.thread(attempt.run.thread_id) as locked:
                 if not await jobs.remove(locked.conn, attempt.job_id):
                     raise Superseded(f"run {attempt.run.run_id} is no longer this worker's")
                 return await self._finish(locked, attempt.run, outcome, last_event)
@@ -111,13 +109,13 @@ class Runs:
         """Fence off the job's worker, and offer the run to all workers. Does nothing if the job has ended."""
         thread_id, run_id = run_of(job)
         try:
-            async with self._locks.thread(thread_id) as locked:
+            async with self.locks.thread(thread_id) as locked:
                 if not await jobs.remove(locked.conn, job.id):
                     return
                 run = await records.get(locked.conn, thread_id, run_id)
-                await self._dispatcher.again(locked, run, crashed=crashed and run.status == "running")
+                await self.dispatcher.again(locked, run, crashed=crashed and run.status == "running")
         except NotFound:
-            async with self._db.connection() as conn:
+            async with self.db.connection() as conn:
                 await jobs.remove(conn, job.id)
 
     async def delete(self, locked: Locked, run: Run) -> None:
@@ -142,7 +140,7 @@ class Runs:
     ) -> None:
         """Bring the thread's row up to the checkpoint that `saver` has just added."""
         thread, paused = locked.thread, locked.thread.paused_with
-        await self._approvals.supersede(locked, by.name)
+        await self.approvals.supersede(locked, by.name)
         await saver.prepare_to_write(thread.thread_id)
         thread.state = saver.pack(thread.thread_id, state.values)
         await saver.sink.commit()
@@ -167,7 +165,7 @@ class Runs:
             await self._roll_back(locked, run)
         else:
             await self._keep(locked, run, outcome)
-        await self._dispatcher.next(locked)
+        await self.dispatcher.next(locked)
         return run
 
     async def _record(self, locked: Locked, run: Run, outcome: Outcome, last_event: int | None) -> Run:
@@ -184,7 +182,7 @@ class Runs:
                 graph_version = coalesce(%(version)s, graph_version), kwargs = coalesce(%(kwargs)s, kwargs),
                 job_id = NULL, not_before = NULL, acting_for = NULL, updated_at = clock_timestamp()
             WHERE run_id = %(run_id)s
-            RETURNING status, graph_version, cancel_action, cancel_reason, updated_at
+            RETURNING status, usage, graph_version, cancel_action, cancel_reason, updated_at
             """,
             {
                 "status": outcome.status,
@@ -199,16 +197,14 @@ class Runs:
             },
         )
         assert row is not None
-        run = replace(
-            run, **row, output=output, error=outcome.error, usage=outcome.usage, last_event=last_event
-        )
+        run = replace(run, **row, output=output, error=outcome.error, last_event=last_event)
         locked.topics.add(topic(run.thread_id))
         locked.after_commit.append(partial(locked.feed.publish, run.thread_id, outcome.events, run))
-        if self._outbox.wants_runs(run.spec.webhook):
+        if self.outbox.wants_runs(run.spec.webhook):
             values = output and await StateReader(lambda: nullcontext(locked.conn), run.thread_id).unpack(
                 output
             )
-            await self._outbox.tell_of_run(locked.conn, {**run.public(), "values": values}, run.spec.webhook)
+            await self.outbox.tell_of_run(locked.conn, {**run.public(), "values": values}, run.spec.webhook)
         return run
 
     async def _keep(self, locked: Locked, run: Run, outcome: Outcome) -> None:
@@ -229,7 +225,7 @@ class Runs:
         for question in outcome.questions:
             # A graph asks again what has been answered meanwhile, by a run that has yet to start.
             if not any(question.interrupt_id in (other.answers or ()) for other in waiting):
-                await self._approvals.ask(locked, asker, question)
+                await self.approvals.ask(locked, asker, question)
         if outcome.paused or still_asked:
             thread.rest_status = "interrupted"
             thread.paused_with = {
@@ -244,7 +240,7 @@ class Runs:
 
     async def _ask_again(self, locked: Locked, run: Run) -> None:
         if run.answers and locked.thread.paused_with is not None:
-            await self._approvals.ask_again(locked, run.run_id)
+            await self.approvals.ask_again(locked, run.run_id)
 
     async def _close_what_is_no_longer_asked(self, locked: Locked, outcome: Outcome) -> bool:
         """Returns whether anything stays pending."""
@@ -252,13 +248,13 @@ class Runs:
             return False
         asked = {question.interrupt_id for question in outcome.questions}
         stays = False
-        for approval in await self._approvals.pending(locked):
+        for approval in await pending_on(locked):
             # A run that stopped half-way may not have reached a question that its checkpoint still holds.
             unreached = outcome.status != "success" and approval.checkpoint_id == locked.thread.checkpoint_id
             if not approval.live and (approval.interrupt_id in asked or unreached):
                 stays = True
             else:
-                await self._approvals.close(locked, approval, "withdrawn")
+                await self.approvals.close(locked, approval, "withdrawn")
         return stays
 
     async def _roll_back(self, locked: Locked, run: Run) -> None:
@@ -266,10 +262,10 @@ class Runs:
         await tables.delete_last_run(locked.conn, run.thread_id, run.run_id, run.messages_after)
         await event_log.delete(locked.conn, run.thread_id, run.run_id)
         await locked.conn.execute("DELETE FROM runs WHERE run_id = %s", [run.run_id])
-        pending = await self._approvals.pending(locked)
+        pending = await pending_on(locked)
         for approval in pending:
             if approval.live:
-                await self._approvals.close(locked, approval, "withdrawn")
+                await self.approvals.close(locked, approval, "withdrawn")
         # An answer that was delivered isn't asked for again: what it allowed may have happened.
         if locked.thread.rest_status == "interrupted" and all(approval.live for approval in pending):
             locked.thread.rest_status, locked.thread.paused_with = "idle", None

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, Self, TypedDict
+from typing import Any, Literal, Self
 from uuid import UUID
 
 from psycopg.rows import DictRow
+from typing_extensions import TypedDict
 
 from threadkeep.auth.caller import Grant
 from threadkeep.checkpoints.packing import Packed
@@ -16,6 +17,8 @@ from threadkeep.db.search import Page
 from threadkeep.errors import NotFound
 from threadkeep.runs.spec import RunSpec, Strategy
 from threadkeep.telemetry.origin import Origin
+from threadkeep.threads.records import Usage
+from threadkeep.wire import Json, Shown
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 CancelAction = Literal["interrupt", "rollback"]
@@ -23,41 +26,47 @@ CancelAction = Literal["interrupt", "rollback"]
 
 class RunError(TypedDict):
     error: str
+    """The exception's type."""
     message: str
 
 
 @dataclass
-class Run:
+class ShownRun(Shown):
     run_id: UUID
     thread_id: UUID
     assistant_id: UUID
     graph_id: str
     graph_version: str
+    created_at: datetime
+    updated_at: datetime
     status: RunStatus
-    metadata: dict[str, Any]
-    spec: RunSpec
-    answers: dict[str, Any] | None
-    """By interrupt id. None for a run that doesn't continue a paused one."""
+    """A run that paused on an interrupt is a `success`; `interrupted` means cancelled."""
+    metadata: Json
     multitask_strategy: Strategy
+    attempt: int
+    cancel_reason: str | None
+    error: RunError | None
+    usage: Usage
+
+
+@dataclass
+class Run(ShownRun):
+    spec: RunSpec
+    answers: Json | None
+    """By interrupt id. None for a run that doesn't continue a paused one."""
     created_by: str | None
-    acting_for: dict[str, Any] | None
+    acting_for: Json | None
     """The user whom the graph sees. For a resume that is the requester, not the approver."""
     request_digest: str | None
     origin: Origin | None
     job_id: int | None
-    attempt: int
     crashes: int
     cancel_action: CancelAction | None
-    cancel_reason: str | None
     events_after: int | None
     """Its events have the ids above this one, up to `last_event`. Unset until it is dispatched."""
     last_event: int | None
     messages_after: int | None
     output: Packed | None
-    error: RunError | None
-    usage: dict[str, int]
-    created_at: datetime
-    updated_at: datetime
 
     @property
     def finished(self) -> bool:
@@ -72,18 +81,14 @@ class Run:
     def requester(self) -> str | None:
         return self.acting_for["identity"] if self.acting_for else None
 
-    def public(self) -> dict[str, Any]:
-        return {**{name: getattr(self, name) for name in _PUBLIC}, "kwargs": self.spec.public()}
+    def public(self) -> Json:
+        return {**ShownRun.of(self), "kwargs": self.spec.public()}
 
     @classmethod
     def from_row(cls, row: DictRow) -> Self:
         return cls(spec=RunSpec.from_stored(row.pop("kwargs", {})), **row)
 
 
-_PUBLIC = (
-    *("run_id", "thread_id", "assistant_id", "graph_id", "graph_version", "created_at", "updated_at"),
-    *("status", "metadata", "multitask_strategy", "attempt", "cancel_reason", "error", "usage"),
-)
 BRIEF = ", ".join(f"runs.{name}" for name in Run.__dataclass_fields__ if name != "spec")
 """For those who don't need the spec, whose input may be megabytes."""
 COLUMNS = f"{BRIEF}, runs.kwargs"

@@ -5,13 +5,12 @@ from datetime import datetime
 from functools import partial
 from uuid import UUID
 
-from threadkeep.approvals.records import pending, pending_sql
+from threadkeep.approvals.records import pending_on, pending_sql
 from threadkeep.checkpoints.packing import all_spans
 from threadkeep.checkpoints.savers import Savers
-from threadkeep.db.pool import Database
 from threadkeep.events import log
 from threadkeep.runs.lifecycle import Runs
-from threadkeep.threads.locking import Locked, Locks
+from threadkeep.threads.locking import Locked
 
 _EVENT_BATCHES_AT_ONCE = 2000
 _EXPIRED = f"""
@@ -24,20 +23,21 @@ _EXPIRED = f"""
 
 @dataclass(frozen=True)
 class Retention:
-    db: Database
-    locks: Locks
     runs: Runs
     savers: Savers
     event_seconds: float
     threads_at_once: int
 
     async def sweep(self) -> None:
-        while await log.expire(self.db, self.event_seconds, _EVENT_BATCHES_AT_ONCE) == _EVENT_BATCHES_AT_ONCE:
+        while (
+            await log.expire(self.runs.db, self.event_seconds, _EVENT_BATCHES_AT_ONCE)
+            == _EVENT_BATCHES_AT_ONCE
+        ):
             pass
         spared = 0
-        while rows := await self.db.fetch_all(_EXPIRED, [self.threads_at_once, spared]):
+        while rows := await self.runs.db.fetch_all(_EXPIRED, [self.threads_at_once, spared]):
             due = {row["thread_id"]: row["updated_at"] for row in rows}
-            await self.locks.each(list(due), partial(self._expire, due))
+            await self.runs.locks.each(list(due), partial(self._expire, due))
             spared += len(due)
 
     async def prune_if_at_rest(self, locked: Locked, strategy: str | None) -> bool:
@@ -49,7 +49,7 @@ class Retention:
             await self.savers.in_transaction(locked.conn).aprune(
                 [str(thread.thread_id)], keep_messages=all_spans(thread.state) if thread.state else None
             )
-        elif await pending(locked.conn, [thread.thread_id]):
+        elif await pending_on(locked):
             return False
         else:
             await self.runs.delete_thread(locked)

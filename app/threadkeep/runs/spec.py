@@ -136,7 +136,7 @@ def _normal_config(config: Json | None) -> Json:
     return {**known, "configurable": unreserved(others | configurable)}
 
 
-def unreserved(values: dict[str, Any]) -> dict[str, Any]:
+def unreserved(values: Json) -> Json:
     return {
         key: value
         for key, value in values.items()

@@ -14,12 +14,11 @@ from threadkeep.assistants.records import Assistant, AssistantFilter
 from threadkeep.auth.authorization import Authorizer
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import NO_PAGE, Page, Search
 from threadkeep.errors import Conflict
 from threadkeep.runs.spec import RunSpec, spec_of
 from threadkeep.secrets import hide_in_this_context
 from threadkeep.service.threads import ThreadService
-from threadkeep.threads.records import ThreadFilter
 from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
@@ -57,26 +56,18 @@ class AssistantService:
             raise Conflict(f"Assistant {new.assistant_id} exists already.")
         return own or await records.get(self.db, new.assistant_id, grant)
 
-    async def search(self, caller: Caller, wanted: AssistantFilter, page: Page) -> list[Assistant]:
-        return await records.search(
-            self.db, await self._matching(caller, wanted, page.limit, page.offset), page
-        )
-
-    async def count(self, caller: Caller, wanted: AssistantFilter) -> int:
-        return await (await self._matching(caller, wanted)).count(self.db)
-
-    async def _matching(
-        self, caller: Caller, wanted: AssistantFilter, limit: int = 0, offset: int = 0
-    ) -> Search:
+    async def search(
+        self, caller: Caller, wanted: AssistantFilter, page: Page = NO_PAGE
+    ) -> Search[Assistant]:
         # A copy: a handler that stamps an owner on it must not hide the graphs' own assistants.
         asked = {
             "graph_id": wanted.graph_id,
             "metadata": dict(wanted.metadata),
-            "limit": limit,
-            "offset": offset,
+            "limit": page.limit,
+            "offset": page.offset,
         }
         grant = await self.authorizer.grant(caller, "assistants", "search", **asked)
-        return wanted.within(grant, [self.directory.own[name] for name in self.directory.graphs])
+        return wanted.within(self.db, grant, [self.directory.own[name] for name in self.directory.graphs])
 
     async def update(self, caller: Caller, name_or_id: str, changes: Json) -> Assistant:
         """Adds a version with these fields changed, and makes it the current one."""
@@ -106,7 +97,7 @@ class AssistantService:
         if with_threads:
             # The threads first, so that a request that fails half-way can be repeated.
             await records.get(self.db, stored_id, grant)
-            await self.threads.delete_matching(caller, ThreadFilter({"assistant_id": str(stored_id)}))
+            await self.threads.delete_matching(caller, {"assistant_id": str(stored_id)})
         await records.delete(self.db, stored_id, grant)
 
     async def inspect(

@@ -8,7 +8,7 @@ from threadkeep.auth.caller import Caller, Grant
 from threadkeep.crons import records
 from threadkeep.crons.records import Cron, CronFilter
 from threadkeep.db.pool import Database
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import NO_PAGE, Page, Search
 from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec
 from threadkeep.secrets import keeping_secrets
 from threadkeep.service.assistants import AssistantService
@@ -54,18 +54,12 @@ class CronService:
     async def get(self, caller: Caller, cron_id: UUID) -> Cron:
         return await records.get(self.db, cron_id, await self._grant(caller, "read", cron_id=cron_id))
 
-    async def search(self, caller: Caller, wanted: CronFilter, page: Page) -> list[Cron]:
-        return await records.search(
-            self.db, await self._matching(caller, wanted, page.limit, page.offset), page
-        )
-
-    async def count(self, caller: Caller, wanted: CronFilter) -> int:
-        return await (await self._matching(caller, wanted)).count(self.db)
-
-    async def _matching(self, caller: Caller, wanted: CronFilter, limit: int = 0, offset: int = 0) -> Search:
+    async def search(self, caller: Caller, wanted: CronFilter, page: Page = NO_PAGE) -> Search[Cron]:
         if wanted.assistant_id:
             wanted = replace(wanted, assistant_id=self.access.directory.id_of(str(wanted.assistant_id)))
-        return wanted.within(await self._grant(caller, "search", **vars(wanted), limit=limit, offset=offset))
+        return wanted.within(
+            self.db, await self._grant(caller, "search", **vars(wanted), limit=page.limit, offset=page.offset)
+        )
 
     async def update(
         self, caller: Caller, cron_id: UUID, spec: RunSpec, metadata: Json, timing: Json

@@ -26,30 +26,23 @@ _PATIENCE_SECONDS = 3
 
 
 @dataclass
-class Health:
+class OperationsService:
+    db: Database
+    supervisor: Supervisor
+    tool_stats: ToolStats
+    metrics: Metrics
     is_stopping: bool = False
     dead_task: str | None = None
     """A background task that the process can't do without, and that has ended."""
 
-
-@dataclass(frozen=True)
-class OperationsService:
-    db: Database
-    health: Health
-    supervisor: Supervisor
-    tool_stats: ToolStats
-    metrics: Metrics
-
     def require_alive(self) -> None:
         """Raises Unavailable if only a restart can help."""
-        if self.health.dead_task:
-            raise Unavailable(
-                f"This server has lost {self.health.dead_task}. Its log has the cause. Restart it."
-            )
+        if self.dead_task:
+            raise Unavailable(f"This server has lost {self.dead_task}. Its log has the cause. Restart it.")
 
     async def require_ready(self) -> None:
         self.require_alive()
-        if self.health.is_stopping:
+        if self.is_stopping:
             raise Unavailable("This server is stopping.")
         if not self.supervisor.ready():
             raise Unavailable("A required MCP server is down. GET /mcp-servers has the cause.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from uuid import UUID, uuid4, uuid5
 
 from threadkeep.approvals.answers import Answer
+from threadkeep.approvals.records import pending_on
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
@@ -17,7 +18,7 @@ from threadkeep.runs.following import RunFollower, ThreadFollower
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import CancelAction, Run, RunStatus
 from threadkeep.runs.spec import Idempotency, NewRun, RunRequest, RunSpec, spec_of
-from threadkeep.service.answers import AnswerService
+from threadkeep.service.answers import AnswerService, Submission
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads.locking import Locked
@@ -37,7 +38,6 @@ class RunService:
     answers: AnswerService
     admission: Admission
     runs: Runs
-    outbox: Outbox
 
     async def submit(
         self, caller: Caller, thread_id: UUID | None, request: RunRequest, create: NewThread | None = None
@@ -51,7 +51,7 @@ class RunService:
             if request.assistant is not None
             else None
         )
-        request = replace(request, spec=with_allowed_webhook(request.spec, self.outbox))
+        request = replace(request, spec=with_allowed_webhook(request.spec, self.runs.outbox))
         if thread_id is None:
             create = await self._thread_of_its_own(caller, request)
             thread_id = create.thread_id
@@ -60,7 +60,8 @@ class RunService:
         request, grant = await self._authorize(caller, thread_id, request, assistant)
         watch = self.feed.watch(thread_id)
         async with self.access.locks.thread(thread_id, create=create) as locked:
-            run = await self._accept(caller, locked, grant, request, assistant)
+            owns = grant.allows(locked.thread.owner, locked.thread.metadata)
+            run = await self._accept(Submission(caller, locked, request, assistant, owns))
         return RunFollower(self.db, watch, run, is_new=run.run_id == request.run_id)
 
     async def _thread_of_its_own(self, caller: Caller, request: RunRequest) -> NewThread:
@@ -96,31 +97,31 @@ class RunService:
         await self.access.readable(caller, thread_id)
         raise Conflict(f"Thread {thread_id} is not waiting for an answer.")
 
-    async def _accept(
-        self, caller: Caller, locked: Locked, grant: Grant, request: RunRequest, assistant: Assistant | None
-    ) -> Run:
-        thread, paused = locked.thread, locked.thread.paused_with
-        if request.input_may_answer and paused and not paused["at_breakpoint"]:
-            request = replace(
-                request, answer=Answer(request.spec.input), spec=replace(request.spec, input=None)
-            )
-        owns = grant.allows(thread.owner, thread.metadata)
-        if not owns and not (request.answer and await self.answers.is_asked(caller, locked)):
+    async def _accept(self, asked: Submission) -> Run:
+        caller, locked, request = asked.caller, asked.locked, asked.request
+        thread, spec, answer = locked.thread, request.spec, request.answer
+        if request.input_may_answer and thread.paused_with and not thread.paused_with["at_breakpoint"]:
+            answer = Answer(spec.input)
+            asked = replace(asked, request=replace(request, spec=replace(spec, input=None)))
+        if not asked.owns_thread and not (answer and await self.answers.is_asked(caller, locked)):
             raise not_found(thread.thread_id)
         if request.idempotency and (earlier := await _earlier(caller, locked, request.idempotency)):
             return earlier
-        if request.answer is not None:
-            return await self.answers.take(caller, locked, request, assistant, owns_thread=owns)
+        if answer is not None:
+            return await self.answers.take(asked, answer)
 
+        assistant, replays = asked.assistant, spec.replays(thread)
         assert assistant is not None
-        spec, replays = request.spec, request.spec.replays(thread)
         await self.access.require_may_mix(caller, locked, assistant.graph_id)
         if replays or spec.command:
             await self.access.require_may_steer(caller, locked, assistant.graph_id, in_place=not replays)
-        elif spec.input is None and (
-            again := await self.answers.ask_again(caller, locked, request, assistant)
+        elif (
+            spec.input is None
+            and thread.paused_with
+            and any(one.guards_a_tool for one in await pending_on(locked))
         ):
-            return again
+            # The tool will ask the same again under the same ids, so it must do so in the same setting.
+            return await self.answers.resume(asked, {}, as_paused=True)
         request = replace(request, spec=spec.over(spec_of(assistant)))
         new = NewRun(request, assistant.assistant_id, assistant.graph_id, caller.name, caller.stored_user)
         return await self.admission.admit(locked, new)

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from threadkeep.approvals import deciders
-from threadkeep.approvals.records import pending, waits_for
+from threadkeep.approvals.records import pending_on, waits_for
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import Authorizer
 from threadkeep.auth.caller import Caller, Grant
@@ -83,7 +83,7 @@ class ThreadAccess:
             raise Forbidden(
                 f'Only an admin may use `update` or `goto` on "{graph_id}", edit it or replay it.'
             )
-        waiting = await pending(locked.conn, [locked.thread.thread_id]) if locked.thread.paused_with else []
+        waiting = await pending_on(locked) if locked.thread.paused_with else []
         if in_place and any(approval.guards_a_tool for approval in waiting):
             raise Invalid(
                 "`update` and `goto` are refused while a tool call waits for approval, since they could "

@@ -11,7 +11,7 @@ from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import StateReader
 from threadkeep.db.pool import Database
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import NO_PAGE, Page, Search
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.retention import Retention
@@ -60,19 +60,11 @@ class ThreadService:
     async def get(self, caller: Caller, thread_id: UUID) -> Thread:
         return await self.access.readable(caller, thread_id)
 
-    async def search(self, caller: Caller, wanted: ThreadFilter, page: Page) -> list[Thread]:
-        return await records.search(
-            self.db, await self._matching(caller, wanted, page.limit, page.offset), page
+    async def search(self, caller: Caller, wanted: ThreadFilter, page: Page = NO_PAGE) -> Search[Thread]:
+        asked = {**vars(wanted), "limit": page.limit, "offset": page.offset}
+        return wanted.within(
+            self.db, await self.access.authorizer.grant(caller, "threads", "search", **asked)
         )
-
-    async def count(self, caller: Caller, wanted: ThreadFilter) -> int:
-        return await (await self._matching(caller, wanted)).count(self.db)
-
-    async def _matching(
-        self, caller: Caller, wanted: ThreadFilter, limit: int = 0, offset: int = 0
-    ) -> Search:
-        asked = {**vars(wanted), "limit": limit, "offset": offset}
-        return wanted.within(await self.access.authorizer.grant(caller, "threads", "search", **asked))
 
     async def patch(self, caller: Caller, thread_id: UUID, metadata: Json, ttl: Ttl | None) -> Thread:
         async with self.access.locked(caller, "update", thread_id, metadata=metadata) as locked:
@@ -86,14 +78,14 @@ class ThreadService:
         async with self.access.locked(caller, "delete", thread_id) as locked:
             await self.runs.delete_thread(locked)
 
-    async def delete_matching(self, caller: Caller, wanted: ThreadFilter) -> None:
-        # A copy: a handler may add to the filter, and then decides on each thread anyway.
-        grant = await self.access.authorizer.grant(
-            caller, "threads", "search", metadata=dict(wanted.metadata)
-        )
-        for thread_id in await records.ids(self.db, wanted.within(grant)):
-            with suppress(NotFound):
-                await self.delete(caller, thread_id)
+    async def delete_matching(self, caller: Caller, metadata: Json) -> None:
+        found, spared = await self.search(caller, ThreadFilter(metadata)), 0
+        while threads := await found.page(Page(100, spared)):
+            for thread in threads:
+                try:
+                    await self.delete(caller, thread.thread_id)
+                except NotFound:
+                    spared += await self.access.find(thread.thread_id) is not None
 
     async def prune(self, caller: Caller, thread_ids: Sequence[UUID], strategy: str) -> set[UUID]:
         """Returns those that were pruned."""

@@ -1,4 +1,4 @@
-"""Sections of the project file that say who may do what."""
+"""The `auth`, `approvals` and `webhooks` sections of the project file."""
 
 import base64
 from typing import Self

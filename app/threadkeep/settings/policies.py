@@ -1,4 +1,4 @@
-"""What the project file, or a `@skill`, says about one tool."""
+"""A tool's policy: its limits, approval rule and kind of effect, from the project file or a `@skill`."""
 
 import ast
 import re

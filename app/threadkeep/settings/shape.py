@@ -1,4 +1,4 @@
-"""What a pydantic schema expects at a place in a document."""
+"""Looks up which type the project file's schema expects at a place in the file."""
 
 from dataclasses import dataclass
 from types import NoneType, UnionType

@@ -17,6 +17,7 @@ from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.errors import Invalid
 from threadkeep.secrets import Scrubber
 from threadkeep.threads.records import RestStatus
+from threadkeep.wire import Json
 
 FORMAT = "threadkeep-thread"
 VERSION = 1
@@ -36,13 +37,13 @@ class State(_Part):
 
 
 class Paused(_Part):
-    kwargs: dict[str, Any]
+    kwargs: Json
     at_breakpoint: bool
 
 
 class ThreadPart(_Part):
     thread_id: UUID
-    metadata: dict[str, Any]
+    metadata: Json
     graph_id: str | None
     graph_version: str | None
     checkpoint_id: str | None
@@ -59,7 +60,7 @@ class QuestionPart(_Part):
     graph_id: str
     checkpoint_id: str | None
     value: Any
-    response_schema: dict[str, Any] | None
+    response_schema: Json | None
     place: str | None = None
 
 
@@ -67,8 +68,8 @@ class CheckpointRow(_Part):
     checkpoint_ns: str
     checkpoint_id: str
     parent_checkpoint_id: str | None
-    checkpoint: dict[str, Any]
-    metadata: dict[str, Any]
+    checkpoint: Json
+    metadata: Json
 
 
 class BlobRow(_Part):
@@ -128,7 +129,7 @@ TABLES: dict[str, type[BaseModel]] = {
 """Each model's fields are its table's columns, less `thread_id`."""
 
 
-def sealed(content: dict[str, Any], secrets: Iterable[str] = ()) -> dict[str, Any]:
+def sealed(content: Json, secrets: Iterable[str] = ()) -> Json:
     """The document for `content`, which has the shape of an Archive, with these secrets masked."""
     content = _as_json(content, Scrubber(secrets))
     return {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}

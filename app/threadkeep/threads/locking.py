@@ -40,11 +40,11 @@ class Locked:
         self.after_commit.append(partial(self.feed.poke, self.thread.thread_id))
 
 
+@dataclass(frozen=True)
 class Locks:
-    def __init__(self, db: Database, hub: Hub, feed: Feed) -> None:
-        self._db = db
-        self._hub = hub
-        self._feed = feed
+    db: Database
+    hub: Hub
+    feed: Feed
 
     @asynccontextmanager
     async def thread(
@@ -57,16 +57,16 @@ class Locks:
     ) -> AsyncIterator[Locked]:
         """Raises NotFound. Without a grant it is the server that acts."""
         with ExitStack() as at_exit:
-            async with self._db.transaction(idle_seconds=idle_seconds) as conn:
+            async with self.db.transaction(idle_seconds=idle_seconds) as conn:
                 created = await records.insert_if_absent(conn, create) if create else None
                 thread = created or records.granted(
                     await records.find(conn, thread_id, lock=True), thread_id, grant or Grant()
                 )
                 before = dict(vars(thread))
-                locked = Locked(conn, thread, self._feed, created is not None, at_exit=at_exit)
+                locked = Locked(conn, thread, self.feed, created is not None, at_exit=at_exit)
                 yield locked
                 await records.save(conn, thread, before)
-                for payload in self._hub.payloads(locked.topics):
+                for payload in self.hub.payloads(locked.topics):
                     await conn.execute("SELECT pg_notify(%s, %s)", [CHANNEL, payload])
             for action in locked.after_commit:
                 action()

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Literal, TypedDict
+from typing import Literal
 from uuid import UUID
+
+from typing_extensions import TypedDict
 
 from threadkeep.auth.caller import Grant
 from threadkeep.checkpoints.packing import Packed
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
-from threadkeep.db.search import Page, Search
+from threadkeep.db.search import Search
 from threadkeep.errors import Conflict, NotFound
+from threadkeep.wire import Json
 
 RestStatus = Literal["idle", "interrupted", "error"]
 ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
@@ -22,13 +25,19 @@ _TEMPORARY_MINUTES = 10
 _VALUES = r"replace(state::text, '\u0000', '\ufffd')::jsonb -> 'rest'"
 
 
+class Usage(TypedDict, total=False):
+    input_tokens: int
+    output_tokens: int
+    total_tokens: int
+
+
 class PausedWith(TypedDict):
     """What a resume takes over from the run that paused."""
 
     assistant_id: str
-    kwargs: dict[str, Any]
+    kwargs: Json
     """A stored RunSpec."""
-    acting_for: dict[str, Any] | None
+    acting_for: Json | None
     at_breakpoint: bool
 
 
@@ -36,7 +45,7 @@ class PausedWith(TypedDict):
 class Thread:
     thread_id: UUID
     owner: str | None
-    metadata: dict[str, Any]
+    metadata: Json
     created_at: datetime
     updated_at: datetime
     active_run: UUID | None
@@ -72,7 +81,7 @@ COLUMNS = ", ".join(f"threads.{name}" for name in Thread.__dataclass_fields__)
 class NewThread:
     thread_id: UUID
     owner: str | None
-    metadata: dict[str, Any] = field(default_factory=dict)
+    metadata: Json = field(default_factory=dict)
     temporary: bool = False
     ttl_minutes: float | None = None
     ttl_strategy: str | None = None
@@ -122,7 +131,7 @@ _WRAPPERS = {
 }
 
 
-async def save(conn: Connection, thread: Thread, before: dict[str, Any]) -> None:
+async def save(conn: Connection, thread: Thread, before: Json) -> None:
     """Store the fields that were replaced since `before = dict(vars(thread))`."""
     changed = {name: value for name, value in vars(thread).items() if value is not before[name]}
     if not changed:
@@ -149,12 +158,12 @@ async def is_paused_at(db: Database, thread_id: UUID, last_event: int | None) ->
 
 @dataclass(frozen=True)
 class ThreadFilter:
-    metadata: dict[str, Any]
-    values: dict[str, Any] | None = None
+    metadata: Json
+    values: Json | None = None
     status: ThreadStatus | None = None
     ids: Sequence[UUID] | None = None
 
-    def within(self, grant: Grant) -> Search:
+    def within(self, db: Database, grant: Grant) -> Search[Thread]:
         params = {
             **vars(self),
             "metadata": codec.as_jsonb(self.metadata),
@@ -168,20 +177,5 @@ class ThreadFilter:
             "status = %(status)s": self.status,
             "thread_id = ANY(%(ids)s::uuid[])": self.ids is not None,
         }
-        return Search(
-            "threads WHERE " + " AND ".join(one for one, wanted in conditions.items() if wanted), params
-        )
-
-
-async def search(db: Database, matching: Search, page: Page) -> list[Thread]:
-    direction = "ASC" if page.ascending else "DESC"
-    page = replace(page, sort_by=page.sort_by.removeprefix("state_"))
-    rows = await matching.rows(db, COLUMNS, page, f"created_at {direction}, thread_id {direction}")
-    return [Thread(**row) for row in rows]
-
-
-async def ids(db: Database, matching: Search) -> list[UUID]:
-    return [
-        row["thread_id"]
-        for row in await db.fetch_all(f"SELECT thread_id FROM {matching.source}", matching.params)
-    ]
+        source = "threads WHERE " + " AND ".join(one for one, wanted in conditions.items() if wanted)
+        return Search(db, source, params, lambda row: Thread(**row), "created_at DESC, thread_id", COLUMNS)

@@ -1,0 +1,1 @@
+"""The guard around tool calls: policies, approvals, timeouts and the effect ledger."""

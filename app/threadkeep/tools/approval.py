@@ -11,22 +11,21 @@ from typing import Any
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import interrupt
 
+from threadkeep.approvals import decisions
 from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
-from threadkeep.tools import decision_schemas
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger
 from threadkeep.tools.results import answer
 from threadkeep.tools.rules import Rules
+from threadkeep.wire import Json
 
 _CHANGED = "The facts changed after this call was shown for approval."
 _STARTED = "This call was approved and has already started. No answer here starts it again."
 _NOT_THIS_CALL = "The answer was given before this version of the call was shown."
 
 
-async def cleared_args(
-    call: ToolCall, rules: Rules, entry: Entry, ledger: Ledger
-) -> dict[str, Any] | ToolMessage:
+async def cleared_args(call: ToolCall, rules: Rules, entry: Entry, ledger: Ledger) -> Json | ToolMessage:
     """The arguments that may run, or the message that takes the call's place. Raises Refusal."""
     first_time = not entry.questions
     if first_time:
@@ -68,11 +67,11 @@ async def cleared_args(
 
 async def _judge(
     decision: Any, question: ApprovalRequest, call: ToolCall, rules: Rules, *, stale: bool
-) -> ToolMessage | tuple[dict[str, Any], ApprovalRequest | None]:
+) -> ToolMessage | tuple[Json, ApprovalRequest | None]:
     """A final message, or the arguments along with the next question, if there must be one."""
     args = question["args"]
 
-    def again(problem: str) -> tuple[dict[str, Any], ApprovalRequest]:
+    def again(problem: str) -> tuple[Json, ApprovalRequest]:
         return args, ApprovalRequest(args=question["args"], facts=question["facts"], problem=problem)
 
     match decision:
@@ -104,12 +103,12 @@ async def _judge(
     return args, None
 
 
-def who_decides(policy: Policy) -> dict[str, Any]:
+def who_decides(policy: Policy) -> Json:
     terms = {"role": policy.role, "not_requester": policy.not_requester}
     return {key: value for key, value in terms.items() if value}
 
 
-def _request(call: ToolCall, question: ApprovalRequest, policy: Policy) -> dict[str, Any]:
+def _request(call: ToolCall, question: ApprovalRequest, policy: Policy) -> Json:
     shown = json.dumps(question["args"], ensure_ascii=False)
     terms = who_decides(policy) | ({"expires_after": policy.expires_after} if policy.expires_after else {})
     optional = {"policy": terms or None, "facts": question["facts"], "problem": question["problem"]}
@@ -124,26 +123,4 @@ def _request(call: ToolCall, question: ApprovalRequest, policy: Policy) -> dict[
 
 
 def _decisions(rules: Rules) -> Schema:
-    allowed = list(dict.fromkeys(rules.policy.decisions))
-    branches = []
-    for position, kind in enumerate(allowed):
-        if kind == "edit":
-            pointer = f"#/oneOf/{position}/properties/edited_action/properties/args"
-            action = {
-                "type": "object",
-                "properties": {
-                    "name": {"const": rules.tool.name},
-                    "args": rules.contract.schema_at(pointer),
-                },
-                "required": ["name", "args"],
-            }
-            branches.append(decision_schemas.decision(kind, required={"edited_action": action}))
-        elif kind == "respond":
-            branches.append(decision_schemas.decision(kind, required=decision_schemas.MESSAGE))
-        else:
-            branches.append(
-                decision_schemas.decision(
-                    kind, optional=decision_schemas.MESSAGE if kind == "reject" else None
-                )
-            )
-    return decision_schemas.one_of(branches)
+    return decisions.schema(rules.policy.decisions, rules.tool.name, rules.contract.schema_at)

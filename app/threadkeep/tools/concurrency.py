@@ -1,4 +1,4 @@
-"""Concurrency caps and rate limits, shared by every thread and event loop of the process."""
+"""Limits how many calls of a tool run at once, and how often, across all threads of the process."""
 
 import asyncio
 import threading

@@ -1,4 +1,4 @@
-"""What a tool's arguments must satisfy: its own schema, then its policy's limits."""
+"""Checks a call's arguments against the tool's own schema, and then against its policy's limits."""
 
 import math
 import re
@@ -16,6 +16,7 @@ from referencing.exceptions import Unresolvable
 
 from threadkeep import json_schema
 from threadkeep.json_schema import Schema
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
@@ -56,7 +57,7 @@ class Contract:
             return list(self._schema["properties"])
         return [field.alias or name for name, field in self._model.model_fields.items()]
 
-    def values(self, args: dict[str, Any]) -> dict[str, Any]:
+    def values(self, args: Json) -> Json:
         """The arguments as the tool will get them, defaults included. Raises Refusal.
 
         Limits and approval rules read these, or "5000" in quotes would get past `maximum: 100`.
@@ -69,7 +70,7 @@ class Contract:
             raise Refusal(json_schema.summary(found))
         return values
 
-    def mean_the_same(self, args: dict[str, Any], others: dict[str, Any]) -> bool:
+    def mean_the_same(self, args: Json, others: Json) -> bool:
         """Spelling out a default, or quoting a number, doesn't make another call."""
         try:
             return args == others or self.values(args) == self.values(others)
@@ -84,7 +85,7 @@ class Contract:
             schema["allOf"] = [*others, json_schema.embedded(self._limits, f"{pointer}/allOf/{len(others)}")]
         return schema
 
-    def _parsed(self, model: type[BaseModel], args: dict[str, Any]) -> dict[str, Any]:
+    def _parsed(self, model: type[BaseModel], args: Json) -> Json:
         found = []
         # Pydantic drops a misspelt optional argument in silence, and the tool would run without it.
         if self.names is not None and (unknown := [name for name in args if name not in self.names]):
@@ -98,10 +99,10 @@ class Contract:
             found += [json_schema.located(item["loc"], item["msg"]) for item in error.errors()]
         if found:
             raise Refusal(json_schema.summary(found))
-        values: dict[str, Any] = _plain(parsed.model_dump(by_alias=True, warnings=False))
+        values: Json = _plain(parsed.model_dump(by_alias=True, warnings=False))
         return values
 
-    def _checked(self, args: dict[str, Any]) -> dict[str, Any]:
+    def _checked(self, args: Json) -> Json:
         try:
             found = json_schema.problems(json_schema.validator(self._schema), args)
         except (Unresolvable, UnknownType, re.error, TypeError, AttributeError):

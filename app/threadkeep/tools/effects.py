@@ -1,4 +1,4 @@
-"""Side effects that happen once, however often their node runs."""
+"""`once` and `idempotency_key`, and what is asked of a person when an effect's outcome is unknown."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
@@ -12,23 +12,17 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 from langgraph.types import interrupt
 
+from threadkeep.approvals import decisions
 from threadkeep.db import codec
 from threadkeep.errors import Superseded, ThreadkeepError
 from threadkeep.tasks import running_loop
-from threadkeep.tools import decision_schemas
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.failures import describe
 from threadkeep.tools.ledger import Entry, current_ledger
 
 T = TypeVar("T")
 
-_DECISIONS = decision_schemas.one_of(
-    [
-        decision_schemas.decision("retry"),
-        decision_schemas.decision("skip"),
-        decision_schemas.decision("respond", required=decision_schemas.MESSAGE),
-    ]
-)
+_DECISIONS = decisions.schema(["retry", "skip", "respond"])
 
 _key: ContextVar[str | None] = ContextVar("threadkeep_idempotency_key", default=None)
 
@@ -39,7 +33,7 @@ class EffectFailed(ThreadkeepError):
 
 @dataclass(frozen=True)
 class Skipped:
-    """A person chose not to start again. `message` is the result that they supplied, if any."""
+    """A person chose not to start the effect again. `message` is the result that they supplied, if any."""
 
     message: str | None
 
@@ -63,7 +57,7 @@ def keyed(entry: Entry) -> Iterator[None]:
 
 
 class UnknownOutcome:
-    """Asks once about each start that never reported. One "retry" pays for one more start."""
+    """Asks a person about each start of an effect that never reported back. A "retry" allows one more."""
 
     def __init__(self, entry: Entry, details: dict[str, Any]) -> None:
         self._entry = entry

@@ -1,22 +1,22 @@
-"""The guard, as middleware for `create_agent`."""
+"""Puts every tool call through its policy, and gives the ledger's answer for one that has run before."""
 
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import structlog
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
 
 from threadkeep.errors import ConfigError, did_you_mean
 from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
-from threadkeep.tools import forks, paging, transcript
+from threadkeep.tools import paging, transcript
 from threadkeep.tools.blocking import block_on
+from threadkeep.tools.earlier_calls import load_entry
 from threadkeep.tools.guarded_call import GuardedCall, refusal, unreported
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.ordering import Schedule, schedule_for
@@ -31,14 +31,13 @@ log = structlog.get_logger(__name__)
 _PAGING_RULES = Rules(paging.read_result, Policy(effect="none", max_result_chars=sys.maxsize))
 
 
-class ToolGuard(AgentMiddleware[Any, Any, Any]):
+class ToolGuard:
     """Checks, approvals, limits and the effect ledger for every tool call.
 
     `policies` is keyed by tool name or glob. `resolve` turns an import spec in a policy into its function.
     """
 
     def __init__(self, policies: Policies | None = None, *, resolve: Resolve | None = None) -> None:
-        super().__init__()
         self._book = PolicyBook(policies, resolve)
 
     def verify(self, tools: Iterable[BaseTool]) -> None:
@@ -46,31 +45,16 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
         for tool in tools:
             self._book.rules(tool)
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        return handler(self._with_usable_tools(request))
-
-    async def awrap_model_call(
-        self,
-        request: ModelRequest[Any],
-        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
-    ) -> ModelResponse[Any]:
-        return await handler(self._with_usable_tools(request))
-
-    def wrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolMessage | Command[Any]]
-    ) -> Any:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return block_on(self._guard(request, blocking_runner(handler)))
 
     async def awrap_tool_call(
-        self,
-        request: ToolCallRequest,
-        handler: Callable[[ToolCallRequest], Awaitable[ToolMessage | Command[Any]]],
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
         return await self._guard(request, async_runner(handler))
 
-    def _with_usable_tools(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def with_usable_tools(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """The request less the tools that are withdrawn, and with `read_result` if a result was cut."""
         # From the state, because the request's own messages may have been trimmed.
         messages = transcript.messages_of(request.state)
         failures = transcript.failures_this_turn(messages)
@@ -110,7 +94,7 @@ class ToolGuard(AgentMiddleware[Any, Any, Any]):
             rules = self._rules_or_answer(request)
             # Without rules, the tool may be one that started before a crash and has gone since.
             if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
-                entry = await forks.load_entry(ledger, entry, reply, call["id"])
+                entry = await load_entry(ledger, entry, reply, call["id"])
 
             result: ToolResult
             if entry.finished:

@@ -1,4 +1,4 @@
-"""One call's way: checks, approval, its turn to run, the ledger, retries."""
+"""Runs one guarded tool call: validates it, gets approval, records it in the ledger and retries it."""
 
 import asyncio
 import time

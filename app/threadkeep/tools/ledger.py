@@ -1,11 +1,14 @@
-"""The record of what each call has been through, which outlives a crash or a pause."""
+"""The effect ledger: what each guarded call was asked, whether it started, and its result.
+
+It outlives a crash or a pause, which is how a side effect isn't repeated.
+"""
 
 import json
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Protocol, TypedDict
+from typing import Any, TypedDict
 from uuid import UUID, uuid5
 
 from langgraph.runtime import ExecutionInfo
@@ -66,21 +69,6 @@ class Entry:
         return cls(**columns, **detail)
 
 
-class Ledger(Protocol):
-    durable: bool
-
-    async def load(self, blank: Entry) -> Entry:
-        """The stored entry with the same key, or else `blank`."""
-
-    async def load_on_any_branch(self, blank: Entry) -> Entry:
-        """As `load`, but before `blank` comes the latest entry in which the same call started."""
-
-    async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
-        """The latest entry for a call of the transcript."""
-
-    async def save(self, entry: Entry) -> None: ...
-
-
 _SELECT = (
     "SELECT key, name, step, call_ref, starts, finished, detail FROM effects WHERE thread_id = %(thread_id)s"
 )
@@ -102,9 +90,11 @@ class _PostgresLedger:
         self._scope = scope
 
     async def load(self, blank: Entry) -> Entry:
+        """The stored entry with the same key, or else `blank`."""
         return await self._one("key = %(key)s", key=blank.key) or blank
 
     async def load_on_any_branch(self, blank: Entry) -> Entry:
+        """As `load`, but before `blank` comes the latest entry in which the same call started."""
         best = """
             (key = %(key)s OR call_ref = %(ref)s AND starts > 0)
             ORDER BY key = %(key)s DESC, updated_at DESC LIMIT 1
@@ -112,6 +102,7 @@ class _PostgresLedger:
         return await self._one(best, key=blank.key, ref=blank.call_ref) or blank
 
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
+        """The latest entry for a call of the transcript."""
         latest = "call_ref = %(ref)s AND step = coalesce(%(step)s, step) ORDER BY updated_at DESC LIMIT 1"
         return await self._one(latest, ref=call_ref, step=step)
 
@@ -155,6 +146,7 @@ class _MemoryLedger:
                 self._rows.popitem(last=False)
 
 
+Ledger = _PostgresLedger | _MemoryLedger
 _in_memory = _MemoryLedger()
 
 

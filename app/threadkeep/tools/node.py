@@ -1,4 +1,4 @@
-"""The guard, as a tool node for a `StateGraph`."""
+"""`guarded_tool_node`: a stand-in for LangGraph's ToolNode that puts each call through the guard."""
 
 import copy
 import operator

@@ -1,4 +1,4 @@
-"""Turning whatever a call came to into the one message that answers it."""
+"""Builds the ToolMessage that answers a call, whether it ran, failed or was refused."""
 
 import json
 from collections.abc import Callable, Sequence

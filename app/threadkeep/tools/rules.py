@@ -16,6 +16,7 @@ from threadkeep.settings.policies import Comparison, Effect, Policy, is_import_s
 from threadkeep.tasks import call_function
 from threadkeep.tools.contract import Contract, Refusal
 from threadkeep.tools.failures import describe
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
@@ -51,7 +52,7 @@ class Rules:
     def may_ask(self) -> bool:
         return self._approval != "never"
 
-    async def admit(self, args: dict[str, Any]) -> dict[str, Any]:
+    async def admit(self, args: Json) -> Json:
         """The arguments' values, if they pass the schema, the limits and the check. Raises Refusal."""
         values = self.contract.values(args)
         if callable(self.policy.check):
@@ -60,7 +61,7 @@ class Rules:
                 raise Refusal(verdict or "the tool's check refused these arguments")
         return values
 
-    async def needs_approval(self, values: dict[str, Any]) -> bool:
+    async def needs_approval(self, values: Json) -> bool:
         """True whenever the rule can't tell."""
         rule = self._approval
         if callable(rule):
@@ -73,7 +74,7 @@ class Rules:
             return rule == "always"
         return any(_may_hold(parse_comparison(text), values) for text in _listed(rule))
 
-    async def facts(self, args: dict[str, Any]) -> Any:
+    async def facts(self, args: Json) -> Any:
         """What the policy's `recheck` sees now. Raises Refusal."""
         if not callable(self.policy.recheck):
             return None
@@ -101,7 +102,7 @@ class Rules:
                     f"but the tool takes {', '.join(names) or 'none'}. Correct the policy."
                 )
 
-    async def _call(self, hook: Callable[..., Any], values: dict[str, Any]) -> Any:
+    async def _call(self, hook: Callable[..., Any], values: Json) -> Any:
         try:
             # A copy, so that a hook can't alter what was shown for approval.
             return await call_function(hook, copy.deepcopy(values), seconds=self.policy.timeout)
@@ -144,8 +145,8 @@ class PolicyBook:
             getattr(function, SKILL_POLICY, None),
             self._policies.get(name),
         ]
-        merged: dict[str, Any] = {}
-        limits: dict[str, dict[str, Any]] = {}
+        merged: Json = {}
+        limits: dict[str, Json] = {}
         for layer in filter(None, layers):
             merged |= {key: getattr(layer, key) for key in layer.model_fields_set}
             for argument, keywords in layer.args.items():
@@ -175,7 +176,7 @@ def _listed(rule: str | list[str]) -> list[str]:
     return [rule] if isinstance(rule, str) else rule
 
 
-def _may_hold(comparison: Comparison, values: dict[str, Any]) -> bool:
+def _may_hold(comparison: Comparison, values: Json) -> bool:
     path, symbol, wanted = comparison
     value: Any = values
     for key in path.split("."):

@@ -1,4 +1,4 @@
-"""What the guard reads out of a thread's messages."""
+"""Reads a thread's messages for the guard: the model's latest reply, and this turn's failures."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +11,8 @@ from langchain_core.messages import AIMessage, HumanMessage, InvalidToolCall, To
 from threadkeep.tools.ledger import digest
 
 _FAILURES = {"refused", "failed", "timed_out", "bad_output"}
-_CUT_OFF = {"length", "max_tokens", "MAX_TOKENS"}
+_CUT_OFF = ("length", "max_tokens", "MAX_TOKENS")
+_CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call")
 
 
 def messages_of(state: Any) -> Sequence[Any]:
@@ -46,9 +47,9 @@ class ModelReply:
 
     def was_cut_off_in(self, call: ToolCall) -> bool:
         """LangChain closes the brackets of half-written arguments, so they look whole."""
-        details, calls = self.message.response_metadata, self.message.tool_calls
-        reason = details.get("finish_reason") or details.get("stop_reason")
-        return reason in _CUT_OFF and bool(calls) and calls[-1]["id"] == call["id"]
+        return hit_length_limit(self.message) and call["id"] in [
+            last["id"] for last in self.message.tool_calls[-1:]
+        ]
 
 
 def _turn(messages: Sequence[Any]) -> Sequence[Any]:
@@ -98,9 +99,21 @@ def with_usable_calls(message: AIMessage) -> AIMessage:
             call["id"] if call["id"] and call["id"] not in mended else digest(message.id, position).hex[:9]
         )
         mended[call_id] = {**call, "id": call_id}
-    if list(mended.values()) == message.tool_calls:
-        return message
-    extras = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
-    return message.model_copy(
-        update={"tool_calls": list(mended.values()), "invalid_tool_calls": [], "additional_kwargs": extras}
-    )
+    calls = list(mended.values())
+    return message if calls == message.tool_calls else with_calls(message, calls)
+
+
+def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
+    """A copy that makes exactly these calls, in every place where providers keep them."""
+    content = message.content
+    if isinstance(content, list):
+        content = [b for b in content if isinstance(b, str) or b.get("type") not in _CALL_BLOCKS]
+    extras = {k: v for k, v in message.additional_kwargs.items() if k not in ("tool_calls", "function_call")}
+    changes = {"content": content, "tool_calls": calls, "invalid_tool_calls": [], "additional_kwargs": extras}
+    return message.model_copy(update=changes)
+
+
+def hit_length_limit(reply: AIMessage) -> bool:
+    metadata = reply.response_metadata
+    reasons = (metadata.get(key) for key in ("normalized_finish_reason", "finish_reason", "stop_reason"))
+    return any(reason in _CUT_OFF for reason in reasons)

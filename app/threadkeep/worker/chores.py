@@ -1,4 +1,4 @@
-"""Background work that is done every so often, or sooner when asked."""
+"""Repeats a piece of background work on a timer, or sooner when it is woken."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

@@ -14,7 +14,6 @@ from langgraph.types import StreamMode
 
 from threadkeep import wire
 from threadkeep.checkpoints.run_saver import RunSaver
-from threadkeep.db.rows import Sink
 from threadkeep.events.writer import EventWriter
 from threadkeep.runs.records import Run
 from threadkeep.secrets import without_secrets
@@ -27,11 +26,11 @@ from threadkeep.worker.subgraphs import SubgraphChange, Subgraphs
 _PROTOCOL_MODES: tuple[StreamMode, ...] = ("messages", "custom", "checkpoints", "tools")
 
 
-def streamer_for(run: Run, events: EventWriter, saver: RunSaver, sink: Sink) -> Streamer:
+def streamer_for(run: Run, events: EventWriter, saver: RunSaver) -> Streamer:
     if run.spec.thread_protocol:
-        return _ProtocolStreamer(run, events, saver, sink)
+        return _ProtocolStreamer(run, events, saver)
     is_detailed = {"events", "lifecycle"}.intersection(run.spec.stream_mode or ())
-    return (_DetailedStreamer if is_detailed else Streamer)(run, events, saver, sink)
+    return (_DetailedStreamer if is_detailed else Streamer)(run, events, saver)
 
 
 class _DetailedStreamer(Streamer):
@@ -112,8 +111,8 @@ class _DetailedStreamer(Streamer):
 class _ProtocolStreamer(_DetailedStreamer):
     """Logs the ordinary modes as well, for whoever joins or resumes the run through `/runs`."""
 
-    def __init__(self, run: Run, events: EventWriter, saver: RunSaver, sink: Sink) -> None:
-        super().__init__(run, events, saver, sink)
+    def __init__(self, run: Run, events: EventWriter, saver: RunSaver) -> None:
+        super().__init__(run, events, saver)
         self._protocol = ProtocolEvents(self.drafts, self._add, self._add_packed, self._hold)
 
     @property

@@ -53,7 +53,7 @@ class Execution:
         self._events = EventWriter(parts.feed, self._writer, run.thread_id, run.run_id, attempt.last_event)
         self._writer.seal = self._events.seal
         self._saver = parts.savers.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
-        self._streamer = streamer_for(run, self._events, self._saver, self._writer)
+        self._streamer = streamer_for(run, self._events, self._saver)
         self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
         self._ending = Ending(run, self._saver, self._streamer, self._scope)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
@@ -266,7 +266,9 @@ class Execution:
         """Take back the messages that earlier attempts streamed and didn't get to store."""
         run = self.attempt.run
         after = run.events_after or 0
-        while page := await until_available(partial(event_log.read, self._parts.db, run.thread_id, after)):
+        while page := await until_available(
+            partial(event_log.read, self._parts.runs.db, run.thread_id, after)
+        ):
             after = page[-1].id
             for event in page:
                 self._streamer.drafts.recall(event)

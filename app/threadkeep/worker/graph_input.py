@@ -1,4 +1,4 @@
-"""What a graph is started with, on a first attempt and after a crash."""
+"""Builds the config, context and input that a graph is started with, also after a crash."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from threadkeep.auth.caller import user_of
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
 from threadkeep.runs.spec import as_command, unreserved
-from threadkeep.tools.repair import results_for_open_calls
+from threadkeep.tools.earlier_calls import results_for_open_calls
 from threadkeep.tools.transcript import ModelReply, with_usable_calls
 from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
@@ -40,7 +40,7 @@ def config_of(run: Run) -> RunnableConfig:
     return {**run.spec.graph_config(told), "metadata": metadata, "run_id": run.run_id}
 
 
-def context_of(run: Run, graph: Graph) -> dict[str, Any] | None:
+def context_of(run: Run, graph: Graph) -> Json | None:
     schema = graph.context_schema
     if schema is None:
         return run.spec.context or None

@@ -43,7 +43,7 @@ class ProtocolEvents:
             yield _event(mode, namespace, data)
 
     def of_change(self, change: SubgraphChange) -> ProtocolEvent:
-        data: dict[str, Any] = {"event": change.event, "graph_name": change.graph_name}
+        data: Json = {"event": change.event, "graph_name": change.graph_name}
         if change.event == "started" and change.tool_call_id:
             data["cause"] = {"type": "toolCall", "tool_call_id": change.tool_call_id}
         if change.event == "failed":
@@ -116,7 +116,7 @@ class ProtocolEvents:
         else:
             self._add(envelope.name(), data)
 
-    def _log_task(self, envelope: Envelope, task: dict[str, Any]) -> None:
+    def _log_task(self, envelope: Envelope, task: Json) -> None:
         # A task's input repeats the state, and its metadata the config.
         shown = {name: value for name, value in task.items() if name not in ("input", "metadata", "result")}
         if task.get("interrupts"):
@@ -127,7 +127,7 @@ class ProtocolEvents:
         else:
             self._add(envelope.name(), shown)
 
-    def _log_update(self, envelope: Envelope, update: dict[str, Any]) -> None:
+    def _log_update(self, envelope: Envelope, update: Json) -> None:
         if INTERRUPT in update:
             self._hold(envelope.name(), update)
             return
@@ -154,7 +154,7 @@ def _message_event(message_id: str, draft: Draft, data: Json) -> ProtocolEvent:
     return _event("messages", draft.namespace, (data, {**draft.metadata, "run_id": message_id}))
 
 
-def _remote_tool_event(data: dict[str, Any]) -> dict[str, Any]:
+def _remote_tool_event(data: Json) -> Json:
     """A RemoteGraph that is a node passes on the shape of the `tools` mode."""
     for event, (name, old, new) in TOOL_EVENTS.items():
         if name == data["event"]:
@@ -163,7 +163,7 @@ def _remote_tool_event(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-def _checkpoint(data: dict[str, Any]) -> dict[str, Any]:
+def _checkpoint(data: Json) -> Json:
     shown = {"id": data["config"]["configurable"]["checkpoint_id"]}
     if data["parent_config"]:
         shown["parent_id"] = data["parent_config"]["configurable"]["checkpoint_id"]

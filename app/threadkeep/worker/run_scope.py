@@ -33,7 +33,7 @@ class AttemptScope:
 
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def once() -> T:
-            async with self._parts.db.transaction() as conn:
+            async with self._parts.runs.db.transaction() as conn:
                 await jobs.hold(conn, self._attempt.job_id)
                 return await work(conn)
 
@@ -73,18 +73,18 @@ class AttemptScope:
         run = self._attempt.run
         asker = Asker(run.thread_id, run.run_id, run.graph_id, None, run.requester)
         try:
-            async with self._parts.locks.thread(self.thread_id) as locked:
+            async with self._parts.runs.locks.thread(self.thread_id) as locked:
                 await jobs.hold(locked.conn, self._attempt.job_id)
-                await self._parts.approvals.ask(locked, asker, question)
+                await self._parts.runs.approvals.ask(locked, asker, question)
         except NotFound as error:
             raise Superseded(str(error)) from None
 
     async def _settle(self, question: Question, *, withdraw: bool = False) -> Approval:
-        async with self._parts.locks.thread(self.thread_id) as locked:
+        async with self._parts.runs.locks.thread(self.thread_id) as locked:
             approval = await latest(locked.conn, self.thread_id, question.interrupt_id)
             assert approval is not None
             if approval.overdue or withdraw:
-                await self._parts.approvals.close(
+                await self._parts.runs.approvals.close(
                     locked, approval, "expired" if approval.overdue else "withdrawn"
                 )
             return approval

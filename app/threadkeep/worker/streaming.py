@@ -19,7 +19,6 @@ from threadkeep import wire
 from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.packing import Packed, unpack, with_interrupts
 from threadkeep.checkpoints.run_saver import RunSaver
-from threadkeep.db.rows import Sink
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
 from threadkeep.runs.records import Run
@@ -42,11 +41,11 @@ TOOL_EVENTS = {
 class Streamer:
     """Events that show an interrupt are held back until the run's outcome is stored with them."""
 
-    def __init__(self, run: Run, events: EventWriter, saver: RunSaver, sink: Sink) -> None:
+    def __init__(self, run: Run, events: EventWriter, saver: RunSaver) -> None:
         self._run = run
         self._events = events
         self._saver = saver
-        self._sink = sink
+        self._sink = saver.sink
         self._wanted = frozenset(run.spec.stream_mode or ["values"])
         self._held: list[tuple[str, bytes]] = []
         self.drafts = Drafts()
@@ -94,7 +93,7 @@ class Streamer:
             else:
                 self._events.add(mode + suffix, encoded)
 
-    def _tool_event(self, data: dict[str, Any]) -> dict[str, Any]:
+    def _tool_event(self, data: Json) -> Json:
         if data["event"] not in TOOL_EVENTS:
             return data  # From a RemoteGraph, whose server has renamed it.
         event, old, new = TOOL_EVENTS[data["event"]]
@@ -165,7 +164,7 @@ class Streamer:
         """As `end_step`, outside the graph's stream: before an attempt goes on, or after it failed."""
         self.end_step(values)
 
-    def closing_events(self, state: Packed, interrupts: list[dict[str, Any]]) -> list[Event]:
+    def closing_events(self, state: Packed, interrupts: list[Json]) -> list[Event]:
         events = [self._events.number(name, data) for name, data in self._held]
         if interrupts and "values" in self._wanted:
             events.append(self._events.number("values", *self._encode(with_interrupts(state, interrupts))))

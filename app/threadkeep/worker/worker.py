@@ -10,14 +10,12 @@ import structlog
 
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import until_available
-from threadkeep.queue.jobs import Job, Queue
+from threadkeep.queue.jobs import Job
 from threadkeep.queue.lease import Lease
 from threadkeep.runs import dispatch
 from threadkeep.runs.attempts import Attempt
-from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.lifecycle import CANCEL_TOPIC
 from threadkeep.runs.records import being_cancelled
-from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
 from threadkeep.worker.parts import Parts
@@ -28,14 +26,12 @@ _ROUNDS_WHEN_IDLE = 5
 
 
 class Worker:
-    def __init__(
-        self, parts: Parts, hub: Hub, queue: Queue, lease: Lease, dispatcher: Dispatcher, outbox: Outbox
-    ) -> None:
+    def __init__(self, parts: Parts, hub: Hub, lease: Lease) -> None:
         self._parts = parts
-        self._queue = queue
+        self._queue = parts.runs.dispatcher.queue
         self._lease = lease
-        self._dispatcher = dispatcher
-        self._outbox = outbox
+        self._dispatcher = parts.runs.dispatcher
+        self._outbox = parts.runs.outbox
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._executions: dict[int, Execution] = {}
         self._unaccounted: set[int] = set()
@@ -50,7 +46,7 @@ class Worker:
             "the search for cancels": self._cancels,
             "the search for lost jobs": Chore(self._recover, every=lease.interval),
         }
-        queue.on_new_job(self._fetch.wake)
+        self._queue.on_new_job(self._fetch.wake)
         hub.on_topic(CANCEL_TOPIC, lambda _: self._cancels.wake())
 
     @property
@@ -139,7 +135,7 @@ class Worker:
 
     async def _stop_cancelled(self) -> None:
         by_run = {execution.attempt.run.run_id: execution for execution in self._executions.values()}
-        for run_id in await being_cancelled(self._parts.db, by_run) if by_run else ():
+        for run_id in await being_cancelled(self._parts.runs.db, by_run) if by_run else ():
             by_run[run_id].stop("cancel")
 
     async def _recover(self) -> None:

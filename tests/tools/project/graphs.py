@@ -11,8 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from toolbox import TOOLS, note, pass_gate
 
-from threadkeep import EffectFailed, guarded_tool_node, idempotency_key, once
-from threadkeep.tools.guard import ToolGuard
+from threadkeep import EffectFailed, guarded_tool_node, guards, idempotency_key, once
 
 POLICIES = {"pay": {"approval": "amount > 100"}}
 
@@ -70,7 +69,7 @@ def once_failing(state: MessagesState):
         return {"messages": [AIMessage(f"{error} {interrupt('Anything else?')}")]}
 
 
-agent = create_agent(model, TOOLS, middleware=[ToolGuard(POLICIES)])
+agent = create_agent(model, TOOLS, middleware=guards(POLICIES))
 
 
 @only

@@ -1,47 +1,19 @@
 """Routes for approvals: the Command endpoint, and the inbox."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import Header, Response
 
-from threadkeep.api.models import LimitQuery, OffsetQuery, ReplyModel
+from threadkeep.api.models import LimitQuery, OffsetQuery
 from threadkeep.api.rest.delivery import Delivery
 from threadkeep.api.routing import Authenticated, new_router, page_reply
 from threadkeep.api.run_bodies import IdempotencyKey, Resume
 from threadkeep.api.sse import EVENT_STREAM
-from threadkeep.approvals.records import ApprovalStatus
+from threadkeep.approvals.records import ApprovalStatus, ShownApproval
 from threadkeep.db.search import Page
-from threadkeep.wire import Json
 
 router = new_router("Approvals")
-
-
-class ApprovalReply(ReplyModel):
-    approval_id: int
-    interrupt_id: str
-    thread_id: UUID
-    run_id: UUID
-    """The run that asked."""
-    graph_id: str
-    task_id: str
-    checkpoint_id: str | None
-    value: Any
-    response_schema: Json | None
-    live: bool
-    """Whether a running tool waits for the answer, rather than a paused graph."""
-    requested_by: str | None
-    required_role: str | None
-    not_requester: bool
-    status: ApprovalStatus
-    created_at: datetime
-    expires_at: datetime | None
-    decision: Any
-    decided_by: str | None
-    decided_at: datetime | None
-    answer_run_id: UUID | None
-    """The run that took the answer to the graph."""
 
 
 @router.post("/threads/{thread_id}/resume", response_model=Any, responses=EVENT_STREAM)
@@ -63,7 +35,7 @@ async def resume(
     return delivery.stream() if "text/event-stream" in accept.lower() else delivery.result()
 
 
-@router.get("/approvals", response_model=list[ApprovalReply])
+@router.get("/approvals", response_model=list[ShownApproval])
 async def list_approvals(
     call: Authenticated,
     status: ApprovalStatus | Literal["all"] = "pending",

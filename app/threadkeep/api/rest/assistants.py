@@ -1,6 +1,5 @@
 """Routes for assistants. Wherever a path takes an assistant's id, a graph's name works too."""
 
-from datetime import datetime
 from functools import partial
 from typing import Annotated, Literal
 from uuid import UUID, uuid4
@@ -11,7 +10,7 @@ from pydantic import Field
 from threadkeep.api.models import Body, Paged, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, new_router, page_reply, reply
 from threadkeep.api.run_bodies import Config
-from threadkeep.assistants.records import Assistant, AssistantFilter
+from threadkeep.assistants.records import Assistant, AssistantFilter, ShownAssistant
 from threadkeep.db.search import Page
 from threadkeep.graphs import introspection
 from threadkeep.wire import Json
@@ -62,21 +61,6 @@ class Version(Body):
     version: int = Field(ge=1, lt=2**31)
 
 
-class AssistantReply(ReplyModel):
-    assistant_id: UUID
-    graph_id: str
-    name: str
-    description: str | None
-    config: Json
-    """Without the settings whose names suggest a secret."""
-    context: Json
-    """Likewise."""
-    metadata: Json
-    version: int
-    created_at: datetime
-    updated_at: datetime
-
-
 class GraphSchemas(ReplyModel):
     """Each is null if the graph's types have no JSON schema."""
 
@@ -88,30 +72,31 @@ class GraphSchemas(ReplyModel):
     context_schema: Json | None
 
 
-@router.post("/assistants", response_model=AssistantReply)
+@router.post("/assistants", response_model=ShownAssistant)
 async def create_assistant(body: AssistantCreate, call: Authenticated) -> Response:
     fields: Json = {"assistant_id": uuid4(), "name": body.name, **body.given()}
     new = Assistant(**fields)
     return reply((await call.service.assistants.create(call.caller, new, body.if_exists)).public())
 
 
-@router.post("/assistants/search", response_model=list[AssistantReply])
+@router.post("/assistants/search", response_model=list[ShownAssistant])
 async def search_assistants(body: AssistantSearch, call: Authenticated) -> Response:
-    found = await call.service.assistants.search(call.caller, body.filter(), body.page())
-    return page_reply([one.public() for one in found], body.page(), body.select)
+    page = body.page()
+    found = await (await call.service.assistants.search(call.caller, body.filter(), page)).page(page)
+    return page_reply([one.public() for one in found], page, body.select)
 
 
 @router.post("/assistants/count", response_model=int)
 async def count_assistants(body: AssistantCount, call: Authenticated) -> Response:
-    return reply(await call.service.assistants.count(call.caller, body.filter()))
+    return reply(await (await call.service.assistants.search(call.caller, body.filter())).count())
 
 
-@router.get("/assistants/{assistant_id}", response_model=AssistantReply)
+@router.get("/assistants/{assistant_id}", response_model=ShownAssistant)
 async def get_assistant(assistant_id: str, call: Authenticated) -> Response:
     return reply((await call.service.assistants.get(call.caller, assistant_id)).public())
 
 
-@router.patch("/assistants/{assistant_id}", response_model=AssistantReply)
+@router.patch("/assistants/{assistant_id}", response_model=ShownAssistant)
 async def patch_assistant(assistant_id: str, body: AssistantPatch, call: Authenticated) -> Response:
     """Adds a version, and makes it the current one."""
     return reply((await call.service.assistants.update(call.caller, assistant_id, body.given())).public())
@@ -123,7 +108,7 @@ async def delete_assistant(assistant_id: str, call: Authenticated, delete_thread
     await call.service.assistants.delete(call.caller, assistant_id, with_threads=delete_threads)
 
 
-@router.post("/assistants/{assistant_id}/versions", response_model=list[AssistantReply])
+@router.post("/assistants/{assistant_id}/versions", response_model=list[ShownAssistant])
 async def list_versions(assistant_id: str, body: VersionSearch, call: Authenticated) -> Response:
     """Newest first."""
     page = Page(body.limit, body.offset)
@@ -131,7 +116,7 @@ async def list_versions(assistant_id: str, body: VersionSearch, call: Authentica
     return page_reply([one.public() for one in found], page)
 
 
-@router.post("/assistants/{assistant_id}/latest", response_model=AssistantReply)
+@router.post("/assistants/{assistant_id}/latest", response_model=ShownAssistant)
 async def set_version(assistant_id: str, body: Version, call: Authenticated) -> Response:
     """Makes an earlier version the current one."""
     return reply(

@@ -1,17 +1,18 @@
 """Routes for crons."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Response
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from threadkeep.api.models import Body, ReplyModel, Sorted
+from threadkeep.api.models import Body, Sorted
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
-from threadkeep.api.run_bodies import Config, RunCreate, Streaming
-from threadkeep.crons.records import CronFilter
-from threadkeep.runs.spec import Breakpoints, Durability, RunSpec, Strategy
+from threadkeep.api.run_bodies import RunCreate, RunSettings
+from threadkeep.crons.records import CronFilter, ShownCron
+from threadkeep.runs.spec import RunSpec
 from threadkeep.wire import Json
 
 router = new_router("Crons")
@@ -25,7 +26,7 @@ def _in_range(time: datetime) -> datetime:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-class CronPatch(Streaming):
+class CronPatch(RunSettings):
     schedule: str | None = Field(None, max_length=200)
     """Five fields, or six that start with the second."""
     timezone: str | None = Field(None, max_length=100)
@@ -35,22 +36,6 @@ class CronPatch(Streaming):
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] = "delete"
     """What becomes of a run's thread, for a cron that has none of its own."""
-    multitask_strategy: Strategy = "enqueue"
-    metadata: Json = Field({})
-    input: Any = None
-    config: Config | None = None
-    context: Json | None = None
-    interrupt_before: Breakpoints | None = None
-    interrupt_after: Breakpoints | None = None
-    durability: Durability | None = None
-    webhook: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        return {name: value for name, value in given.items() if value is not None or name == "end_time"}
 
     def spec(self) -> RunSpec:
         """Only what was given, so that an update leaves the rest as it is."""
@@ -87,24 +72,11 @@ class CronSearch(CronCount, Sorted):
     ] = "created_at"
 
 
-class CronReply(ReplyModel):
-    cron_id: UUID
-    assistant_id: UUID
-    thread_id: UUID | None
+@dataclass(frozen=True)
+class CronReply(ShownCron):
     user_id: str | None
-    schedule: str
-    timezone: str | None
-    end_time: datetime | None
-    enabled: bool
-    next_run_date: datetime | None
-    on_run_completed: Literal["delete", "keep"]
     payload: Json
-    """Each run's settings, without those whose names suggest a secret."""
-    metadata: Json
-    last_error: str | None
-    """Why the last firing started no run."""
-    created_at: datetime
-    updated_at: datetime
+    """Each run's settings, without secrets."""
 
 
 @router.post("/runs/crons", response_model=CronReply)
@@ -121,13 +93,14 @@ async def create_thread_cron(thread_id: UUID, body: CronCreate, call: Authentica
 
 @router.post("/runs/crons/search", response_model=list[CronReply])
 async def search_crons(body: CronSearch, call: Authenticated) -> Response:
-    found = await call.service.crons.search(call.caller, body.filter(), body.page())
-    return page_reply([cron.public() for cron in found], body.page(), body.select)
+    page = body.page()
+    found = await (await call.service.crons.search(call.caller, body.filter(), page)).page(page)
+    return page_reply([cron.public() for cron in found], page, body.select)
 
 
 @router.post("/runs/crons/count", response_model=int)
 async def count_crons(body: CronCount, call: Authenticated) -> Response:
-    return reply(await call.service.crons.count(call.caller, body.filter()))
+    return reply(await (await call.service.crons.search(call.caller, body.filter())).count())
 
 
 @router.get("/runs/crons/{cron_id}", response_model=CronReply)

@@ -1,7 +1,7 @@
 """Routes for runs: on a thread, or stateless, with a thread of their own."""
 
 import re
-from datetime import datetime
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args
 from uuid import UUID
 
@@ -9,15 +9,14 @@ from fastapi import Body as BodyParameter
 from fastapi import Header, Query, Response
 from pydantic import Field, model_validator
 
-from threadkeep.api.models import MAX_PAGE, Body, LimitQuery, OffsetQuery, ReplyModel, Usage
+from threadkeep.api.models import MAX_PAGE, Body, LimitQuery, OffsetQuery
 from threadkeep.api.rest.delivery import Delivery
 from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
 from threadkeep.api.run_bodies import IdempotencyKey, RunCreate, StreamMode
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.db.search import Page
 from threadkeep.errors import Invalid, NotFound, RequestError
-from threadkeep.runs.records import CancelAction, RunStatus
-from threadkeep.runs.spec import Strategy
+from threadkeep.runs.records import CancelAction, RunStatus, ShownRun
 from threadkeep.wire import Json
 
 router = new_router("Runs")
@@ -28,30 +27,10 @@ LastEventId = Annotated[
 ]
 
 
-class RunErrorReply(ReplyModel):
-    error: str
-    """The exception's type."""
-    message: str
-
-
-class RunReply(ReplyModel):  # type: ignore[no-redef]  # mypy's plugin gives __init__ a `kwargs` of its own
-    run_id: UUID
-    thread_id: UUID
-    assistant_id: UUID
-    graph_id: str
-    graph_version: str
-    created_at: datetime
-    updated_at: datetime
-    status: RunStatus
-    """A run that paused on an interrupt is a `success`; `interrupted` means cancelled."""
-    metadata: Json
-    multitask_strategy: Strategy
+@dataclass
+class RunReply(ShownRun):
     kwargs: Json
-    """Without the settings whose names suggest a secret."""
-    attempt: int
-    cancel_reason: str | None
-    error: RunErrorReply | None
-    usage: Usage
+    """Without the caller's secrets."""
 
 
 class BatchRun(RunCreate):

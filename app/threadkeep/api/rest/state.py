@@ -131,7 +131,7 @@ def _checkpoint_id(before: str | Json | None) -> str | None:
     return str(before) if before else None
 
 
-def shown_state(state: StateSnapshot) -> dict[str, Any]:
+def shown_state(state: StateSnapshot) -> Json:
     checkpoint, parent = wire.checkpoint_of(state.config), wire.checkpoint_of(state.parent_config)
     return {
         "values": state.values,
@@ -147,7 +147,7 @@ def shown_state(state: StateSnapshot) -> dict[str, Any]:
     }
 
 
-def _selected(shown: dict[str, Any], select: list[str] | None) -> dict[str, Any]:
+def _selected(shown: Json, select: list[str] | None) -> Json:
     if not select:
         return shown
     selected = {name: shown[name] for name in select if name in shown}
@@ -157,7 +157,7 @@ def _selected(shown: dict[str, Any], select: list[str] | None) -> dict[str, Any]
     return selected
 
 
-def _task(task: PregelTask) -> dict[str, Any]:
+def _task(task: PregelTask) -> Json:
     inner = task.state
     return {
         "id": task.id,

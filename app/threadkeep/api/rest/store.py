@@ -1,7 +1,7 @@
 """Routes for the store."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import Response
 from langgraph.store.base import NOT_PROVIDED
@@ -81,7 +81,7 @@ async def get_item(
 ) -> Response:
     """`namespace` is its labels, joined by periods. Null if there is no such item."""
     labels = tuple(namespace.split(".")) if namespace else ()
-    asked: dict[str, Any] = {"namespace": labels, "key": key, "refresh_ttl": refresh_ttl}
+    asked: Json = {"namespace": labels, "key": key, "refresh_ttl": refresh_ttl}
     async with call.service.store.open(call.caller, "get", asked) as store:
         item = await store.aget(asked["namespace"], asked["key"], refresh_ttl=asked["refresh_ttl"])
     return reply(item and item.dict())

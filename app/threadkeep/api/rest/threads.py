@@ -12,12 +12,12 @@ from fastapi import Response
 from pydantic import Field
 
 from threadkeep import wire
-from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted, Usage
+from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
 from threadkeep.api.run_bodies import SteeringBody
 from threadkeep.service.state import Edit
 from threadkeep.service.threads import Ttl
-from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus
+from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus, Usage
 from threadkeep.wire import Json
 
 router = new_router("Threads")
@@ -120,14 +120,15 @@ async def create_thread(body: ThreadCreate, call: Authenticated) -> Response:
 @router.post("/threads/search", response_model=list[ThreadReply])
 async def search_threads(body: ThreadSearch, call: Authenticated) -> Response:
     """Leaving `values` out of `select` spares reading the messages."""
-    found = await call.service.threads.search(call.caller, body.filter(), body.page())
+    page = body.page()
+    found = await (await call.service.threads.search(call.caller, body.filter(), page)).page(page)
     select = body.select and [*body.select, *(["extracted"] if body.extract else [])]
     needs_values = not select or any(name.startswith("values") for name in [*select, *body.extract.values()])
     views = await _shown(call, found, with_values=needs_values)
     for view in views if body.extract else ():
         plain = orjson.loads(wire.dumps(view))
         view["extracted"] = {alias: _at(plain, path) for alias, path in body.extract.items()}
-    return page_reply(views, body.page(), select)
+    return page_reply(views, page, select)
 
 
 @router.post("/threads/prune", response_model=Pruned)
@@ -140,7 +141,7 @@ async def prune_threads(body: Prune, call: Authenticated) -> Response:
 
 @router.post("/threads/count", response_model=int)
 async def count_threads(body: ThreadCount, call: Authenticated) -> Response:
-    return reply(await call.service.threads.count(call.caller, body.filter()))
+    return reply(await (await call.service.threads.search(call.caller, body.filter())).count())
 
 
 @router.get("/threads/{thread_id}", response_model=ThreadReply)
@@ -167,7 +168,7 @@ async def copy_thread(thread_id: UUID, call: Authenticated) -> Response:
     return await _reply(call, await call.service.transfer.copy(call.caller, thread_id))
 
 
-@router.get("/threads/{thread_id}/export", response_model=dict[str, Any])
+@router.get("/threads/{thread_id}/export", response_model=Json)
 async def export_thread(thread_id: UUID, call: Authenticated) -> Response:
     """The thread with its checkpoints and its effect ledger, but not its runs."""
     return reply(await call.service.transfer.export(call.caller, thread_id))
@@ -187,8 +188,8 @@ async def _reply(call: Call, thread: Thread) -> Response:
     return reply((await _shown(call, [thread]))[0])
 
 
-async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = True) -> list[dict[str, Any]]:
-    views: dict[UUID, dict[str, Any]] = {
+async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = True) -> list[Json]:
+    views: dict[UUID, Json] = {
         thread.thread_id: {
             "thread_id": thread.thread_id,
             "created_at": thread.created_at,

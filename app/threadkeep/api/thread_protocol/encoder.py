@@ -16,6 +16,7 @@ from threadkeep.events.envelope import MARK, Envelope, envelope_of
 from threadkeep.events.log import Event
 from threadkeep.runs.following import RunFollower
 from threadkeep.runs.records import Run
+from threadkeep.wire import Json
 
 STRIDE = 1000
 """`seq` is a logged event's id times this. The numbers between go to what the run's record tells."""
@@ -24,7 +25,7 @@ GAP = wire.dumps({"type": "gap", "reason": "expired"})
 
 Cancelled = Literal["interrupted", "failed"]
 """The protocol has no status for a cancelled run."""
-_Told = tuple[str, dict[str, Any]]
+_Told = tuple[str, Json]
 _LIKE_CHANNELS = ("values", "updates")
 
 
@@ -41,7 +42,7 @@ class Outgoing:
     seq: int | None
     """None for the end of a run that has no place in the log."""
     envelope: Envelope
-    source: tuple[RunFollower, Event] | dict[str, Any]
+    source: tuple[RunFollower, Event] | Json
     method: str | None = None
 
     @property
@@ -116,11 +117,11 @@ def of_deletion(run_id: UUID, cancelled_as: Cancelled) -> Iterator[Outgoing]:
     return _numbered(run_id, None, int(time.time() * 1000), [("lifecycle", end)])
 
 
-def _cancellation(event: Cancelled, why: str) -> dict[str, Any]:
+def _cancellation(event: Cancelled, why: str) -> Json:
     return {"event": event, "cancelled": True, "error": why}
 
 
-def _request(interrupt: dict[str, Any]) -> _Told:
+def _request(interrupt: Json) -> _Told:
     # The JS client reads `payload`, the Python one `value`.
     data = {"interrupt_id": interrupt["id"], "payload": interrupt["value"], "value": interrupt["value"]}
     if "response_schema" in interrupt:

@@ -1,14 +1,42 @@
-"""Results for the calls that a cancelled, failed or paused run left open."""
+"""What the ledger knows of a call that comes up again: after a replay or an edit, or left open by a run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
 
 from threadkeep.tools.guarded_call import unreported
-from threadkeep.tools.ledger import Entry, current_ledger
+from threadkeep.tools.ledger import Entry, Ledger, current_ledger
 from threadkeep.tools.results import answer, message_in, with_edit_note
 from threadkeep.tools.transcript import ModelReply
+
+_RAN_BEFORE = "This call has already run, on another branch of the thread."
+
+
+async def load_entry(ledger: Ledger, blank: Entry, reply: ModelReply | None, call_id: str | None) -> Entry:
+    """The call's entry, taken over from another branch of the thread if it started there."""
+    if reply is None or reply.message.id is None:
+        return await ledger.load(blank)
+    found = await ledger.load_on_any_branch(blank)
+    if found.step == blank.step:
+        return found
+    if _failed_for_certain(found, call_id):
+        return blank
+    if found.finished and found.questions:
+        # A person decided this call before, and so may decide to repeat it.
+        return replace(blank, questions=[{**found.questions[0], "problem": _RAN_BEFORE}])
+    # Answers are matched by position, and this branch has none of the other's.
+    entry = replace(found, step=blank.step, starts=min(found.starts, 1), questions=[])
+    await ledger.save(entry)
+    return entry
+
+
+def _failed_for_certain(entry: Entry, call_id: str | None) -> bool:
+    """The model would be free to repeat such a call too."""
+    message = message_in(entry.result, call_id)
+    details = message.response_metadata if message else {}
+    return details.get("outcome") in ("failed", "not_run") and not details.get("may_have_happened")
 
 
 async def results_for_open_calls(messages: Sequence[Any]) -> list[ToolMessage]:

@@ -1,6 +1,7 @@
-"""`threadkeep import`."""
+"""`threadkeep export` and `threadkeep import`."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -9,7 +10,23 @@ from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import StartupError
 
 
-def run(args: Namespace) -> int:
+def export(args: Namespace) -> int:
+    document = ApiClient.of(args).request("GET", f"/threads/{args.thread}/export")
+    try:
+        # ASCII, which no editor can misread. Only for its owner, since it holds a conversation.
+        with open(args.file, "w", encoding="ascii", opener=_private) as file:
+            file.write(f"{json.dumps(document, indent=1)}\n")
+    except OSError as error:
+        raise StartupError(f"Can't write {args.file}: {error.strerror}. Name another file.") from None
+    print(f"Wrote {args.file}. It holds the whole conversation, so mind whom you give it to.")
+    return 0
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def import_(args: Namespace) -> int:
     thread = ApiClient.of(args).request("POST", "/threads/import", _read(args.file))
     # The id alone on stdout, for scripts.
     print(thread["thread_id"])
