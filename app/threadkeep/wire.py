@@ -90,7 +90,9 @@ def _tamed(value: Any) -> Any:
 class Shown:
     """Base of a dataclass that lists the fields which clients see of a record. /docs describes it."""
 
-    __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
+    __pydantic_config__ = ConfigDict(
+        use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
 
     @classmethod
     def of(cls, record: "Shown") -> Json:
