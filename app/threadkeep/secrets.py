@@ -19,19 +19,21 @@ from pydantic import BaseModel, SecretStr
 HIDDEN = "***"
 
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|\W")
-_SECRET_NAME = re.compile(
-    r"secret|password|api_?key|(?:(?:^|_)(?:key|token|jwt|bearer|passwd|passphrase|pwd|otp|auth|authorization"
-    r"|credentials?|cookies?|dsn|connection_string)|_pat|(?:db|smtp|user)_pass"
+_CERTAIN_NAME = re.compile(
+    r"secret|password|api_?key(?!_(?:header|name|env|var|id)$)"
+    r"|(?:(?:^|_)(?:jwt|bearer|passwd|passphrase|pwd|otp|auth|authorization|credentials?|cookies?|dsn)"
+    r"|connection_string|(?:git|gh)\w*_pat|(?:db|smtp|user)_pass"
     r"|(?:access|private|signing|auth|api|refresh|session)_?(?:key|token)s?)(?:_?v?\d+)?$"
 )
-# Keys that look something up or put it in order, and tokens of a page or a text.
+_LIKELY_NAME = re.compile(r"(?:^|_)(?:key|token)$")
+# Likely names of what usually only looks something up, puts it in order, or marks a page or a text.
 _LOOKUP_NAME = re.compile(
     r"(?:^|_)(?:(?:sort|order|group|partition|shard|range|primary|foreign|unique|join|row|column|field|index"
     r"|lookup|cache|idempotency|dedupe?|routing|input|output|memory|state|messages?|history|text|content|id"
-    r"|metadata|object|s3|file|blob|issue|project|space|translation|public)_key"
+    r"|metadata|object|s3|file|blob|issue|project|space|translation|tenant|customer)_key"
     r"|(?:page|next|continuation|stop|eos|bos|pad|max)_token)$"
 )
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+/=-]{32,}")
+_OPAQUE = re.compile(r"(?=.*\d)[A-Za-z0-9+=]{16}|\w{8}(?:-\w{4}){3}-\w{12}")
 _INTERNAL_PREFIXES = ("__", "langgraph_auth_")
 
 _URL_PASSWORD = r"(://[!$-.0-9;=?-~]{0,200}:)([!$-.0-;=?-~]{1,500})(?=@)"
@@ -43,9 +45,9 @@ _CREDENTIALS = [re.compile(pattern, re.ASCII) for pattern in (_URL_PASSWORD, _BE
 _URL_PASSWORD_IN_BYTES = re.compile(_URL_PASSWORD.encode())
 # The whole value, not a part: a prompt that quotes such a thing is still a prompt.
 _CREDENTIAL_VALUE = re.compile(
-    rf"[\w+]+{_URL_PASSWORD}|\w+://[^\s?]*(?:\?\S*?)?{_PARAMETER}|(?:{_BEARER}|{_JWT})$"
-    r"|(?:\w+=\S* )*password=|-----BEGIN [A-Z ]*PRIVATE KEY"
-    r"|(?:[sr]k[-_]|gh[pousr]_|xox[abp]-)(?=\S*\d)[\w-]{20,}$",
+    rf"[\w+]+{_URL_PASSWORD}|(?:{_BEARER}|{_JWT})$|(?:\w+=\S* )*password=|-----BEGIN [A-Z ]*PRIVATE KEY"
+    r"|\w+://\S*[?&](?:password|api_?key|(?:access_)?token|(?:client_)?secret)="
+    r"|(?:[sr]k[-_]|gh[pousr]_|xox[abp]-)[\w-]{0,40}[A-Za-z0-9]{20}[\w-]*$",
     re.ASCII,
 )
 _URL_DETAILS = re.compile(
@@ -57,24 +59,26 @@ _SHORTEST = 6
 _MOST_SECRETS_OF_A_RUN = 100
 
 
-def is_secret(name: str, value: Any) -> bool:
-    """Whether a setting is a secret: its name says so, or its value has the form of a credential."""
-    named, is_lookup = _read_name(name)
-    if type(value) is str:
-        if _CREDENTIAL_VALUE.match(value, 0, _LONGEST_SEARCHED):
-            return True
-        # Some services do call their secret a primary key.
-        is_lookup = is_lookup and not _RANDOM.fullmatch(value)
-    elif type(value) is list and any(is_secret(name, item) for item in value if type(item) is str):
+def is_secret(name: str, value: Any, *, surely: bool = False) -> bool:
+    """Whether a setting is a secret: its name says so, or its value has the form of a credential.
+
+    `surely`: a name that only ends in `key` or `token` isn't enough, unless the value is opaque too.
+    """
+    if type(value) is list:
+        return any(is_secret(name, item, surely=surely) for item in [None, *value] if type(item) is not list)
+    text = value if type(value) is str else ""
+    if _CREDENTIAL_VALUE.match(text, 0, _LONGEST_SEARCHED):
         return True
-    return named and not is_lookup and type(value) is not bool
+    is_certain, is_likely, is_lookup = _read_name(name)
+    if type(value) is bool or (name.lower() == "pwd" and text.startswith("/")):
+        return False
+    return is_certain or (is_likely and bool(not (surely or is_lookup) or _OPAQUE.search(text, 0, 200)))
 
 
 @lru_cache(maxsize=1024)
-def _read_name(name: str) -> tuple[bool, bool]:
+def _read_name(name: str) -> list[bool]:
     words = _WORD_BREAK.sub("_", name).lower()
-    is_lookup = _LOOKUP_NAME.search(words) and "secret" not in words
-    return bool(_SECRET_NAME.search(words)), bool(is_lookup)
+    return [bool(pattern.search(words)) for pattern in (_CERTAIN_NAME, _LIKELY_NAME, _LOOKUP_NAME)]
 
 
 def without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,30 +108,25 @@ def keeping_secrets(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 def configured_secrets(*sections: BaseModel) -> set[str]:
     """The secret values of the settings, the project file and the environment."""
-    # PWD is the shell's working folder.
-    return set(secrets_in([*sections, {**os.environ, "PWD": ""}]))
+    return set(secrets_in([*sections, os.environ]))
 
 
-def secrets_in(value: Any, name: str = "", *, is_given: bool = False) -> Iterator[str]:
-    """The secret values in some settings.
-
-    `is_given`: they come from a caller, and everything below a secret's name counts. That doesn't hold in
-    the project file, where `token` may name a property of a schema.
-    """
+def secrets_in(value: Any, name: str = "", *, surely: bool = False, nested: bool = False) -> Iterator[str]:
+    """The secret values in some settings. With `nested`, all that lies below a secret's name counts."""
     if isinstance(value, SecretStr):
         value = value.get_secret_value()
-    if isinstance(value, str):
-        yield from _credentials_in(value)
-        # Of a URL under a harmless name, only the credentials count.
-        if is_secret(name, "" if "://" in value else value):
-            yield value
-    elif isinstance(value, BaseModel | Mapping):
-        inherits = is_given and is_secret(name, value)
+    if isinstance(value, BaseModel | Mapping):
+        inherits = nested and is_secret(name, value)
         for key, item in (vars(value) if isinstance(value, BaseModel) else value).items():
-            yield from secrets_in(item, name if inherits else str(key), is_given=is_given)
+            yield from secrets_in(item, name if inherits else str(key), surely=surely, nested=nested)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from secrets_in(item, name, is_given=is_given)
+            yield from secrets_in(item, name, surely=surely, nested=nested)
+    elif type(value) in (str, int):
+        yield from _credentials_in(text := str(value))
+        # Of a URL under a harmless name, only the credentials count.
+        if is_secret(name, "" if "://" in text else value, surely=surely):
+            yield text
 
 
 def _credentials_in(text: str) -> Iterator[str]:
@@ -172,12 +171,17 @@ class Scrubber:
 
     def suspects(self, text: str) -> bool:
         """A quick test. If it is false, `scrub` would change nothing."""
-        return any(map(text.__contains__, ("://", "=", "Bearer ", "eyJ", *self._shown_as)))
+        return any(map(text.__contains__, ("://", "=", "Bearer ", "eyJ", "...", *self._shown_as)))
 
     def scrub(self, text: str) -> str:
         for secret, label in self._shown_as.items():
             if len(secret) >= _SHORTEST:
                 text = text.replace(secret, label)
+                # Pydantic quotes the two ends of a long value.
+                for size in range(min(len(secret), 40), _SHORTEST, -1) if "..." in text else ():
+                    text = text.replace(f"{secret[:size]}...", f"{label}...").replace(
+                        f"...{secret[-size:]}", f"...{label}"
+                    )
             elif secret in text:
                 text = label.join(re.split(rf"(?<!\w){re.escape(secret)}(?!\w)", text))
         for pattern in _CREDENTIALS:
@@ -188,7 +192,7 @@ class Scrubber:
         """As `scrub`, but keeps the length, and so keeps an encoding such as msgpack valid."""
         for secret in self._shown_as:
             # A short plain word, such as the password "postgres", may also be the name of a field.
-            if len(secret) >= 16 or (len(secret) >= 8 and not secret.replace("_", "").isalpha()):
+            if len(secret) >= 16 or (len(secret) >= 8 and not secret.isalpha()):
                 encoded = secret.encode(errors="replace")
                 data = data.replace(encoded, b"*" * len(encoded))
         return _URL_PASSWORD_IN_BYTES.sub(lambda match: match[1] + b"*" * len(match[2]), data)
@@ -206,7 +210,7 @@ def hide_in_this_process(secrets: Iterable[str]) -> None:
 
 def hide_in_this_context(*settings: Any) -> None:
     """Have `scrubbed` hide the secrets among a caller's settings, in the current run or request."""
-    _of_the_run.set(Scrubber(islice(secrets_in(settings, is_given=True), _MOST_SECRETS_OF_A_RUN)))
+    _of_the_run.set(Scrubber(islice(secrets_in(settings, nested=True), _MOST_SECRETS_OF_A_RUN)))
 
 
 def scrubbed(text: str) -> str:

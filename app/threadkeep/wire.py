@@ -13,7 +13,7 @@ from typing import Any
 from uuid import UUID
 
 import orjson
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langgraph.types import Interrupt, Send
 from pydantic import BaseModel, ConfigDict
 
@@ -43,8 +43,16 @@ def checkpoint_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
     return shown | {name: given[name] for name in ("checkpoint_id", "checkpoint_map") if given.get(name)}
 
 
+def scrub_error(message: BaseMessage) -> None:
+    """ToolNode can put an exception's text in a message. This takes the secrets out of it, in place."""
+    if isinstance(message, ToolMessage) and message.status == "error" and isinstance(message.content, str):
+        message.content = scrubbed(message.content)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseMessage):
+        if type(value) is ToolMessage:
+            scrub_error(value)
         # The same fields as model_dump(), at a tenth of its cost; this runs for every token.
         return {**value.__dict__, **value.model_extra} if value.model_extra else value.__dict__
     if isinstance(value, BaseModel):

@@ -295,3 +295,10 @@ def test_an_answer_keeps_each_setting_of_the_paused_run_that_it_does_not_name(se
 
     [seen] = server.wait(thread, name, command={"resume": "yes"}, **settings)["log"]
     assert (seen["tone"], seen["has_key"]) == (tone, True)
+
+
+@pytest.mark.parametrize("going_on", [{}, {"command": {"update": {"log": []}}}])
+def test_a_run_that_goes_on_from_a_breakpoint_keeps_the_settings_but_not_the_breakpoint(server, going_on):
+    thread = server.thread()
+    server.wait(thread, "mirror", {"log": []}, context={"tone": "dry"}, interrupt_before="*")
+    assert server.wait(thread, "mirror", **going_on)["log"][0]["tone"] == "dry"

@@ -176,3 +176,16 @@ def test_cancelling_runs_that_no_worker_has_begun_leaves_their_threads_working(a
     until(lambda: api.get(f"/threads/{interrupted}")["status"] == "idle", timeout=20)
     assert texts(api.get(f"/threads/{interrupted}")["values"]) == ["third", "re: third"]
     assert texts(api.wait(cancelled, "echo", "next")) == ["next", "re: next"]
+
+
+def test_a_command_that_the_reducers_refuse_on_a_later_attempt_leaves_the_thread_whole(api, worker):
+    thread, _ = paused(api)
+    worker.process.send_signal(signal.SIGSTOP)
+    try:
+        run = api.create_run(thread, "asker", command={"update": {"log": "not a list"}})
+        api.sql("UPDATE runs SET attempt = 1 WHERE run_id = %s", [run.rpartition("/")[2]])
+    finally:
+        worker.process.send_signal(signal.SIGCONT)
+
+    assert api.get(f"{run}/join")["__error__"]["error"] == "TypeError"
+    assert api.get(f"/threads/{thread}/state")["values"] == {"log": []}

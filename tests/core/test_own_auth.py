@@ -33,6 +33,7 @@ HANDLERS = """
     async def by_assistant(ctx, value):
         named = ("thread_id", "run_id", "kwargs", "multitask_strategy", "if_not_exists", "after_seconds")
         assert None not in [value[name] for name in named]
+        assert value["kwargs"]["stream_mode"] and ctx.user.identity != "spy", value["assistant_id"]
         value["metadata"]["asked_of"] = str(value["assistant_id"])
         return await by_team(ctx, value)
 
@@ -124,6 +125,8 @@ def test_a_handler_is_told_of_an_answer_what_it_is_told_of_a_run(server):
     eve.patch(f"/threads/{thread}", json={"metadata": {"assistant_id": "another"}})
 
     answer = {"interrupt_id": asked["id"], "resume": "yes"}
+    spy = server.client(authorization="spy:grey")
+    assert spy.post(f"/threads/{thread}/resume", json=answer).status_code == 404
     assert eve.post(f"/threads/{thread}/resume", json=answer).json() == {"log": [{"answer": "yes"}]}
     assert eve.post(f"/threads/{thread}/resume", json=answer).status_code == 409
     runs = eve.get(f"/threads/{thread}/runs").json()

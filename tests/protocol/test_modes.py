@@ -40,6 +40,15 @@ def test_no_mode_or_channel_shows_a_secret_that_an_exception_quotes(server, thre
     }
 
 
+def test_a_secret_stays_out_of_the_message_that_a_tool_node_makes_of_an_exception(server):
+    thread, given = server.thread(), {"context": {"api_key": "hush-of-the-caller"}}
+    events = server.stream(thread, "blabs_on", "Hello", stream_mode=get_args(StreamMode), **given)
+    assert "hush" not in json.dumps(
+        [[event.data for event in events], server.get(f"/threads/{thread}/history")]
+    )
+    assert "*** was refused" in server.messages(thread)[-1]["content"]
+
+
 def test_the_events_mode_is_astream_events_beside_the_other_modes(server):
     events = stream(server, "tour", ["events", "values"])
     traced = [event.data for event in events if event.name == "events"]

@@ -1,7 +1,7 @@
 """Offering an agent the MCP tools that work right now."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -16,14 +16,14 @@ from threadkeep.mcp.supervisor import Supervisor
 log = structlog.get_logger(__name__)
 
 
+@dataclass
 class McpToolbox:
     """`patterns` gives, for each server, globs for the tools that the agent may use."""
 
-    def __init__(self, agent: str, patterns: Mapping[str, Sequence[str]], supervisor: Supervisor) -> None:
-        self._agent = agent
-        self._patterns = patterns
-        self._supervisor = supervisor
-        self._logged: dict[str, str | None] = {}
+    _agent: str
+    _patterns: Mapping[str, Sequence[str]]
+    _supervisor: Supervisor
+    _logged: dict[str, str | None] = field(default_factory=dict)
 
     def known_tools(self) -> list[BaseTool]:
         """With those of servers that are down: a call that is already made should hear why it fails."""

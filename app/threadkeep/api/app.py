@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from threadkeep.api.edge import Edge
 from threadkeep.api.hosting import ProjectApp, below, beside
+from threadkeep.api.origins import OriginCheck
 from threadkeep.api.problems import answer_errors
 from threadkeep.api.request_ids import Requests, noting_route
 from threadkeep.api.rest import (
@@ -59,7 +59,7 @@ def build_app(api: Api, project_app: ProjectApp | None) -> ASGIApp:
     if prefix := api.project.http.mount_prefix:
         whole = below(prefix, whole)
     return Requests(
-        Edge(whole, api.settings, api.project.http.cors, has_auth), api.service.operations.metrics
+        OriginCheck(whole, api.settings, api.project.http.cors, has_auth), api.service.operations.metrics
     )
 
 

@@ -110,6 +110,21 @@ class RunSettings(Streaming):
     """`sync`, the default, stores each step before the next one starts."""
     webhook: str | None = None
 
+    def spec(self) -> RunSpec:
+        same = (
+            "input",
+            "context",
+            "interrupt_before",
+            "interrupt_after",
+            "durability",
+            "webhook",
+            "stream_subgraphs",
+        )
+        config, modes = self.config and self.config.stored(), self.modes() or ["values"]
+        return RunSpec.from_stored(
+            {name: getattr(self, name) for name in same} | {"config": config, "stream_mode": modes}
+        )
+
 
 class RunCreate(RunSettings):
     model_config = ConfigDict(
@@ -140,6 +155,8 @@ class RunCreate(RunSettings):
             raise ValueError("`command` needs `resume`, `update` or `goto`")
         if self.command and self.input not in (None, {}):
             raise ValueError("send `input` or `command`, not both")
+        if self.command and self.command.answers and self.after_seconds:
+            raise ValueError("an answer can't be delayed with `after_seconds`")
         return self
 
     def spec(self) -> RunSpec:
@@ -147,18 +164,12 @@ class RunCreate(RunSettings):
         checkpoint = self.checkpoint.ref() if self.checkpoint else CheckpointRef()
         if checkpoint_id := self.checkpoint_id or configurable.get("checkpoint_id"):
             checkpoint.setdefault("checkpoint_id", str(checkpoint_id))
-        return RunSpec(
+        return replace(
+            super().spec(),
             input=None if self.command else self.input,
             command=self.command.steering() if self.command else None,
             checkpoint=checkpoint or None,
-            config=self.config.stored() if self.config else None,
-            context=self.context,
-            interrupt_before=self.interrupt_before,
-            interrupt_after=self.interrupt_after,
             durability=self.durability or ("exit" if self.checkpoint_during is False else None),
-            webhook=self.webhook,
-            stream_mode=self.modes() or ["values"],
-            stream_subgraphs=self.stream_subgraphs,
         )
 
     def request(self, idempotency_key: str | None = None) -> RunRequest:

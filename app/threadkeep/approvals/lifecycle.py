@@ -1,5 +1,6 @@
 """Opens and closes approvals, under their thread's lock, and tells the webhooks of each change."""
 
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -18,10 +19,10 @@ _ASKED = """
 _UNLESS_PENDING = "ON CONFLICT (thread_id, interrupt_id) WHERE status = 'pending' DO NOTHING"
 
 
+@dataclass
 class Approvals:
-    def __init__(self, outbox: Outbox, default_seconds: float | None) -> None:
-        self._outbox = outbox
-        self._default_seconds = default_seconds
+    _outbox: Outbox
+    _default_seconds: float | None
 
     async def ask(self, locked: Locked, asker: Asker, question: Question) -> None:
         """Record the question, unless it is pending. Its own `policy` says who decides, and by when."""

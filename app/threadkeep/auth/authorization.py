@@ -17,11 +17,7 @@ class Authorizer:
     def __init__(self, custom: Auth | None) -> None:
         self._custom = custom or Auth()
 
-    def has_handler_for(self, resource: str) -> bool:
-        """Whether one of the project's handlers is for this resource in particular."""
-        return sdk_server.has_handler_for(self._custom, resource)
-
-    def asks_handler(self, resource: str, action: str) -> bool:
+    def has_handler(self, resource: str, action: str) -> bool:
         return sdk_server.handler_of(self._custom, resource, action) is not None
 
     async def grant(self, caller: Caller, resource: str, action: str, /, **fields: Any) -> Grant:

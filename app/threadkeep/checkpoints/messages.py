@@ -107,6 +107,7 @@ class MessageTable:
             stored = self._by_identity.get(message.id or id(message))
             if stored is None or not stored.matches(message):
                 assert self.last_number is not None
+                wire.scrub_error(message)
                 blob = serde.dumps_typed(message)
                 stored = self._remember(self.last_number + 1, message, blob)
                 self.last_number = stored.number

@@ -16,8 +16,10 @@ from threadkeep.agent.models import load_model
 from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.cli.report import Report
+from threadkeep.cluster.private import require_usable
 from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
+from threadkeep.db.url import reachable
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.graphs.importing import describe_failure
@@ -86,6 +88,11 @@ async def check_all(project: Project, settings: Settings) -> bool:
                 report.ok(f'model "{config.name or config.object}" is set up (not called)')
         if loaded.auth and project.auth:
             report.ok(f"auth {project.auth.path}")
+        try:
+            await stack.aclose()
+        # The project's lifespan may raise anything, and a server would have run all the same.
+        except Exception as error:
+            report.warn(f"the project failed as it shut down: {describe_failure(error, project)}")
     with report.noting_faults():
         require_auth_or_loopback(settings, project)
     with report.noting_faults():
@@ -178,6 +185,9 @@ def _names_in(listing: bytes) -> list[str]:
 
 async def _check_database(project: Project, settings: Settings, report: Report) -> None:
     if settings.database_url is None:
+        if direct := settings.direct_database_url:
+            reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL")
+        require_usable(settings.data_dir)
         report.ok(f"database: DATABASE_URL is not set, so serve runs a private one in {settings.data_dir}")
         return
     async with AsyncExitStack() as stack:

@@ -16,7 +16,7 @@ import psycopg
 from psycopg import pq
 
 from threadkeep.cluster import account, keeper, postmaster, programs
-from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder, prepare, try_lock
+from threadkeep.cluster.folder import PORT, SOCKET_NAME, Folder, locate, prepare, try_lock
 from threadkeep.errors import StartupError
 
 DATABASE = "threadkeep"
@@ -41,11 +41,25 @@ def private_cluster(data_dir: Path) -> Iterator[str]:
             stack.callback(_leave, folder, users)
             _join(folder, users, host)
         except OSError as error:
-            raise StartupError(
-                f"Can't keep a database in {data_dir}: {error}. "
-                "Set THREADKEEP_DATA_DIR to a folder that you can write to, or set DATABASE_URL."
-            ) from None
+            raise _unusable(data_dir, error) from None
         yield _url(host, DATABASE)
+
+
+def require_usable(data_dir: Path) -> None:
+    """Raises the StartupError that a start would, as far as that can be told without making anything."""
+    path = locate(data_dir).path
+    nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise _unusable(data_dir, f"{nearest} is not a folder that this user can write to")
+    account.command_prefix()
+    locate(data_dir).major_version()
+
+
+def _unusable(data_dir: Path, cause: object) -> StartupError:
+    return StartupError(
+        f"Can't keep a database in {data_dir}: {cause}. "
+        "Set THREADKEEP_DATA_DIR to a folder that you can write to, or set DATABASE_URL."
+    )
 
 
 def _join(folder: Folder, users: BinaryIO, host: Path) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import re
 from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -90,14 +91,14 @@ def _stream_writer() -> Callable[[Any], None] | None:
         return None
 
 
+@dataclass
 class Catalog:
     """A server's current tools. A tool stays the same object for as long as it is listed unchanged."""
 
-    def __init__(self, server: str, hidden: Collection[str], send: Send) -> None:
-        self._server = server
-        self._hidden = hidden
-        self._send = send
-        self.tools: list[BaseTool] = []
+    _server: str
+    _hidden: Collection[str]
+    _send: Send
+    tools: list[BaseTool] = field(default_factory=list)
 
     def update(self, listed: list[BaseTool]) -> None:
         known = {tool.name: tool for tool in self.tools}

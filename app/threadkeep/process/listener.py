@@ -7,12 +7,13 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
 from urllib.parse import quote
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from threadkeep.api.edge import is_loopback
+from threadkeep.api.origins import is_loopback
 from threadkeep.api.sse import keep_streams_through_signals
 from threadkeep.errors import StartupError
 from threadkeep.graphs.hosted import HostedGraph
@@ -63,13 +64,13 @@ class _Server(uvicorn.Server):
         yield
 
 
+@dataclass
 class Listener:
-    def __init__(self, bound: socket.socket, project: Project, notes: Sequence[str], announce: bool) -> None:
-        self._announce = announce
-        self._socket = bound
-        self._project = project
-        self._notes = notes
-        self._stop = asyncio.Event()
+    _socket: socket.socket
+    _project: Project
+    _notes: Sequence[str]
+    _announce: bool
+    _stop: asyncio.Event = field(default_factory=asyncio.Event)
 
     @contextmanager
     def catching_signals(self) -> Iterator[asyncio.Event]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from langgraph.store.postgres.base import PostgresIndexConfig
 from langgraph_sdk import Auth
+from opentelemetry.trace import Tracer
 from starlette.applications import Starlette
 
 from threadkeep.api.hosting import ProjectApp
@@ -19,6 +20,7 @@ from threadkeep.mcp.graph_tools import hosting
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
+from threadkeep.telemetry.tracing import tracing
 from threadkeep.upstream.pregel import Graph
 
 
@@ -29,6 +31,7 @@ class LoadedProject:
     auth: Auth | None = None
     index: PostgresIndexConfig | None = None
     app: ProjectApp | None = None
+    tracer: Tracer | None = None
 
 
 class Loader:
@@ -79,6 +82,9 @@ class Loader:
             loaded.index = load_index(project)
         with self.step():
             loaded.app = await _started_app(project, stack)
+        with self.step():
+            # Last, because the project's code may set up tracing in its own way.
+            loaded.tracer = stack.enter_context(tracing())
         return loaded
 
     def _missing(self, server: str, cause: str) -> None:

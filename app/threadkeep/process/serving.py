@@ -29,7 +29,6 @@ from threadkeep.settings.project import Project
 from threadkeep.store.vectors import create_table
 from threadkeep.tasks import Tasks
 from threadkeep.telemetry.logs import configure_logs
-from threadkeep.telemetry.tracing import tracing
 
 # Sync nodes and tools mostly wait on a network. Python's default would let only a handful do so at once.
 _THREADS = 256
@@ -75,8 +74,6 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
     async with AsyncExitStack() as stack:
         stop = stack.enter_context(listener.catching_signals())
         loaded = await Loader(project).load(stack, on_death)
-        # After the project's code has loaded, which may set up tracing in its own way.
-        tracer = stack.enter_context(tracing())
         db = await stack.enter_async_context(urls.pool(settings.pool_size))
         await create_table(db, project)
         hub = Hub(db, urls.direct)
@@ -90,7 +87,7 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
             journal = Journal(await stack.enter_async_context(urls.pool(1)), hub)
             lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
             await lease.register()
-            worker = wiring.worker(journal, lease, tracer)
+            worker = wiring.worker(journal, lease)
             tasks.spawn(journal.commit_for_ever(), vital="its journal")
             tasks.spawn(lease.beat_until_stopped(), vital="its heartbeat")
         stack.push_async_callback(tasks.cancel)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from opentelemetry.trace import Tracer
-
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import Authorizer
@@ -41,17 +39,18 @@ from threadkeep.telemetry.calls import Telemetry
 from threadkeep.telemetry.metrics import Metrics
 from threadkeep.threads.locking import Locks
 from threadkeep.tools.stats import ToolStats
+from threadkeep.upstream.sdk_server import has_handler_for
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.cron_firing import fire_due
-from threadkeep.worker.parts import Parts
+from threadkeep.worker.parts import WorkerParts
 from threadkeep.worker.worker import Worker
 
 
 @dataclass(frozen=True)
 class Wiring:
     service: Service
-    worker: Callable[[Journal, Lease, Tracer | None], Worker]
+    worker: Callable[[Journal, Lease], Worker]
     chores: dict[str, Chore]
     """The timed work that every worker does, by name."""
     feed: Feed
@@ -64,7 +63,10 @@ def wire_up(
     feed, authorizer, metrics = Feed(hub), Authorizer(loaded.auth), Metrics()
     serde, thread_ttl, store_ttl = project.checkpointer.serde, project.checkpointer.ttl, project.store.ttl
     spaces = Spaces(
-        db, store_ttl or StoreTtl(), loaded.index, by_user=not authorizer.has_handler_for("store")
+        db,
+        store_ttl or StoreTtl(),
+        loaded.index,
+        by_user=not (loaded.auth and has_handler_for(loaded.auth, "store")),
     )
     directory, savers, locks = Directory(loaded.graphs, spaces.of), Savers(db, serde), Locks(db, hub, feed)
     outbox = Outbox(db, queue, project.webhooks)
@@ -89,9 +91,9 @@ def wire_up(
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
     service = Service(threads, state, transfer, run_service, answers, assistants, crons, store, operations)
 
-    def worker(journal: Journal, lease: Lease, tracer: Tracer | None) -> Worker:
-        telemetry = Telemetry(metrics, tracer, settings.log_contents, tool_stats.count)
-        made = Worker(Parts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
+    def worker(journal: Journal, lease: Lease) -> Worker:
+        telemetry = Telemetry(metrics, loaded.tracer, settings.log_contents, tool_stats.count)
+        made = Worker(WorkerParts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
         dispatcher.local = made
         return made
 

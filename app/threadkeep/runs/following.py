@@ -1,7 +1,7 @@
 """Follows a run, or all of a thread's runs: from memory when they run here, else from the event log."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
@@ -12,6 +12,7 @@ import psycopg
 from threadkeep import wire
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import Packed, StateReader
+from threadkeep.db import codec
 from threadkeep.db.pool import Database, until_available
 from threadkeep.errors import Unavailable
 from threadkeep.events import log
@@ -151,18 +152,16 @@ class RunFollower:
         return await until_available(once)
 
 
+@dataclass
 class ThreadFollower:
     """`read_run` decides, run by run, whether the reader may go on. It gives None for a deleted run."""
 
-    def __init__(
-        self, db: Database, watch: Watch, thread_id: UUID, read_run: Callable[[UUID], Awaitable[Run | None]]
-    ) -> None:
-        self._db = db
-        self._watch = watch
-        self._thread_id = thread_id
-        self._read_run = read_run
-        self._position = 0
-        self._untold: set[UUID] = set()
+    _db: Database
+    _watch: Watch
+    _thread_id: UUID
+    _read_run: Callable[[UUID], Awaitable[Run | None]]
+    _position = 0
+    _untold: set[UUID] = field(default_factory=set)
 
     async def before_latest_run(self) -> int:
         """The id of the last event before those of the thread's latest run."""
@@ -223,7 +222,7 @@ class ThreadFollower:
                 "thread_id": self._thread_id,
                 "position": self._position,
                 "limit": _RUNS_AT_ONCE,
-                "untold": "{" + ",".join(map(str, self._untold)) + "}",
+                "untold": codec.as_array(self._untold),
             },
         )
         deleted = self._untold - {row["run_id"] for row in rows}

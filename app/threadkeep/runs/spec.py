@@ -114,6 +114,9 @@ class RunSpec:
         """What the run's continuation inherits."""
         return replace(self, input=None, command=None, checkpoint=None)
 
+    def only_settings(self) -> "RunSpec":
+        return RunSpec(config=self.config, context=self.context)
+
     def without_settings(self) -> "RunSpec":
         """Without whatever changes how a graph behaves, or who hears of the outcome."""
         return RunSpec.from_stored({**self.stored(), **dict.fromkeys(_SETTINGS)})
@@ -122,6 +125,10 @@ class RunSpec:
 _STORED = [one.name for one in fields(RunSpec) if one.name != "extra"]
 _SETTINGS = ("config", "context", "webhook", "durability", "interrupt_before", "interrupt_after")
 _MERGED = ("configurable", "metadata")
+
+
+def paused_spec(thread: Thread) -> RunSpec:
+    return RunSpec.from_stored(thread.paused_with["kwargs"] if thread.paused_with else {})
 
 
 def spec_of(assistant: Assistant) -> RunSpec:
@@ -181,6 +188,8 @@ class RunRequest:
     if_not_exists: Literal["reject", "create"] = "reject"
     on_completion: Literal["delete", "keep"] = "delete"
     """What becomes of the thread of a stateless run."""
+    is_a_crons: bool = False
+    """Then its webhook was checked when the cron was set up, or was added by the project's handler."""
     idempotency: Idempotency | None = None
     run_id: UUID = field(default_factory=uuid4)
 
@@ -202,6 +211,6 @@ class NewRun:
         """A run that continues the paused one, as the same user, with the request's spec over its own."""
         paused = thread.paused_with
         assert paused is not None and thread.graph_id is not None
-        spec = request.spec.over(RunSpec.from_stored(paused["kwargs"]))
+        spec = request.spec.over(paused_spec(thread))
         request = replace(request, spec=spec, multitask_strategy="enqueue", after_seconds=0)
         return cls(request, UUID(paused["assistant_id"]), thread.graph_id, by, paused["acting_for"], answers)

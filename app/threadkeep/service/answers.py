@@ -15,7 +15,7 @@ from threadkeep.errors import Conflict, Forbidden, Invalid
 from threadkeep.runs import records as run_records
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import NewRun, RunRequest, RunSpec, spec_of
+from threadkeep.runs.spec import NewRun, RunRequest, paused_spec, spec_of
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads.locking import Locked
 from threadkeep.wire import Json
@@ -30,6 +30,13 @@ class Submission:
     request: RunRequest
     assistant: Assistant | None
     owns_thread: bool
+
+    @property
+    def is_from_who_paused(self) -> bool:
+        """Whether it is from the user, and for the assistant, of the run that the thread is paused in."""
+        paused, assistant_id = self.locked.thread.paused_with, self.assistant and self.assistant.assistant_id
+        is_same_user = paused and (paused["acting_for"] or {}).get("identity") == self.caller.name
+        return bool(paused and is_same_user and paused["assistant_id"] == str(assistant_id))
 
 
 @dataclass(frozen=True)
@@ -53,24 +60,33 @@ class AnswerService:
         last = await records.latest(locked.conn, locked.thread.thread_id)
         return any(deciders.is_for(caller, one) for one in [*await records.pending_on(locked), last] if one)
 
-    async def take(self, asked: Submission, answer: Answer) -> Run:
+    async def take(self, submission: Submission, answer: Answer) -> Run:
         """The run that takes the answer to the graph. Raises Conflict, Forbidden or Invalid."""
-        caller, locked, thread, spec = asked.caller, asked.locked, asked.locked.thread, asked.request.spec
-        if asked.request.after_seconds:
+        caller, locked, thread, spec = (
+            submission.caller,
+            submission.locked,
+            submission.locked.thread,
+            submission.request.spec,
+        )
+        if submission.request.after_seconds:
             raise Invalid("An answer can't be delayed with `after_seconds`.")
         at_breakpoint = thread.paused_with and thread.paused_with["at_breakpoint"] and thread.status != "busy"
         # At a breakpoint nothing was asked. The value is dropped, or it would answer the next question.
-        only_continues = at_breakpoint and asked.owns_thread and not (answer.by_id() or spec.replays(thread))
-        matched = [] if only_continues else await self._decided(asked, answer)
+        only_continues = (
+            at_breakpoint and submission.owns_thread and not (answer.by_id() or spec.replays(thread))
+        )
+        matched = [] if only_continues else await self._decided(submission, answer)
         live = [approval for approval, _ in matched if approval.live]
-        if spec.command and (live or not asked.owns_thread):
+        if spec.command and (live or not submission.owns_thread):
             raise Invalid("This answer can't carry `update` or `goto`.")
         if spec.command:
             await self.access.require_may_steer(caller, locked, str(thread.graph_id), in_place=True)
 
         if not live:
-            as_paused = not asked.owns_thread or any(approval.guards_a_tool for approval, _ in matched)
-            run = await self.resume(asked, {one.interrupt_id: value for one, value in matched}, as_paused)
+            as_paused = not submission.owns_thread or any(approval.guards_a_tool for approval, _ in matched)
+            run = await self.resume(
+                submission, {one.interrupt_id: value for one, value in matched}, as_paused
+            )
         elif len(live) == len(matched):
             run = await run_records.get(locked.conn, thread.thread_id, live[0].run_id)
             locked.wake_readers()
@@ -82,31 +98,34 @@ class AnswerService:
             )
         return run
 
-    async def _decided(self, asked: Submission, answer: Answer) -> list[tuple[Approval, Any]]:
+    async def _decided(self, submission: Submission, answer: Answer) -> list[tuple[Approval, Any]]:
         if self.require_interrupt_id and answer.by_id() is None:
             raise Invalid("This server takes only answers that name their interrupt. Send `interrupt_id`.")
-        checkpoint_id = (asked.request.spec.checkpoint or {}).get("checkpoint_id")
-        matched = await answers.match(asked.locked, answer, checkpoint_id)
+        checkpoint_id = (submission.request.spec.checkpoint or {}).get("checkpoint_id")
+        matched = await answers.match(submission.locked, answer, checkpoint_id)
         for approval, _ in matched:
-            if objection := deciders.objection(asked.caller, approval, owns_thread=asked.owns_thread):
+            if objection := deciders.objection(
+                submission.caller, approval, owns_thread=submission.owns_thread
+            ):
                 raise Forbidden(objection)
         return [(approval, answers.checked(approval, value)) for approval, value in matched]
 
-    async def resume(self, asked: Submission, by_id: Json, as_paused: bool) -> Run:
+    async def resume(self, submission: Submission, by_id: Json, as_paused: bool) -> Run:
         """`as_paused`: what runs is what was approved, so the request may change none of its settings."""
-        caller, thread, assistant = asked.caller, asked.locked.thread, asked.assistant
+        caller, thread, assistant = submission.caller, submission.locked.thread, submission.assistant
         assert thread.paused_with is not None
         if assistant and assistant.graph_id != thread.graph_id:
             raise Conflict(f'This thread paused in "{thread.graph_id}", not in "{assistant.graph_id}".')
         spec = replace(
-            asked.request.spec.without_settings() if as_paused else asked.request.spec, checkpoint=None
+            submission.request.spec.without_settings() if as_paused else submission.request.spec,
+            checkpoint=None,
         )
         if assistant and (spec.config or spec.context):
             # Its own assistant only fills gaps, such as the secrets that a copied thread has lost.
             is_its_own = str(assistant.assistant_id) == thread.paused_with["assistant_id"]
-            spec = spec.over(RunSpec.from_stored(thread.paused_with["kwargs"])) if is_its_own else spec
+            spec = spec.over(paused_spec(thread)) if is_its_own else spec
             spec = spec.over(spec_of(assistant))
-        new = NewRun.continuing(thread, replace(asked.request, spec=spec), by_id, caller.name)
+        new = NewRun.continuing(thread, replace(submission.request, spec=spec), by_id, caller.name)
         if caller.user and (new.acting_for or {}).get("identity") == caller.name:
             new = replace(new, acting_for=caller.stored_user)  # Their credentials may be fresher.
-        return await self.admission.admit(asked.locked, new)
+        return await self.admission.admit(submission.locked, new)

@@ -110,6 +110,7 @@ class CronService:
             metadata={**cron.metadata, **mark},
             multitask_strategy=cron.multitask_strategy,
             if_not_exists="create" if create else "reject",
+            is_a_crons=True,
             idempotency=Idempotency(key, key),
         )
         await self.runs.submit(cron.caller, thread_id, request, create)

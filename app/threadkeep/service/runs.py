@@ -10,14 +10,14 @@ from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
 from threadkeep.db.search import Page
-from threadkeep.errors import Conflict, Invalid, NotFound
+from threadkeep.errors import Conflict, Invalid, NotFound, RequestError
 from threadkeep.events.feed import Feed
 from threadkeep.runs import records
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.following import RunFollower, ThreadFollower
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import CancelAction, Run, RunStatus
-from threadkeep.runs.spec import Idempotency, NewRun, RunRequest, RunSpec, spec_of
+from threadkeep.runs.spec import Idempotency, NewRun, RunRequest, RunSpec, paused_spec, spec_of
 from threadkeep.service.answers import AnswerService, Submission
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.thread_access import ThreadAccess
@@ -47,11 +47,14 @@ class RunService:
         It follows the new run; or an earlier one, for a repeated idempotency key or a live question.
         """
         assistant = (
-            await self.assistants.resolve(caller, request.assistant)
-            if request.assistant is not None
-            else None
+            None if request.assistant is None else await self.assistants.resolve(caller, request.assistant)
         )
-        request = replace(request, spec=with_allowed_webhook(request.spec, self.runs.outbox))
+        if request.input_may_answer and thread_id and await self._waits_for_an_answer(thread_id):
+            request = replace(
+                request, answer=Answer(request.spec.input), spec=replace(request.spec, input=None)
+            )
+        if not request.is_a_crons:
+            request = replace(request, spec=with_allowed_webhook(request.spec, self.runs.outbox))
         if thread_id is None:
             create = await self._thread_of_its_own(caller, request)
             thread_id = create.thread_id
@@ -62,6 +65,9 @@ class RunService:
         async with self.access.locks.thread(thread_id, create=create) as locked:
             owns = grant.allows(locked.thread.owner, locked.thread.metadata)
             run = await self._accept(Submission(caller, locked, request, assistant, owns))
+        if request.spec.thread_protocol and run.status == "pending":
+            # A follower that has seen a waiting run can tell of its end even if a rollback deletes it.
+            self.feed.poke(thread_id)
         return RunFollower(self.db, watch, run, is_new=run.run_id == request.run_id)
 
     async def _thread_of_its_own(self, caller: Caller, request: RunRequest) -> NewThread:
@@ -71,57 +77,67 @@ class RunService:
         new, _ = await self.access.new(caller, thread_id, {}, "do_nothing")
         return new.as_temporary() if request.on_completion == "delete" else new
 
+    async def _waits_for_an_answer(self, thread_id: UUID) -> bool:
+        """This only chooses what a request means. Nothing is refused by it before the caller is checked."""
+        thread = await self.access.find(thread_id)
+        return bool(thread and thread.paused_with and not thread.paused_with["at_breakpoint"])
+
     async def _authorize(
         self, caller: Caller, thread_id: UUID, request: RunRequest, assistant: Assistant | None
     ) -> tuple[RunRequest, Grant]:
         """The request as the project's handler leaves it, and the threads on which the caller may make it."""
-        assistant_id = assistant and assistant.assistant_id
-        if assistant is None and self.access.authorizer.asks_handler("threads", "create_run"):
-            assistant_id = await self._assistant_that_asked(caller, thread_id)
-        kwargs = request.spec.stored()
-        told = ("run_id", "metadata", "multitask_strategy", "if_not_exists", "after_seconds")
-        fields = {name: getattr(request, name) for name in told}
-        grant = await self.access.grant(
-            caller, "create_run", thread_id, assistant_id=assistant_id, kwargs=kwargs, **fields
-        )
+        assistant_id, kwargs = assistant and assistant.assistant_id, request.spec.stored()
+        shared = ("run_id", "metadata", "multitask_strategy", "if_not_exists", "after_seconds")
+        fields = {name: getattr(request, name) for name in shared}
+        try:
+            if assistant is None and self.access.authorizer.has_handler("threads", "create_run"):
+                assistant_id, asking = await self._who_asked(thread_id)
+                kwargs = {
+                    "stream_mode": asking.stream_mode,
+                    "stream_subgraphs": asking.stream_subgraphs,
+                } | kwargs
+            grant = await self.access.grant(
+                caller, "create_run", thread_id, assistant_id=assistant_id, kwargs=kwargs, **fields
+            )
+        except RequestError:
+            if assistant is None:
+                # The refusal may tell of the thread, so it is only for those who may know of it.
+                await self.access.readable(caller, thread_id)
+            raise
         return replace(request, spec=RunSpec.from_stored(kwargs)), grant
 
-    async def _assistant_that_asked(self, caller: Caller, thread_id: UUID) -> UUID:
-        """Not from the thread's metadata, which its owner can write."""
+    async def _who_asked(self, thread_id: UUID) -> tuple[UUID, RunSpec]:
+        """The assistant and the spec that an answer is for. Not from the metadata, which owners can write."""
         if (thread := await self.access.find(thread_id)) and thread.paused_with:
-            return UUID(thread.paused_with["assistant_id"])
+            return UUID(thread.paused_with["assistant_id"]), paused_spec(thread)
         async with self.db.connection() as conn:
             for status in ("running", None):
                 for run in await records.newest_first(conn, thread_id, status, _NEWEST):
-                    return run.assistant_id
-        await self.access.readable(caller, thread_id)
+                    return run.assistant_id, run.spec
         raise Conflict(f"Thread {thread_id} is not waiting for an answer.")
 
-    async def _accept(self, asked: Submission) -> Run:
-        caller, locked, request = asked.caller, asked.locked, asked.request
+    async def _accept(self, submission: Submission) -> Run:
+        caller, locked, request = submission.caller, submission.locked, submission.request
         thread, spec, answer = locked.thread, request.spec, request.answer
-        if request.input_may_answer and thread.paused_with and not thread.paused_with["at_breakpoint"]:
-            answer = Answer(spec.input)
-            asked = replace(asked, request=replace(request, spec=replace(spec, input=None)))
-        if not asked.owns_thread and not (answer and await self.answers.is_asked(caller, locked)):
+        if not submission.owns_thread and not (answer and await self.answers.is_asked(caller, locked)):
             raise not_found(thread.thread_id)
         if request.idempotency and (earlier := await _earlier(caller, locked, request.idempotency)):
             return earlier
         if answer is not None:
-            return await self.answers.take(asked, answer)
+            return await self.answers.take(submission, answer)
 
-        assistant, replays = asked.assistant, spec.replays(thread)
+        assistant, replays = submission.assistant, spec.replays(thread)
         assert assistant is not None
+        is_paused_without_input = thread.paused_with and spec.input is None
         await self.access.require_may_mix(caller, locked, assistant.graph_id)
         if replays or spec.command:
             await self.access.require_may_steer(caller, locked, assistant.graph_id, in_place=not replays)
-        elif (
-            spec.input is None
-            and thread.paused_with
-            and any(one.guards_a_tool for one in await pending_on(locked))
-        ):
+        elif is_paused_without_input and any(one.guards_a_tool for one in await pending_on(locked)):
             # The tool will ask the same again under the same ids, so it must do so in the same setting.
-            return await self.answers.resume(asked, {}, as_paused=True)
+            return await self.answers.resume(submission, {}, as_paused=True)
+        if spec.input is None and not replays and submission.is_from_who_paused:
+            # It goes on with the paused run's work, but may well stop at other breakpoints.
+            spec = spec.over(paused_spec(thread).only_settings())
         request = replace(request, spec=spec.over(spec_of(assistant)))
         new = NewRun(request, assistant.assistant_id, assistant.graph_id, caller.name, caller.stored_user)
         return await self.admission.admit(locked, new)
@@ -177,11 +193,6 @@ class RunService:
 
         await require_not_anothers()
         return ThreadFollower(self.db, self.feed.watch(thread_id), thread_id, read_run)
-
-    def show_to_followers(self, run: Run) -> None:
-        """A follower that has seen a waiting run can tell of its end even if a rollback deletes it."""
-        if run.status == "pending":
-            self.feed.poke(run.thread_id)
 
     async def cancel(
         self, caller: Caller, thread_id: UUID, run_id: UUID, action: CancelAction

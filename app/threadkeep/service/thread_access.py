@@ -94,7 +94,7 @@ class ThreadAccess:
 
     async def require_may_mix(self, caller: Caller, locked: Locked, graph_id: str) -> None:
         """Two graphs on one thread write each other's state, which is steering too. Raises Forbidden."""
-        if fixed := self._fixed_for(caller):
+        if fixed := self._unsteerable_for(caller):
             used = {graph_id, locked.thread.graph_id or graph_id}
             used |= {run.graph_id for run in await unfinished(locked.conn, locked.thread.thread_id)}
             if len(used) > 1 and used & fixed:
@@ -104,11 +104,11 @@ class ThreadAccess:
 
     def require_may_copy(self, caller: Caller, thread: Thread) -> None:
         """A copy is a replay by another name: each one would take the step that was approved once."""
-        if thread.graph_id in self._fixed_for(caller):
+        if thread.graph_id in self._unsteerable_for(caller):
             raise Forbidden(
                 f'Only an admin may copy a thread of "{thread.graph_id}", which is not steerable.'
             )
 
-    def _fixed_for(self, caller: Caller) -> set[str]:
+    def _unsteerable_for(self, caller: Caller) -> set[str]:
         graphs = {} if caller.is_admin else self.directory.graphs
         return {name for name, hosted in graphs.items() if not hosted.steerable}

@@ -61,7 +61,7 @@ class ThreadService:
         return await self.access.readable(caller, thread_id)
 
     async def search(self, caller: Caller, wanted: ThreadFilter, page: Page = NO_PAGE) -> Search[Thread]:
-        asked = {**vars(wanted), "limit": page.limit, "offset": page.offset}
+        asked = vars(wanted) | ({} if page is NO_PAGE else {"limit": page.limit, "offset": page.offset})
         return wanted.within(
             self.db, await self.access.authorizer.grant(caller, "threads", "search", **asked)
         )

@@ -79,7 +79,7 @@ class TransferService:
         for row in rows["checkpoints"]:
             row["metadata"] = without_secrets(row["metadata"])
         asked = [{name: getattr(one, name) for name in QuestionPart.model_fields} for one in questions]
-        secrets = {*self.secrets, *secrets_in(paused, is_given=True)}
+        secrets = {*self.secrets, *secrets_in(paused, surely=True)}
         return await asyncio.to_thread(archive.sealed, {"thread": shown, "questions": asked, **rows}, secrets)
 
     async def import_(self, caller: Caller, document: Any) -> Thread:

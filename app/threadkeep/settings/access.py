@@ -1,6 +1,7 @@
 """The `auth`, `approvals` and `webhooks` sections of the project file."""
 
 import base64
+from contextlib import suppress
 from typing import Self
 
 from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
@@ -86,9 +87,7 @@ def signing_key(secret: SecretStr) -> bytes:
     if not text.startswith("whsec_"):
         return text.encode()
     encoded = text.removeprefix("whsec_").strip().rstrip("=")
-    try:
-        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)
-    except ValueError:
-        raise ValueError(
-            "what follows whsec_ is not base64. Copy it again, or leave the prefix out"
-        ) from None
+    with suppress(ValueError):
+        if key := base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True):
+            return key
+    raise ValueError("what follows whsec_ is not base64. Copy it again, or leave the prefix out")

@@ -9,6 +9,8 @@ import structlog
 from fastapi.telemetry import TelemetryConfig
 from opentelemetry import trace
 
+from threadkeep.errors import ConfigError
+
 log = structlog.get_logger(__name__)
 
 # One span a request, and none for probes. Its logs would carry exceptions' texts past our scrubbing.
@@ -62,9 +64,11 @@ def tracing() -> Iterator[trace.Tracer | None]:
     provider = TracerProvider(
         resource=resource.merge(OTELResourceDetector().detect()), shutdown_on_exit=False
     )
-    provider.add_span_processor(
-        BatchSpanProcessor(OTLPSpanExporter() if exporter == "otlp" else ConsoleSpanExporter())
-    )
+    try:
+        sender = BatchSpanProcessor(OTLPSpanExporter() if exporter == "otlp" else ConsoleSpanExporter())
+    except ValueError as error:
+        raise ConfigError(f"The OTEL_* variables don't fit together: {error}") from None
+    provider.add_span_processor(sender)
     trace.set_tracer_provider(provider)
     log.info("tracing is on", exporter=exporter)
     try:

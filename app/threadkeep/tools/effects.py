@@ -56,13 +56,13 @@ def keyed(entry: Entry) -> Iterator[None]:
         _key.reset(token)
 
 
+@dataclass
 class UnknownOutcome:
     """Asks a person about each start of an effect that never reported back. A "retry" allows one more."""
 
-    def __init__(self, entry: Entry, details: dict[str, Any]) -> None:
-        self._entry = entry
-        self._details = details
-        self._retries = 0
+    _entry: Entry
+    _details: dict[str, Any]
+    _retries = 0
 
     def settle(self) -> Skipped | None:
         """None means that the entry has finished, or that it may start.

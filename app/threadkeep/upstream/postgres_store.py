@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import psycopg
@@ -16,13 +17,13 @@ _Connect = Callable[[], AbstractAsyncContextManager[psycopg.AsyncConnection[Dict
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 
 
+@dataclass
 class _LateCursor:
     """Takes its connection at the first query. The stock store holds one while it waits for embeddings."""
 
-    def __init__(self, stack: AsyncExitStack, connect: _Connect) -> None:
-        self._stack = stack
-        self._connect = connect
-        self._conn: psycopg.AsyncConnection[DictRow] | None = None
+    _stack: AsyncExitStack
+    _connect: _Connect
+    _conn: psycopg.AsyncConnection[DictRow] | None = None
 
     async def execute(self, query: str, params: Any) -> None:
         if self._conn is None:

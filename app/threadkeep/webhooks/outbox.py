@@ -8,6 +8,7 @@ import ssl
 import time
 import uuid
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -31,11 +32,11 @@ _RETRY_SECONDS = (1, 5, 30, 120, 600, 3600, 4 * 3600, 12 * 3600)
 _TIMEOUT_SECONDS = 10
 
 
+@dataclass
 class Outbox:
-    def __init__(self, db: Database, queue: Queue, config: WebhookConfig | None) -> None:
-        self._db = db
-        self._queue = queue
-        self._config = config
+    _db: Database
+    _queue: Queue
+    _config: WebhookConfig | None
 
     def checked(self, url: str) -> str:
         """The URL in its normal form, if a caller may name it as a run's webhook. Raises Invalid."""

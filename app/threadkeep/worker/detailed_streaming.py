@@ -142,8 +142,8 @@ class _ProtocolStreamer(_DetailedStreamer):
         super()._end_draft(message_id, draft, is_stored)
         self._protocol.end_message(message_id, draft, is_stored)
 
-    def stop_at(self, values: Any) -> None:
-        super().stop_at(values)
+    def settle_drafts_now(self, values: Any) -> None:
+        super().settle_drafts_now(values)
         for event in self._protocol.take_endings():
             self._protocol.log(event)
 

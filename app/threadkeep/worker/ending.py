@@ -16,6 +16,7 @@ from threadkeep.errors import Superseded
 from threadkeep.graphs.scope import RunScope
 from threadkeep.runs.attempts import Outcome
 from threadkeep.runs.records import Run
+from threadkeep.tools.failures import may_pass
 from threadkeep.upstream.pregel import Graph
 from threadkeep.worker.streaming import Streamer
 
@@ -23,7 +24,7 @@ _AGENT_NODE = "model"
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinalState:
     run: Run
     saver: RunSaver
     streamer: Streamer
@@ -42,7 +43,8 @@ class Ending:
             await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
             state = await graph.aget_state(config)
             self.streamer.add((), "values", state.values)
-        self.streamer.stop_at(state.values)
+        self.streamer.values = state.values
+        self.streamer.settle_drafts_now(state.values)
         self.saver.checkpoint_id = state.config["configurable"].get("checkpoint_id")
         return self.with_state(outcome)
 
@@ -55,10 +57,10 @@ class Ending:
         while True:
             try:
                 return await graph.aget_state(config)
-            # These say nothing against what is stored.
-            except (psycopg.Error, Superseded, MemoryError):
-                raise
-            except Exception:
+            except Exception as error:
+                # An error that may pass says nothing against what is stored.
+                if isinstance(error, psycopg.Error | Superseded | MemoryError | OSError) or may_pass(error):
+                    raise
                 self.saver.drop_held()
                 if not await self.scope.fenced(
                     lambda conn: tables.undo_last_write(conn, run.thread_id, run.run_id)

@@ -30,8 +30,8 @@ from threadkeep.tools.ledger import started_past_the_last_checkpoint
 from threadkeep.upstream.pregel import Graph, is_invalid_resume
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
-from threadkeep.worker.ending import Ending
-from threadkeep.worker.parts import Parts
+from threadkeep.worker.ending import FinalState
+from threadkeep.worker.parts import WorkerParts
 from threadkeep.worker.run_scope import AttemptScope
 
 log = structlog.get_logger(__name__)
@@ -43,7 +43,7 @@ _UNWIND_SECONDS = 0.6
 
 
 class Execution:
-    def __init__(self, parts: Parts, attempt: Attempt) -> None:
+    def __init__(self, parts: WorkerParts, attempt: Attempt) -> None:
         run = attempt.run
         self.attempt = attempt
         self._parts = parts
@@ -55,7 +55,7 @@ class Execution:
         self._saver = parts.savers.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
         self._streamer = streamer_for(run, self._events, self._saver)
         self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
-        self._ending = Ending(run, self._saver, self._streamer, self._scope)
+        self._final = FinalState(run, self._saver, self._streamer, self._scope)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
@@ -78,7 +78,7 @@ class Execution:
         self._events.add(
             "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         )
-        hide_in_this_context(run.spec.config, run.spec.context, run.acting_for)
+        hide_in_this_context(run.spec.config, run.spec.context, run.metadata, run.acting_for)
         age = (run.updated_at - run.created_at).total_seconds() if run.attempt == 1 else None
         self._observer.begin(run.thread_id, run.run_id, run.origin, age)
         outcome = None
@@ -131,9 +131,9 @@ class Execution:
                 if graph is None:
                     outcome = self._as_stopped()
                 elif run.crashes == max_crashes:
-                    outcome = await self._ending.cut_short(graph, config, _died(run.crashes))
+                    outcome = await self._final.cut_short(graph, config, _died(run.crashes))
                 elif failed := await self._failure_if_effects_could_repeat():
-                    outcome = await self._ending.cut_short(graph, config, failed)
+                    outcome = await self._final.cut_short(graph, config, failed)
                 else:
                     outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
@@ -181,15 +181,15 @@ class Execution:
             return (
                 outcome
                 if outcome is None or self._writer.failure
-                else await self._ending.cut_short(graph, config, outcome)
+                else await self._final.cut_short(graph, config, outcome)
             )
         if isinstance(error, GraphDrained):
             return None
         if error is not None:
             log.error("run failed", exc_info=error)
             failed = Outcome("error", _described(error), answer_refused=is_invalid_resume(error))
-            return await self._ending.cut_short(graph, config, failed)
-        return self._ending.with_state(Outcome("success", paused=self._streamer.paused))
+            return await self._final.cut_short(graph, config, failed)
+        return self._final.with_state(Outcome("success", paused=self._streamer.paused))
 
     async def _failure_if_effects_could_repeat(self) -> Outcome | None:
         run = self.attempt.run
@@ -272,7 +272,7 @@ class Execution:
             after = page[-1].id
             for event in page:
                 self._streamer.drafts.recall(event)
-        self._streamer.stop_at(values)
+        self._streamer.settle_drafts_now(values)
 
 
 def _died(times: int) -> Outcome:

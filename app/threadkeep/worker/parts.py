@@ -12,7 +12,7 @@ from threadkeep.telemetry.calls import Telemetry
 
 
 @dataclass(frozen=True)
-class Parts:
+class WorkerParts:
     settings: Settings
     journal: Journal
     savers: Savers

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -20,16 +21,16 @@ from threadkeep.worker.subgraphs import SubgraphChange
 Log = Callable[[str, Any], None]
 
 
+@dataclass
 class ProtocolEvents:
     """`events` makes events of the graph's stream, and `log` stores one. Transformers go between them."""
 
-    def __init__(self, drafts: Drafts, add: Log, add_packed: Log, hold: Log) -> None:
-        self._add = add
-        self._add_packed = add_packed
-        self._hold = hold
-        self._drafts = drafts
-        self._endings: list[ProtocolEvent] = []
-        self._values: ProtocolEvent | None = None
+    _drafts: Drafts
+    _add: Log
+    _add_packed: Log
+    _hold: Log
+    _endings: list[ProtocolEvent] = field(default_factory=list)
+    _values: ProtocolEvent | None = None
 
     def events(self, namespace: Namespace, mode: str, data: Any) -> Iterator[ProtocolEvent]:
         if mode == "messages":

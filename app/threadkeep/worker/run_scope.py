@@ -15,14 +15,14 @@ from threadkeep.errors import NotFound, Superseded
 from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
 from threadkeep.runs.attempts import Attempt
-from threadkeep.worker.parts import Parts
+from threadkeep.worker.parts import WorkerParts
 from threadkeep.worker.streaming import Streamer
 
 T = TypeVar("T")
 
 
 class AttemptScope:
-    def __init__(self, parts: Parts, attempt: Attempt, sink: Sink, streamer: Streamer) -> None:
+    def __init__(self, parts: WorkerParts, attempt: Attempt, sink: Sink, streamer: Streamer) -> None:
         self._parts = parts
         self._attempt = attempt
         self._sink = sink

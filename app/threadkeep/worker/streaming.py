@@ -113,7 +113,8 @@ class Streamer:
                 self._held.append((f"values{suffix}", wire.dumps(values)))
             return
         if not suffix:
-            self.end_step(values)
+            self.values = values
+            self.settle_drafts(values)
         if "values" in self._wanted:
             self._events.add(f"values{suffix}", *self._encode(self._saver.pack(self._run.thread_id, values)))
 
@@ -148,21 +149,20 @@ class Streamer:
             self._has_sent_text = True
             self._sink.commit_soon(urgent=True)
 
-    def end_step(self, values: Any) -> None:
-        """Note the root graph's state, and end the messages that a failed try left half-streamed."""
-        self.values = values
+    def settle_drafts(self, values: Any) -> None:
+        """End the messages that a failed try left half-streamed, by whether this state has them."""
         for message_id, draft, is_stored in self.drafts.end_step(values):
             self._end_draft(message_id, draft, is_stored)
+
+    def settle_drafts_now(self, values: Any) -> None:
+        """For outside the graph's stream, where no `values` event follows to carry the endings along."""
+        self.settle_drafts(values)
 
     def _end_draft(self, message_id: str, draft: Draft, is_stored: bool) -> None:
         if message_id and draft.is_open and not is_stored and "messages-tuple" in self._wanted:
             self._events.add(
                 f"messages{_suffix(draft.namespace)}", wire.dumps([RemoveMessage(message_id), draft.metadata])
             )
-
-    def stop_at(self, values: Any) -> None:
-        """As `end_step`, outside the graph's stream: before an attempt goes on, or after it failed."""
-        self.end_step(values)
 
     def closing_events(self, state: Packed, interrupts: list[Json]) -> list[Event]:
         events = [self._events.number(name, data) for name, data in self._held]

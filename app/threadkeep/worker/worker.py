@@ -18,7 +18,7 @@ from threadkeep.runs.lifecycle import CANCEL_TOPIC
 from threadkeep.runs.records import being_cancelled
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
-from threadkeep.worker.parts import Parts
+from threadkeep.worker.parts import WorkerParts
 
 log = structlog.get_logger(__name__)
 
@@ -26,7 +26,7 @@ _ROUNDS_WHEN_IDLE = 5
 
 
 class Worker:
-    def __init__(self, parts: Parts, hub: Hub, lease: Lease) -> None:
+    def __init__(self, parts: WorkerParts, hub: Hub, lease: Lease) -> None:
         self._parts = parts
         self._queue = parts.runs.dispatcher.queue
         self._lease = lease

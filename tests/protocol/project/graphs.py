@@ -95,6 +95,7 @@ tour = chain(
 asks = chain(("greet", saying("one moment")), ("inner", chain(("ask", asking("Sure?")))))
 fails = chain(("inner", chain(("fail", fail))))
 blabs = chain(("inner", chain(("plan", plan_to_blab), ("tools", ToolNode([blab])))))
+blabs_on = chain(("plan", plan_to_blab), ("tools", ToolNode([blab], handle_tool_errors=True)))
 delegates = chain(("far", ask_another_server))
 steps = chain(("first", saying("one")), ("second", saying("two")), interrupt_before=["second"])
 

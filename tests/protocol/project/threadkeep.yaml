@@ -3,6 +3,7 @@ graphs:
   asks: ./graphs.py:asks
   asks_twice: ./graphs.py:asks_twice
   blabs: ./graphs.py:blabs
+  blabs_on: ./graphs.py:blabs_on
   delegates: ./graphs.py:delegates
   fails: ./graphs.py:fails
   steps: ./graphs.py:steps

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from threadkeep.api.models import Body, Sorted
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
-from threadkeep.api.run_bodies import RunCreate, RunSettings
+from threadkeep.api.run_bodies import RunSettings
 from threadkeep.crons.records import CronFilter, ShownCron
 from threadkeep.runs.spec import RunSpec
 from threadkeep.wire import Json
@@ -39,14 +39,8 @@ class CronPatch(RunSettings):
 
     def spec(self) -> RunSpec:
         """Only what was given, so that an update leaves the rest as it is."""
-        run = (
-            RunCreate.model_validate({**self.model_dump(exclude_unset=True), "assistant_id": ""})
-            .spec()
-            .stored()
-        )
-        return RunSpec.from_stored(
-            {name: value for name, value in run.items() if name in self.model_fields_set}
-        )
+        whole = super().spec().stored()
+        return RunSpec.from_stored({name: whole[name] for name in whole if name in self.model_fields_set})
 
 
 class CronCreate(CronPatch):

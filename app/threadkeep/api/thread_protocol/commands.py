@@ -146,7 +146,6 @@ async def _respond(call: Call, thread_id: UUID, params: Json) -> Json:
 async def _submit(call: Call, thread_id: UUID, request: RunRequest) -> Json:
     request = replace(request, spec=replace(request.spec, thread_protocol=True))
     run = (await call.service.runs.submit(call.caller, thread_id, request)).run
-    call.service.runs.show_to_followers(run)
     meta = (
         {} if run.events_after is None else {"meta": {"applied_through_seq": seq_through(run.events_after)}}
     )

@@ -23,7 +23,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
-class Edge(CORSMiddleware):
+class OriginCheck(CORSMiddleware):
     """CORS for loopback origins or those configured; without auth, also checks of `Host` and `Origin`."""
 
     def __init__(self, app: ASGIApp, settings: Settings, cors: CorsConfig | None, has_auth: bool) -> None:
