@@ -40,7 +40,9 @@ def test_a_clash_with_another_programs_table_is_explained_and_changes_nothing(ne
         ]
 
 
-@pytest.mark.parametrize("password", ["hun@ter2", "hun/ter2", "hun%ter2", "hun ter2"])
+@pytest.mark.parametrize(
+    "password", ["hun@ter2", "hun/ter2", "hun%ter2", "hun ter2", "hu/n?ter2", "hun?ter2"]
+)
 def test_a_password_that_breaks_its_url_is_not_printed(password):
     with pytest.raises(StartupError) as refusal:
         reachable(f"postgresql://ann:{password}@127.0.0.1:1/db", "DATABASE_URL")

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from threadkeep.errors import ConfigError
+from threadkeep.settings.environment import load_dotenv_file
 from threadkeep.settings.loader import find_project, load_project
-from threadkeep.settings.variables import load_dotenv_file
 
 GRAPH = "graphs: {a: ./a.py:graph}\n"
 AGENT = "agents:\n  a:\n    model: m\n"
@@ -58,7 +58,7 @@ def test_later_stages_can_point_at_a_line(write, tmp_path):
         (AGENT + "    prompt: \x07", "4: remove the control character U+0007"),
         (AGENT + "    prompt: ${input:HOME}", "4: write a variable as ${NAME}"),
         (GRAPH + "---\n" + GRAPH, "Remove this --- line"),
-        (GRAPH + "env: [a]", "2: env must be text, or a mapping"),
+        (GRAPH + "env: [[a]]", "2: env[0] must be text"),
         (GRAPH + "env: {A: [1]}", "2: env.A must be text"),
         (GRAPH + "dependencies: &loop [*loop]", "2: this value contains itself"),
         (GRAPH + AGENT, '3: "a" is both a graph and an agent'),

@@ -12,7 +12,8 @@ import httpx
 
 from threadkeep.cli.terminal import harmless
 from threadkeep.errors import StartupError
-from threadkeep.settings.variables import load_dotenv_file
+from threadkeep.settings.env import read_settings
+from threadkeep.settings.environment import load_dotenv_file
 
 _TIMEOUT = httpx.Timeout(300, connect=10)
 
@@ -25,7 +26,7 @@ class ApiClient:
     @classmethod
     def of(cls, args: Namespace) -> "ApiClient":
         load_dotenv_file(Path(".env"))
-        url = args.url or f"http://127.0.0.1:{os.environ.get('THREADKEEP_PORT') or 2024}"
+        url = args.url or f"http://127.0.0.1:{read_settings().port}"
         if not url.startswith(("http://", "https://")):
             raise StartupError("--url must start with http:// or https://")
         return cls(url, args.api_key or os.environ.get("THREADKEEP_API_KEY") or None)

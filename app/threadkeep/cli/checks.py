@@ -24,7 +24,7 @@ from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.graphs.importing import describe_failure
 from threadkeep.mcp.supervisor import Supervisor
-from threadkeep.process.database import database_urls
+from threadkeep.process.database import database_urls, database_warnings
 from threadkeep.process.listener import require_auth_or_loopback
 from threadkeep.process.loading import Loader
 from threadkeep.settings.agents import ModelConfig
@@ -70,7 +70,7 @@ async def check_all(project: Project, settings: Settings) -> bool:
     """Prints what it finds. Returns whether the server could start."""
     report = Report()
     report.ok(f"project file {shown(project.path)}")
-    for warning in project.warnings:
+    for warning in [*project.warnings, *settings.warnings()]:
         report.warn(warning)
     async with AsyncExitStack() as stack:
         checker = _Checker(project, report)
@@ -188,10 +188,15 @@ async def _check_database(project: Project, settings: Settings, report: Report) 
         if direct := settings.direct_database_url:
             reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL")
         require_usable(settings.data_dir)
-        report.ok(f"database: DATABASE_URL is not set, so serve runs a private one in {settings.data_dir}")
+        why = (
+            "THREADKEEP_DATABASE_URL asks for it" if settings.own_database_url else "DATABASE_URL is not set"
+        )
+        report.ok(f"database: {why}, so serve runs a private one in {settings.data_dir}")
         return
     async with AsyncExitStack() as stack:
         urls = stack.enter_context(database_urls(settings))
+        for warning in database_warnings(settings, urls):
+            report.warn(warning)
         is_behind = migrate(urls.direct, trial=True)
         db, tasks = await stack.enter_async_context(urls.pool(1)), Tasks()
         stack.push_async_callback(tasks.cancel)

@@ -14,7 +14,7 @@ from threadkeep.cluster.folder import locate
 from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
 from threadkeep.settings.env import read_settings
-from threadkeep.settings.variables import load_dotenv_file
+from threadkeep.settings.environment import load_dotenv_file
 
 CLIENTS = ("psql", "pg_dump", "pg_restore", "pg_dumpall", "vacuumdb")
 _VARIABLES = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "dbname": "PGDATABASE"}
@@ -56,7 +56,8 @@ def main() -> int | str:
         settings = read_settings()
         if settings.database_url is not None:
             return (
-                f"DATABASE_URL is set, so the private database isn't in use. Run {given.client} on that URL."
+                f"{settings.database_variable} is set, so the private database isn't in use. "
+                f"Run {given.client} on that URL."
             )
         return _run_client(settings.data_dir, given.client, given.arguments)
     except StartupError as error:

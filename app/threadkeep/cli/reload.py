@@ -51,6 +51,7 @@ class _Watcher(threading.Thread):
         self._environment = environment
         self._folders: set[Path] = set()
         self._names = {*PROJECT_FILES, ".env"}
+        self._suffixes: tuple[str, ...] = (".py",)
         self._is_watching = threading.Event()
         self._is_stopping = threading.Event()
         self._changed: list[str] = []
@@ -60,9 +61,14 @@ class _Watcher(threading.Thread):
             place = (config or Path()).absolute()
             self._folders = {place if place.is_dir() else place.parent}
             self._names.add(place.name)
+            # The mistake may be in a prompt's file.
+            self._suffixes += (".md", ".txt")
         else:
-            self._folders = set(import_roots(project))
-            self._names.add(project.path.name)
+            self._folders = {
+                *import_roots(project),
+                *(file.resolve().parent for file in project.prompt_files),
+            }
+            self._names |= {project.path.name, *(file.resolve().name for file in project.prompt_files)}
             if isinstance(project.env, str):
                 self._names.add(Path(project.env).name)
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
@@ -86,7 +92,7 @@ class _Watcher(threading.Thread):
         batches = watchfiles.watch(
             *self._folders,
             watch_filter=lambda change, path: (
-                usual(change, path) and (path.endswith(".py") or Path(path).name in self._names)
+                usual(change, path) and (path.endswith(self._suffixes) or Path(path).name in self._names)
             ),
             stop_event=self._is_stopping,
             ignore_permission_denied=True,

@@ -3,16 +3,16 @@
 import os
 from pathlib import Path
 
-from threadkeep.settings.loader import find_project, load_project
+from threadkeep.settings.loader import find_project, load_project, load_project_environment
 from threadkeep.settings.project import Project
-from threadkeep.settings.variables import load_dotenv_file
 
 
 def read_project(config: Path | None, *, needs_model_keys: bool = True) -> Project | None:
     """Load the environment, and the project if there is one. Call it before anything imports langgraph."""
-    load_dotenv_file(Path(".env"))
     path = find_project(config)
     project = None if path is None else load_project(path, needs_model_keys=needs_model_keys)
+    if project is None:
+        load_project_environment(None)
     # LangGraph reads this once, on import. Without it, whoever can write a checkpoint can run code.
     os.environ.setdefault("LANGGRAPH_STRICT_MSGPACK", "true")
     return project

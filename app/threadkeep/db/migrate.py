@@ -1,5 +1,6 @@
 """Bring a database's schema up to this release."""
 
+import re
 from pathlib import Path
 
 import psycopg
@@ -27,6 +28,33 @@ def current_revision(conn: psycopg.Connection) -> str | None:
         return None
     row = conn.execute(f"SELECT version_num FROM {_VERSION_TABLE}").fetchone()
     return row[0] if row else None
+
+
+def foreign_tables(url: str) -> list[str]:
+    """The tables in the database that neither Threadkeep nor an extension has made."""
+    with psycopg.connect(**connect_options(url)) as conn:
+        ours = _own_tables() if current_revision(conn) else []
+        rows = conn.execute(
+            """
+            SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+            WHERE relkind IN ('r', 'p') AND NOT relispartition
+              AND nspname !~ '^(pg_|information_schema$)'
+              AND NOT (relname LIKE ANY(%s::text[]) AND pg_table_is_visible(c.oid))
+              AND NOT EXISTS (
+                  SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e'
+              )
+            ORDER BY NOT pg_table_is_visible(c.oid), 1
+            """,
+            [ours],
+        )
+        return [name for (name,) in rows]
+
+
+def _own_tables() -> list[str]:
+    """Patterns for LIKE. Read from the migrations, so that no list has to be kept up with them."""
+    sql = "".join(path.read_text("utf-8") for path in migrations_folder().glob("versions/*.py"))
+    made = re.findall(r"(?:CREATE (?:UNLOGGED )?TABLE(?: IF NOT EXISTS)?|RENAME TO) (\w+)", sql)
+    return [*made, _VERSION_TABLE, "procrastinate_%", "store_vectors"]
 
 
 def migrate(url: str, *, trial: bool = False) -> bool:
@@ -73,5 +101,6 @@ def _upgrade(url: str, trial: bool) -> None:
         cause = str(getattr(error, "orig", error)).splitlines()[0]
         raise StartupError(
             f"Can't create Threadkeep's tables, so nothing was changed: {cause}. "
-            "Threadkeep needs a database of its own, in which its role may create tables."
+            "Threadkeep needs a database of its own, in which its role may create tables. "
+            "Name one in THREADKEEP_DATABASE_URL, which wins over DATABASE_URL."
         ) from None

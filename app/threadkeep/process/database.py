@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from threadkeep.cluster.private import private_cluster
+from threadkeep.db.migrate import foreign_tables
 from threadkeep.db.pool import Database
 from threadkeep.db.url import reachable
 from threadkeep.settings.env import Settings
@@ -26,10 +27,24 @@ def database_urls(settings: Settings) -> Iterator[DatabaseUrls]:
     """Of a database that answers. Raises StartupError."""
     given, direct = settings.database_url, settings.direct_database_url
     with (
-        nullcontext(reachable(given.get_secret_value(), "DATABASE_URL"))
+        nullcontext(reachable(given.get_secret_value(), settings.database_variable))
         if given
         else private_cluster(settings.data_dir) as url
     ):
         yield DatabaseUrls(
             url, reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL") if direct else url
         )
+
+
+def database_warnings(settings: Settings, urls: DatabaseUrls) -> list[str]:
+    """A project's .env often has a DATABASE_URL that was meant for its own code."""
+    if settings.database_url is None or settings.own_database_url is not None:
+        return []
+    if not (tables := foreign_tables(urls.direct)):
+        return []
+    some = ", ".join(tables[:3]) + (f" and {len(tables) - 3} more" if tables[3:] else "")
+    return [
+        f"DATABASE_URL names a database that holds another application's tables ({some}), and Threadkeep "
+        "keeps its own beside them. Set THREADKEEP_DATABASE_URL to another database, to `private`, or to "
+        "this one if that is what you want."
+    ]

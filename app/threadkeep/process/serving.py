@@ -16,7 +16,7 @@ from threadkeep.console.site import with_console
 from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
 from threadkeep.process.children import run_copies
-from threadkeep.process.database import DatabaseUrls, database_urls
+from threadkeep.process.database import DatabaseUrls, database_urls, database_warnings
 from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
 from threadkeep.process.wiring import wire_up
@@ -40,6 +40,7 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     configure_logs(settings.log_level)
     require_auth_or_loopback(settings, project)
     with bind(settings) as socket, database_urls(settings) as urls:
+        notes = [*notes, *(f"Warning: {warning}" for warning in database_warnings(settings, urls))]
         migrate(urls.direct)
 
         def serve_here(announce: bool) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, model_validator
 
 from threadkeep.json_schema import checked_schema
 from threadkeep.settings.base import Duration, Section
@@ -42,6 +42,16 @@ def _name_as_mapping(value: Any) -> Any:
 
 
 Model = Annotated[ModelConfig, BeforeValidator(_name_as_mapping, json_schema_input_type=str | ModelConfig)]
+
+
+# The loader puts a file's text in its place.
+_PROMPT_FILE = {
+    "type": "object",
+    "properties": {"file": {"type": "string"}},
+    "required": ["file"],
+    "additionalProperties": False,
+}
+Prompt = Annotated[str, WithJsonSchema({"anyOf": [{"type": "string"}, _PROMPT_FILE]})]
 
 
 class DynamicPrompt(Section):
@@ -88,7 +98,8 @@ class AgentConfig(Limits):
     version: str | None = Field(None, coerce_numbers_to_str=True)
     model: Model
     fallback_model: Model | None = None
-    prompt: str | None = None
+    prompt: Prompt | None = None
+    """The fixed instructions, as text or as `{file: ./prompt.md}`."""
     dynamic_prompt: DynamicPrompt | None = None
     tools: list[str] = Field([])
     """MCP servers, `server__tool` names or globs, and Python objects as `./tools.py:refund`."""

@@ -9,11 +9,14 @@ from pydantic import ValidationError
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.document import Location, Source, read_document
+from threadkeep.settings.environment import VARIABLE_NAME, Environment
+from threadkeep.settings.mcp import is_disabled
 from threadkeep.settings.mistakes import reworded
 from threadkeep.settings.project import Project
+from threadkeep.settings.prompt_files import read_prompts
 from threadkeep.settings.shape import Shape
 from threadkeep.settings.unsupported_keys import drop_foreign_keys
-from threadkeep.settings.variables import VARIABLE_NAME, Expander, load_dotenv_file
+from threadkeep.settings.variables import Expander
 
 PROJECT_FILES = ("threadkeep.yaml", "threadkeep.yml", "langgraph.json")
 _SHAPE = Shape.of(Project)
@@ -44,9 +47,12 @@ def load_project(
     warnings = drop_foreign_keys(data, source, _SHAPE)
     expander = Expander(source, variables or {}, may_be_unset=None if needs_model_keys else _is_model_key)
     warnings += _load_environment(data.get("env"), source, expander)
+    expander.unused = _disabled_servers(data.get("mcpServers"), expander)
     data = expander.expand(data, ())
+    files, about_prompts = read_prompts(data, source)
+    warnings = list(dict.fromkeys([*warnings, *expander.warnings, *about_prompts]))
     try:
-        project = Project.model_validate(data).read_from(source, warnings + expander.warnings)
+        project = Project.model_validate(data).read_from(source, warnings, files)
     except ValidationError as error:
         mistakes = sorted(reworded(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
         lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
@@ -57,8 +63,9 @@ def load_project(
 
 def load_project_environment(path: Path | None) -> None:
     """Load the variables that `load_project` would, without needing the rest of the file to be valid."""
-    load_dotenv_file(Path(".env"))
-    if path is not None:
+    if path is None:
+        Environment().load(Path(".env"))
+    else:
         data, source = _read(path)
         _load_environment(data.get("env"), source, Expander(source, {}))
 
@@ -79,21 +86,40 @@ def _read(path: Path) -> tuple[dict[str, Any], Source]:
 
 def _load_environment(env: Any, source: Source, expander: Expander) -> list[str]:
     """Returns warnings. An `env` of the wrong type is left for validation to report."""
-    load_dotenv_file(Path(".env"))
-    load_dotenv_file(source.path.parent / ".env")
+    environment, warnings = Environment(), []
+    environment.load(Path(".env"))
+    environment.load(source.path.parent / ".env")
     if isinstance(env, str):
         file = source.path.parent / expander.expand(env, ("env",))
         # Not an error: a container gets its variables from outside, and has no such file.
         if not file.exists():
-            return [source.at(("env",), f"the env file {env} doesn't exist")]
-        load_dotenv_file(file)
+            warnings.append(source.at(("env",), f"the env file {env} doesn't exist"))
+        environment.load(file)
     elif isinstance(env, dict):
         for name, value in env.items():
             if not VARIABLE_NAME.fullmatch(name) or "\0" in str(value):
                 raise ConfigError(source.at(("env", name), "write each variable of env as NAME: value"))
             if isinstance(value, str):
-                os.environ.setdefault(name, expander.expand(value, ("env", name)))
-    return []
+                place = ("env", name)
+                environment.set(name, expander.expand(value, place), source.path, source.line(place))
+    elif isinstance(env, list):
+        warnings += [
+            source.at(("env", index), _about_missing(name))
+            for index, name in enumerate(env)
+            if isinstance(name, str) and name not in os.environ
+        ]
+    return environment.warnings + warnings
+
+
+def _about_missing(name: str) -> str:
+    if VARIABLE_NAME.fullmatch(name) and not name.endswith(".env"):
+        return f"env lists {name}, which is not set. Export it, or add it to .env."
+    return "a list under env holds only names, so this has no effect. Give env one path, or a mapping."
+
+
+def _disabled_servers(servers: Any, expander: Expander) -> set[Location]:
+    entries = servers.items() if isinstance(servers, dict) else ()
+    return {("mcpServers", name) for name, entry in entries if is_disabled(expander.preview(entry))}
 
 
 def _is_model_key(location: Location) -> bool:

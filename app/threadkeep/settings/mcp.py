@@ -5,13 +5,35 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AliasChoices, BeforeValidator, ByteSize, Field, SecretStr, model_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    SecretStr,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from threadkeep.settings.base import Duration, Section
 
 # Other clients' settings. Their approval lists are dropped on purpose: only `policies` waives an approval.
 _FOREIGN_KEYS = frozenset({"alwaysAllow", "autoApprove", "description", "icon", "name", "trust"})
+_ADDRESS_KEYS = ("command", "url", "serverUrl", "httpUrl")
 _LONGEST_TIMEOUT_IN_SECONDS = 3600
+
+
+def is_disabled(entry: Any) -> bool:
+    """Of an entry that has yet to be validated."""
+    if not isinstance(entry, dict):
+        return False
+    if isinstance(entry.get("enabled"), bool):
+        return not entry["enabled"]
+    try:
+        return TypeAdapter(bool).validate_python(entry.get("disabled"))
+    except ValidationError:
+        return False
 
 
 def _as_text(value: Any) -> Any:
@@ -75,6 +97,8 @@ class McpServerConfig(Section):
         if not isinstance(entry, dict):
             return entry
         entry = {key: value for key, value in entry.items() if key not in _FOREIGN_KEYS and value is not None}
+        # A client's form writes every field, and leaves empty those that don't apply.
+        entry = {key: value for key, value in entry.items() if key not in _ADDRESS_KEYS or value != ""}
         if isinstance(entry.get("enabled"), bool):
             entry["disabled"] = not entry.pop("enabled")
         # Some clients count this key in seconds, up to an hour, and others in milliseconds.
@@ -84,6 +108,8 @@ class McpServerConfig(Section):
 
     @model_validator(mode="after")
     def _is_either_local_or_remote(self) -> Self:
+        if self.disabled:
+            return self
         if (self.command is None) == (self.url is None):
             raise ValueError("give either command, for a child process, or url, for a remote server")
         if self.url is None:

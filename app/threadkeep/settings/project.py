@@ -126,17 +126,18 @@ class Project(Section):
     webhooks: WebhookConfig | None = None
     dependencies: list[str] = Field([])
     """Folders to import from, beside the project's own. Package names are ignored."""
-    env: str | dict[str, str] | None = None
-    """A .env file, or variables. Neither overrides a variable that is set."""
+    env: str | dict[str, str] | list[str] | None = None
+    """A .env file, variables, or the names of those that should be set. It overrides none that is."""
     store: StoreConfig = StoreConfig()
     checkpointer: CheckpointerConfig = CheckpointerConfig()
     http: HttpConfig = HttpConfig()
 
     _source: Source = PrivateAttr(default_factory=lambda: Source(Path("threadkeep.yaml").absolute()))
     _warnings: list[str] = PrivateAttr(default_factory=list)
+    _prompt_files: list[Path] = PrivateAttr(default_factory=list)
 
-    def read_from(self, source: Source, warnings: list[str]) -> Self:
-        self._source, self._warnings = source, warnings
+    def read_from(self, source: Source, warnings: list[str], prompt_files: list[Path]) -> Self:
+        self._source, self._warnings, self._prompt_files = source, warnings, prompt_files
         return self
 
     @property
@@ -150,6 +151,10 @@ class Project(Section):
     @property
     def warnings(self) -> list[str]:
         return self._warnings
+
+    @property
+    def prompt_files(self) -> list[Path]:
+        return self._prompt_files
 
     def error(self, location: Location, message: str) -> ConfigError:
         """`location` is the keys and indexes down to a value, spelled as in the file."""

@@ -1,49 +1,31 @@
-"""Environment variables: .env files, and ${NAME} in the project file."""
+"""${NAME} in the project file."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from dotenv import load_dotenv
-from dotenv.parser import parse_stream
-
 from threadkeep.errors import ConfigError
 from threadkeep.secrets import Scrubber
-from threadkeep.settings.document import Location, Source, read_text, shown
+from threadkeep.settings.document import Location, Source
 
-VARIABLE_NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 _REFERENCE = re.compile(
     r"\$\$\{|\$\{(?:(?:env:(?!-))?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^{}]*))?\})?", re.ASCII
 )
+_AS_IN_A_SHELL = re.compile(r"(?<![\w$])(?:\$(?:env:)?([A-Za-z_]\w+)|%([A-Za-z_]\w{2,})%(?!\w))", re.ASCII)
+# A shell expands the variables of what follows these.
+_SCRIPT_FLAGS = ("-c", "-lc", "-ec", "/c")
 
 
-def load_dotenv_file(path: Path) -> None:
-    """Set the file's variables, except those that are set already. A missing file is no mistake."""
-    # A folder named .env is someone's virtual environment.
-    if not path.exists() or path.is_dir():
-        return
-    text = read_text(path)
-    for key, value, (typed, line), is_broken in parse_stream(io.StringIO(text)):
-        # python-dotenv would skip such a line, and the setting would silently keep its default.
-        if (
-            is_broken
-            or "\0" in typed
-            or (key is not None and (value is None or not VARIABLE_NAME.fullmatch(key)))
-        ):
-            line += typed[: len(typed) - len(typed.lstrip())].count("\n")
-            raise ConfigError(
-                f"{shown(path.absolute())}:{line}: write this line as NAME=value, with any quotes closed, "
-                "or start it with #."
-            )
-    try:
-        load_dotenv(stream=io.StringIO(text), override=False)
-    except UnicodeEncodeError:
-        raise ConfigError(
-            f"{shown(path.absolute())}: a value has characters that this locale lacks. Set PYTHONUTF8=1."
-        ) from None
+def unexpanded_variable(text: str) -> str | None:
+    """A warning, if the text seems to name a variable in a shell's way, which stays text here."""
+    for match in _AS_IN_A_SHELL.finditer(text):
+        name = match[1] or match[2]
+        # Neither a word of a prompt, nor a password that starts with a dollar sign.
+        if name in os.environ or (name.isupper() and len(text.split()) <= 2):
+            return f"{match[0]} is taken as plain text. For the variable's value, write ${{{name}}}."
+    return None
 
 
 class Expander:
@@ -56,6 +38,8 @@ class Expander:
         may_be_unset: Callable[[Location], bool] | None = None,
     ) -> None:
         self.warnings: list[str] = []
+        self.unused: set[Location] = set()
+        """Sections that are switched off, and so need none of their variables."""
         self._may_be_unset = may_be_unset
         self._source = source
         self._variables = variables
@@ -69,6 +53,10 @@ class Expander:
             raise ConfigError("\n".join(dict.fromkeys(self._problems)))
         return expanded
 
+    def preview(self, value: Any) -> Any:
+        """The value with what is unset left empty, and no complaint."""
+        return Expander(self._source, self._variables)._walk(value, ())
+
     def conceal(self, message: str, location: Location) -> str:
         """A message about the value at `location`, less whatever came from the environment."""
         scrubber = Scrubber()
@@ -76,14 +64,24 @@ class Expander:
         scrubber.add_variables(used, shortest=1)
         return scrubber.scrub(message)
 
-    def _walk(self, value: Any, location: Location) -> Any:
+    def _walk(self, value: Any, location: Location, *, is_script: bool = False) -> Any:
         if isinstance(value, dict):
             return {key: self._walk(item, (*location, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._walk(item, (*location, index)) for index, item in enumerate(value)]
+            return [
+                self._walk(
+                    item, (*location, index), is_script=index > 0 and value[index - 1] in _SCRIPT_FLAGS
+                )
+                for index, item in enumerate(value)
+            ]
         if isinstance(value, str):
+            if not (is_script or self._is_unused(location)) and (advice := unexpanded_variable(value)):
+                self.warnings.append(self._source.at(location, advice))
             return _REFERENCE.sub(lambda match: self._look_up(match, location), value)
         return value
+
+    def _is_unused(self, location: Location) -> bool:
+        return any(location[: len(section)] == section for section in self.unused)
 
     def _look_up(self, match: re.Match[str], location: Location) -> str:
         if match[0] == "$${":
@@ -97,8 +95,8 @@ class Expander:
         elif (value := self._variables.get(name, os.environ.get(name))) or (value == "" and default is None):
             self._used.append((location, name, value))
             return value
-        elif default is not None:
-            return default
+        elif default is not None or self._is_unused(location):
+            return default or ""
         elif self._may_be_unset and self._may_be_unset(location):
             self.warnings.append(
                 self._source.at(location, f"the variable {name} is not set. serve needs it.")
