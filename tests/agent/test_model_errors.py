@@ -25,8 +25,9 @@ def test_errors_are_retried_with_backoff_and_no_sooner_than_retry_after(server, 
     assert list(stored(server, thread).values()) == ["Done."]
 
 
-def test_text_streamed_before_a_retry_is_taken_back(server, thread, model):
-    script = model.script(Reply("A false start", drop=True), "The real answer.")
+@pytest.mark.parametrize("how", ["drop", "cut"])
+def test_text_streamed_before_a_retry_is_taken_back(server, thread, model, how):
+    script = model.script(Reply("A false start", **{how: True}), "The real answer.")
 
     events = server.stream(thread, "plain", script.prompt, stream_mode=ALL_MODES)
 

@@ -84,6 +84,8 @@ class Reply:
     hold: Hold | None = None
     drop: bool = False
     """Break the connection in place of finishing."""
+    cut: bool = False
+    """End the stream cleanly in place of finishing, as a proxy's timeout may."""
     usage: tuple[int, int] | None = None
     """Input and output tokens. Counted from the text if unset."""
 
@@ -366,6 +368,7 @@ async def _stream(request: web.Request, body: Body, reply: Reply) -> web.StreamR
             await delta(tool_calls=[{"index": index, "function": {"arguments": made.arguments[half:]}}])
         if reply.drop:
             _break(request)
+        if reply.drop or reply.cut:
             return response
         await delta(_finish_reason(reply))
         if body.get("stream_options", {}).get("include_usage"):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
 
+import httpx
 from langchain_core import exceptions
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
@@ -72,9 +73,9 @@ def reason_for(error: Exception, model: BaseChatModel) -> str:
         reason = f"was not found ({said}). Check the model's name and base_url"
     elif is_overflow(error):
         reason = f"has no room for even the shortest request ({said}). Shorten the prompt or list fewer tools"
-    elif isinstance(error, exceptions.ModelTimeoutError | TimeoutError):
+    elif isinstance(error, exceptions.ModelTimeoutError | TimeoutError | httpx.TimeoutException):
         reason = "did not answer in time. Raise the model's timeout if it is just slow"
-    elif isinstance(error, exceptions.ModelConnectionError):
+    elif isinstance(error, exceptions.ModelConnectionError | httpx.TransportError):
         reason = "could not be reached, or broke the connection. Check base_url, and that its server is up"
     else:
         reason = f"failed: {said}"

@@ -1,7 +1,7 @@
 """ChatOpenAI, with hooks on what it sends and receives."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import BaseMessage
@@ -10,7 +10,50 @@ from langchain_openai import ChatOpenAI
 from pydantic import BaseModel
 
 
-class HookedChatOpenAI(ChatOpenAI):
+class IncompleteStreamError(Exception):
+    def __init__(self) -> None:
+        super().__init__(
+            "The stream ended without a finish signal, so the reply may be incomplete. "
+            "If this model sends no finish reason, set `require_finish_signal` to false."
+        )
+
+
+class _RequiringFinish(ChatOpenAI):
+    """Supplies `require_finish_signal`, which langchain-core has only since 1.9.3."""
+
+    require_finish_signal: bool | None = None
+
+    def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
+        whole = not self.require_finish_signal
+        for chunk in super()._stream(*args, **kwargs):
+            whole = whole or _is_finish(chunk)
+            yield chunk
+        if not whole:
+            raise IncompleteStreamError
+
+    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+        whole = not self.require_finish_signal
+        async for chunk in super()._astream(*args, **kwargs):
+            whole = whole or _is_finish(chunk)
+            yield chunk
+        if not whole:
+            raise IncompleteStreamError
+
+
+def _is_finish(chunk: ChatGenerationChunk) -> bool:
+    # The Responses API ends with a status in place of a reason.
+    return bool(
+        (chunk.generation_info or {}).get("finish_reason") or chunk.message.response_metadata.get("status")
+    )
+
+
+if TYPE_CHECKING or "require_finish_signal" in ChatOpenAI.model_fields:
+    _Base = ChatOpenAI
+else:
+    _Base = _RequiringFinish
+
+
+class HookedChatOpenAI(_Base):
     def before_sending(self, payload: dict[str, Any], messages: Callable[[], list[BaseMessage]]) -> None:
         """May change a Chat Completions request. `messages` gives what it was made of."""
 
