@@ -2,16 +2,23 @@
 
 import socket
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import anyio
 import uvicorn
-from mcp.server.fastmcp import Context, FastMCP
 from mcp.server.streamable_http import EventMessage, EventStore
 from pydantic import BaseModel
 from starlette.responses import RedirectResponse, Response
 
 MODE = sys.argv[1]
+MCP_1 = version("mcp").startswith("1.")
+
+if MCP_1:
+    from mcp.server.fastmcp import Context, FastMCP
+else:
+    from mcp.server.mcpserver import Context
+    from mcp.server.mcpserver import MCPServer as FastMCP
 
 
 class Events(EventStore):
@@ -30,8 +37,9 @@ class Events(EventStore):
         return wanted
 
 
-resumable = {"event_store": Events(), "retry_interval": 50} if MODE == "http" else {}
-server = FastMCP("sdk", json_response=MODE == "json", log_level="ERROR", **resumable)
+over_http = {"event_store": Events(), "retry_interval": 50} if MODE == "http" else {"json_response": True}
+of_server, of_app = (over_http, {}) if MCP_1 else ({}, over_http)
+server = FastMCP("sdk", log_level="ERROR", **of_server)
 
 
 class Colour(BaseModel):
@@ -98,6 +106,6 @@ def behind_a_gateway(app):
 if MODE == "stdio":
     server.run()
 else:
-    app = behind_a_gateway(server.sse_app() if MODE == "sse" else server.streamable_http_app())
+    app = behind_a_gateway(server.sse_app() if MODE == "sse" else server.streamable_http_app(**of_app))
     listener = socket.socket(fileno=int(sys.argv[2]))
     uvicorn.Server(uvicorn.Config(app, log_level="critical")).run([listener])

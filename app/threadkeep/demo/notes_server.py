@@ -31,27 +31,31 @@ def open_notes(file: Path) -> sqlite3.Connection:
 
 
 def build_server(db: sqlite3.Connection) -> FastMCP:
+    """The tools are async because mcp 2 runs others in threads, and `db` belongs to this one."""
     server = FastMCP("notes", log_level="WARNING")
     read_only = ToolAnnotations(readOnlyHint=True)
 
-    def missing(title: str) -> ToolError:
-        return ToolError(f'There is no note "{title}".\n{list_notes()}')
-
-    @server.tool(annotations=read_only, structured_output=False)
-    def list_notes() -> str:
-        """List the titles of all notes."""
+    def listing() -> str:
         titles = [f"- {title}" for (title,) in db.execute("SELECT title FROM notes ORDER BY rowid")]
         return "\n".join(["Your notes:", *titles]) if titles else "You have no notes."
 
+    def missing(title: str) -> ToolError:
+        return ToolError(f'There is no note "{title}".\n{listing()}')
+
     @server.tool(annotations=read_only, structured_output=False)
-    def read_note(title: Title) -> str:
+    async def list_notes() -> str:
+        """List the titles of all notes."""
+        return listing()
+
+    @server.tool(annotations=read_only, structured_output=False)
+    async def read_note(title: Title) -> str:
         """Read the text of one note."""
         if row := db.execute("SELECT text FROM notes WHERE title = ?", [title.strip()]).fetchone():
             return str(row[0])
         raise missing(title)
 
     @server.tool(annotations=ToolAnnotations(destructiveHint=False), structured_output=False)
-    def add_note(title: Title, text: Annotated[str, Field(description="What the note says")]) -> str:
+    async def add_note(title: Title, text: Annotated[str, Field(description="What the note says")]) -> str:
         """Add a note under a title that no other note has."""
         # It never overwrites: that would be a way to delete without approval.
         if not db.execute("INSERT OR IGNORE INTO notes VALUES (?, ?)", [title.strip(), text]).rowcount:
@@ -59,7 +63,7 @@ def build_server(db: sqlite3.Connection) -> FastMCP:
         return f'Added the note "{title}".'
 
     @server.tool(annotations=ToolAnnotations(destructiveHint=True), structured_output=False)
-    def delete_note(title: Title) -> str:
+    async def delete_note(title: Title) -> str:
         """Delete one note for good."""
         if not db.execute("DELETE FROM notes WHERE title = ?", [title.strip()]).rowcount:
             raise missing(title)

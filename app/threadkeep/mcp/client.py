@@ -31,10 +31,12 @@ class Client:
         outgoing, self._outbox = anyio.create_memory_object_stream[SessionMessage](math.inf)
         self._streams = (self._inbox, incoming, outgoing, self._outbox)
         self._session = SdkSession(incoming, outgoing)
+        self._running = asyncio.Event()
 
     async def shake_hands(self) -> None:
         """Raises CallFailed with a reason."""
         self._tasks.spawn(self._run())
+        await self._running.wait()
         await _explained(self._session.initialize(), "the handshake")
 
     async def list_tools(self) -> list[BaseTool]:
@@ -55,6 +57,7 @@ class Client:
 
     async def _run(self) -> None:
         async with self._session:
+            self._running.set()
             async for item in self._outbox:
                 message = from_sdk(item)
                 delivery = self._tasks.spawn(self._deliver(message))

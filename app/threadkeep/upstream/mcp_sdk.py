@@ -1,16 +1,54 @@
 """The MCP SDK's client and LangChain's adapter, whose names change between their versions."""
 
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from langchain_mcp_adapters.tools import load_mcp_tools
-from mcp import ClientSession, McpError, types
+from langchain_core.tools import BaseTool, StructuredTool
+from mcp import ClientSession, types
 from mcp.shared.message import SessionMessage
+from pydantic import TypeAdapter
 
 __all__ = ["McpError", "SessionMessage", "load_mcp_tools"]
 
-
 _IDENTITY = types.Implementation(name="threadkeep", version=version("threadkeep"))
+_MESSAGE = TypeAdapter(types.JSONRPCMessage)
+# As in the adapter.
+_MOST_PAGES = 1000
+
+if TYPE_CHECKING or version("mcp").startswith("1."):
+    from langchain_mcp_adapters.tools import load_mcp_tools
+    from mcp import McpError
+
+    async def _unchecked_page(session: ClientSession, cursor: str | None) -> dict[str, Any]:
+        paging = types.PaginatedRequestParams(cursor=cursor) if cursor else None
+        request = types.ClientRequest(types.ListToolsRequest(params=paging))
+        return (await session.send_request(request, types.Result)).model_extra or {}
+
+else:
+    from mcp import MCPError as McpError
+
+    async def _unchecked_page(session: ClientSession, cursor: str | None) -> dict[str, Any]:
+        # `send_request` would hold every entry to the specification, whatever type it is asked for.
+        paging = {"cursor": cursor} if cursor else None
+        return await session._dispatcher.send_raw_request("tools/list", paging, {})
+
+    async def load_mcp_tools(session: "SdkSession") -> list[BaseTool]:
+        """In place of the adapter's, which can't be imported beside mcp 2. These tools only describe."""
+        tools, cursor = [], None
+        for _ in range(_MOST_PAGES):
+            page = await session.list_tools(cursor)
+            tools += [
+                StructuredTool(
+                    name=tool.name,
+                    description=tool.description or "",
+                    args_schema=tool.input_schema,
+                    metadata=tool.annotations.model_dump(by_alias=True),
+                )
+                for tool in page.tools
+            ]
+            if not (cursor := page.next_cursor):
+                return tools
+        raise RuntimeError(f"Reached max of {_MOST_PAGES} iterations while listing tools.")
 
 
 class SdkSession(ClientSession):
@@ -20,12 +58,12 @@ class SdkSession(ClientSession):
 
     async def list_tools(self, cursor: str | None = None, *, params: Any = None) -> types.ListToolsResult:
         """As the SDK's, but one sloppy entry doesn't cost the whole list."""
-        paging = types.PaginatedRequestParams(cursor=cursor) if cursor else params
-        request = types.ClientRequest(types.ListToolsRequest(params=paging))
-        page = await self.send_request(request, types.PaginatedResult)
-        entries = (page.model_extra or {}).get("tools")
+        page = await _unchecked_page(self, params.cursor if params else cursor)
+        entries = page.get("tools")
         tools = [_repaired(entry) for entry in entries] if isinstance(entries, list) else []
-        return types.ListToolsResult(tools=[tool for tool in tools if tool], nextCursor=page.nextCursor)
+        return types.ListToolsResult(
+            tools=[tool for tool in tools if tool], nextCursor=page.get("nextCursor")
+        )
 
 
 def _repaired(entry: Any) -> types.Tool | None:
@@ -50,7 +88,7 @@ async def _refuse_question(context: Any, params: Any) -> types.ErrorData:
 
 def to_sdk(message: dict[str, Any]) -> SessionMessage:
     """Raises pydantic's ValidationError."""
-    return SessionMessage(types.JSONRPCMessage.model_validate(message))
+    return SessionMessage(_MESSAGE.validate_python(message))
 
 
 def from_sdk(item: SessionMessage) -> dict[str, Any]:

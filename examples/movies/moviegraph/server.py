@@ -5,11 +5,10 @@ import asyncio
 import json
 import sys
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from mcp.server.fastmcp import FastMCP
-from mcp.server.fastmcp.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
@@ -17,6 +16,13 @@ from .cypher import check_read, check_write
 from .embedded import Graph, build, sole_use
 from .records import MoviesError
 from .sample import synthetic_sample
+
+if TYPE_CHECKING or version("mcp").startswith("1."):
+    from mcp.server.fastmcp import FastMCP
+    from mcp.server.fastmcp.exceptions import ToolError
+else:
+    from mcp.server.mcpserver import MCPServer as FastMCP
+    from mcp.server.mcpserver.exceptions import ToolError
 
 Query = Annotated[str, Field(description="One Cypher statement, without comments")]
 Params = Annotated[dict[str, Any] | None, Field(description="The values of the query's $parameters")]

@@ -1,8 +1,13 @@
 import os
 import sys
 
-from mcp.server.fastmcp import Context, FastMCP
 from pydantic import BaseModel
+
+try:
+    from mcp.server.fastmcp import Context, FastMCP
+except ImportError:  # mcp 2
+    from mcp.server.mcpserver import Context
+    from mcp.server.mcpserver import MCPServer as FastMCP
 
 server = FastMCP("shop", log_level="ERROR")
 

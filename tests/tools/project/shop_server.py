@@ -3,9 +3,14 @@
 import os
 from pathlib import Path
 
-from mcp.server.fastmcp import Context, FastMCP
 from mcp.types import ToolAnnotations
 from pydantic import BaseModel
+
+try:
+    from mcp.server.fastmcp import Context, FastMCP
+except ImportError:  # mcp 2
+    from mcp.server.mcpserver import Context
+    from mcp.server.mcpserver import MCPServer as FastMCP
 
 server = FastMCP("shop", log_level="ERROR")
 
@@ -28,7 +33,7 @@ def clear(at: str) -> str:
 
 @server.tool()
 def order(at: str, quantity: int, ctx: Context) -> str:
-    note(at, ctx.request_context.meta.model_extra["threadkeep/idempotency-key"])
+    note(at, dict(ctx.request_context.meta)["threadkeep/idempotency-key"])
     return f"ordered {quantity}"
 
 
