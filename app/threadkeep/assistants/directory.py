@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
 from uuid import UUID, uuid5
 
 from langchain_core.runnables import RunnableConfig
@@ -10,10 +9,11 @@ from langgraph.store.base import BaseStore
 from langgraph_sdk.runtime import AccessContext
 
 from threadkeep.assistants.records import Assistant
-from threadkeep.auth.caller import User
+from threadkeep.auth.user import User
 from threadkeep.errors import Conflict, NotFound, did_you_mean
 from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.upstream.pregel import Graph
+from threadkeep.wire import Json
 
 # LangGraph's servers derive a graph's own assistant from this, so ids that clients have stored still work.
 _GRAPH_NAMESPACE = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
@@ -69,7 +69,7 @@ class Directory:
         config: RunnableConfig,
         user: User | None,
         access: AccessContext,
-        context: Any = None,
+        context: Json | None = None,
     ) -> AbstractAsyncContextManager[Graph]:
         """The graph as it is for this user, with their part of the store."""
         return hosted.open(config, store=self._store_of(user), user=user, context=context, access=access)

@@ -1,13 +1,13 @@
 """The `assistants` table, and `assistant_versions`, which keeps every version."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from uuid import UUID
 
 from threadkeep.auth.caller import Grant
 from threadkeep.db import codec
-from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
 from threadkeep.db.search import Page, Search
 from threadkeep.errors import NotFound
 from threadkeep.secrets import keeping_secrets, without_secrets
@@ -35,6 +35,11 @@ class ShownAssistant(Shown):
 @dataclass(frozen=True)
 class Assistant(ShownAssistant):
     owner: str | None = None
+
+    @property
+    def inherited_metadata(self) -> Json:
+        """What its graph finds in `config["metadata"]`. A graph's own assistant has nothing to tell."""
+        return {} if self.created_at == _ALWAYS else self.metadata
 
     def public(self) -> Json:
         return ShownAssistant.of(self) | {
@@ -74,6 +79,26 @@ async def insert_if_absent(db: Database, new: Assistant) -> Assistant | None:
 async def get(db: Database, assistant_id: UUID, grant: Grant) -> Assistant:
     async with db.connection() as conn:
         return await _granted(conn, assistant_id, grant, "")
+
+
+async def used_by(conn: Connection, named: Mapping[UUID, UUID]) -> dict[UUID, Assistant]:
+    """By thread. `named` comes from metadata that owners can write, so each claim is checked.
+
+    It holds if the thread has run on that assistant, or, as for a copy, if its owner could run it there.
+    """
+    rows = await fetch_all(
+        conn,
+        """
+        SELECT thread_id, assistants.*
+        FROM unnest(%s::uuid[], %s::uuid[]) AS named (thread_id, assistant_id)
+        JOIN assistants USING (assistant_id) JOIN threads USING (thread_id)
+        WHERE assistants.owner IS NOT DISTINCT FROM threads.owner OR EXISTS (
+            SELECT FROM runs WHERE runs.thread_id = named.thread_id AND runs.assistant_id = named.assistant_id
+        )
+        """,
+        [list(named), list(named.values())],
+    )
+    return {row.pop("thread_id"): Assistant(**row) for row in rows}
 
 
 async def _granted(conn: Connection, assistant_id: UUID, grant: Grant, locking: str) -> Assistant:

@@ -8,6 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jwt
@@ -17,7 +18,8 @@ from pydantic import BaseModel
 from starlette.requests import HTTPConnection, Request
 
 from threadkeep.auth.authorization import handler_refusals
-from threadkeep.auth.caller import Caller, User
+from threadkeep.auth.caller import Caller
+from threadkeep.auth.user import SCOPES, User
 from threadkeep.errors import TooManyRequests, Unauthenticated, Unavailable
 from threadkeep.pacing import TokenBucket
 from threadkeep.settings.access import ApiKey, AuthConfig, JwtConfig
@@ -96,21 +98,45 @@ class _ProjectFunction:
                 result = await self._authenticate(**arguments)
             else:
                 result = await asyncio.to_thread(self._authenticate, **arguments)
-        user = _user(result)
-        return Caller(user, frozenset(user.permissions))
+        return Caller.of(_user(result))
 
 
 def _user(result: Any) -> User:
+    scopes = {}
+    # A named tuple may be the user itself.
+    if isinstance(result, tuple) and len(result) == 2 and not hasattr(result, "identity"):
+        given, result = result
+        # Starlette's AuthCredentials, or a list.
+        scopes[SCOPES] = _names(getattr(given, "scopes", given))
     if isinstance(result, str):
-        fields: Mapping[str, Any] = {"identity": result}
-    elif isinstance(result, Mapping):
-        fields = result
-    else:
-        extra = result.model_dump() if isinstance(result, BaseModel) else getattr(result, "__dict__", {})
-        fields = {**extra, **{name: getattr(result, name) for name in _USER_FIELDS if hasattr(result, name)}}
+        result = {"identity": result}
+    fields = dict(result) if isinstance(result, Mapping) else _fields_of(result)
     if not fields.get("identity") or fields.get("is_authenticated") is False:
         raise Unauthenticated("The credentials name no user.")
-    return User(fields)
+    fields["permissions"] = _names(fields.get("permissions"))
+    return User(fields | scopes, None if isinstance(result, Mapping) else result)
+
+
+def _names(given: Any) -> list[str]:
+    """OAuth writes scopes as one string."""
+    return given.split() if isinstance(given, str) else list(given or ())
+
+
+def _fields_of(user: Any) -> dict[str, Any]:
+    """Not its other properties, which may do anything when they are read."""
+    if isinstance(user, BaseModel):
+        own = user.model_dump()
+    else:
+        declared = {*getattr(user, "_fields", ()), *getattr(user, "__slots__", ())} | {
+            name for name, value in inspect.getmembers(type(user)) if isinstance(value, str | int | list)
+        }
+        own = {name: getattr(user, name, None) for name in sorted(declared) if not name.startswith("_")}
+        own |= getattr(user, "__dict__", {})
+    for name in _USER_FIELDS:
+        # Starlette's BaseUser raises the second for what a subclass leaves out.
+        with suppress(AttributeError, NotImplementedError):
+            own[name] = getattr(user, name)
+    return own
 
 
 class _RateLimit:
@@ -138,7 +164,7 @@ _CLOCK_SKEW_SECONDS = 30
 
 
 def _caller(name: str, roles: list[str]) -> Caller:
-    return Caller(User({"identity": name, "permissions": roles}), frozenset(roles))
+    return Caller.of(User({"identity": name, "permissions": roles}))
 
 
 def _digest(key: str) -> bytes:

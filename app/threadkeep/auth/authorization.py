@@ -42,7 +42,7 @@ class Authorizer:
         seen, forbidden = _HandlerValue(value), Forbidden(f"You may not {action} {resource}.")
         seen.declared = getattr(getattr(Auth.types.on, resource), action).value.__annotations__
         with handler_refusals(forbidden):
-            context = Auth.types.AuthContext(caller.user.permissions, caller.user, resource, action)
+            context = Auth.types.AuthContext(caller.user.granted(), caller.user, resource, action)
             result = await handler(ctx=context, value=seen)
         value.update(seen)
         if result is False:

@@ -1,59 +1,13 @@
 """A caller, and the part of the data that one request of theirs may reach."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from threadkeep.auth.user import User
 from threadkeep.db import codec
 
 ADMIN = "admin"
-
-
-class User:
-    """What graphs and `langgraph_sdk.Auth` handlers know as the user: fields by attribute or by key."""
-
-    def __init__(self, fields: Mapping[str, Any]) -> None:
-        defaults = {"display_name": fields["identity"], "is_authenticated": True, "permissions": []}
-        self._fields = {**defaults, **fields}
-
-    @property
-    def identity(self) -> str:
-        return str(self._fields["identity"])
-
-    @property
-    def display_name(self) -> str:
-        return str(self._fields["display_name"])
-
-    @property
-    def is_authenticated(self) -> bool:
-        return bool(self._fields["is_authenticated"])
-
-    @property
-    def permissions(self) -> Sequence[str]:
-        return list(self._fields["permissions"])
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self._fields:
-            raise AttributeError(name)
-        return self._fields[name]
-
-    def __getitem__(self, name: str) -> Any:
-        return self._fields[name]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._fields
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fields)
-
-    def __repr__(self) -> str:
-        return f"User({self.identity!r})"
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self._fields.get(name, default)
-
-    def dict(self) -> Mapping[str, Any]:
-        return {**self._fields}
 
 
 def user_of(stored: Mapping[str, Any] | None) -> User | None:
@@ -65,6 +19,12 @@ class Caller:
     user: User | None = None
     """None when the server has no auth: then everyone may do everything."""
     roles: frozenset[str] = frozenset()
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Those of the request that `http.configurable_headers` passes on to graphs."""
+
+    @classmethod
+    def of(cls, user: User | None) -> "Caller":
+        return cls(user, frozenset(user.granted() if user else ()))
 
     @property
     def name(self) -> str | None:
@@ -77,7 +37,7 @@ class Caller:
     @property
     def stored_user(self) -> dict[str, Any] | None:
         """The user's fields, as a run or a cron keeps them to act for this caller later."""
-        return dict(self.user.dict()) if self.user else None
+        return self.user.stored() if self.user else None
 
 
 @dataclass(frozen=True)

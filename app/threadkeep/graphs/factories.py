@@ -1,14 +1,15 @@
 """Calling a function that makes a graph."""
 
 import asyncio
-import dataclasses
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
-from pydantic import BaseModel
+
+from threadkeep.graphs.contexts import fitted, is_made_from_dict
+from threadkeep.wire import Json
 
 
 class Factory:
@@ -32,9 +33,10 @@ class Factory:
                     )
                 self._wants.append((parameter, "config"))
 
-    def typed(self, context: Any) -> Any:
+    def typed(self, given: Json | None) -> Any:
         """A run's context as the class that the function's annotation names, if it names one."""
-        return self._context_type(**context) if self._context_type and isinstance(context, dict) else context
+        context = None if given is None else fitted(self._context_type, given)
+        return self._context_type(**context) if self._context_type and context is not None else context
 
     async def call(self, stack: AsyncExitStack, config: RunnableConfig, runtime: Any) -> Any:
         """What the function makes. If that is a context manager, it stays open as long as `stack`."""
@@ -63,6 +65,6 @@ def _context_type(function: Callable[..., Any], parameter: str) -> Any:
     # Annotations may name what is imported only for type checkers.
     with suppress(NameError, TypeError):
         for kind in get_args(get_type_hints(function).get(parameter)):
-            if isinstance(kind, type) and (dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel)):
+            if is_made_from_dict(kind):
                 return kind
     return None

@@ -19,7 +19,8 @@ from threadkeep.graphs.factories import Factory
 from threadkeep.graphs.importing import describe_failure, import_module_of, import_object
 from threadkeep.settings.project import Project
 from threadkeep.upstream.pregel import Graph, restore_state_classes
-from threadkeep.upstream.sdk_server import server_runtime
+from threadkeep.upstream.sdk_server import calling_a_factory, server_runtime
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
@@ -48,9 +49,13 @@ class HostedGraph:
         self.source = Factory(self.source) if is_factory else self._adopt(self.source)
 
     @property
+    def is_factory(self) -> bool:
+        return isinstance(self.source, Factory)
+
+    @property
     def may_take_messages(self) -> bool:
         """There is no telling what a factory will make."""
-        return isinstance(self.source, Factory) or "messages" in self.source.channels
+        return self.is_factory or "messages" in self.source.channels
 
     @asynccontextmanager
     async def open(
@@ -59,7 +64,7 @@ class HostedGraph:
         *,
         store: BaseStore,
         user: Any = None,
-        context: Any = None,
+        context: Json | None = None,
         access: AccessContext = "threads.create_run",
     ) -> AsyncIterator[Graph]:
         """The graph, with `store` and no checkpointer. Other runs may share it, so don't change it."""
@@ -71,7 +76,8 @@ class HostedGraph:
             return
         runtime = server_runtime(access, user, store, self.source.typed(context))
         async with AsyncExitStack() as stack:
-            graph = self._adopt(await self.source.call(stack, config, runtime))
+            with calling_a_factory(config, runtime):
+                graph = self._adopt(await self.source.call(stack, config, runtime))
             graph.store = store
             yield graph
 

@@ -14,6 +14,7 @@ from threadkeep.graphs.versions import majors_differ, version_for
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import UNFINISHED, Run
 from threadkeep.runs.spec import NewRun, no_checkpoint
+from threadkeep.secrets import hide_in_this_context
 from threadkeep.threads.locking import Locked
 
 
@@ -91,9 +92,10 @@ class Admission:
             {"thread_id": str(locked.thread.thread_id)},
         )
         saver = self.savers.in_transaction(locked.conn)
-        async with self.directory.open(
-            hosted, {"configurable": place}, user_of(new.acting_for), "threads.read"
-        ) as graph:
+        spec, user = new.request.spec, user_of(new.acting_for)
+        names = {**place, "graph_id": new.graph_id, "assistant_id": str(new.assistant_id)}
+        hide_in_this_context(spec.config, spec.context, new.acting_for)
+        async with self.directory.open(hosted, spec.graph_config(names, user), user, "threads.read") as graph:
             state = await graph.aget_state({"configurable": saver.configure(place)}, subgraphs=True)
         return _has_tasks(state) and set(new.answers or ()) <= {one.id for one in state.interrupts}
 

@@ -11,6 +11,7 @@ from langgraph.types import Command, Send
 
 from threadkeep.approvals.answers import Answer
 from threadkeep.assistants.records import Assistant
+from threadkeep.auth.user import User
 from threadkeep.errors import NotFound
 from threadkeep.secrets import without_secrets
 from threadkeep.threads.records import Thread
@@ -23,7 +24,9 @@ Durability = Literal["sync", "async", "exit"]
 
 _CONFIG_KEYS = ("tags", "metadata", "recursion_limit", "max_concurrency", "run_name")
 # The server sets these. Through them a caller could reach another thread, or pose as another user.
-_RESERVED = frozenset({"thread_id", "run_id", "task_id", "assistant_id", "graph_id", "callbacks"})
+_RESERVED = frozenset(
+    {"thread_id", "run_id", "task_id", "assistant_id", "graph_id", "callbacks", "run_attempt"}
+)
 _RESERVED_PREFIXES = ("__", "checkpoint_", "langgraph_")
 
 
@@ -84,11 +87,45 @@ class RunSpec:
         configurable: Json = (self.config or {}).get("configurable") or {}
         return configurable
 
-    def graph_config(self, names: Mapping[str, Any]) -> RunnableConfig:
-        """The config as a graph gets it. `names` are the keys of `configurable` that the server sets."""
-        # Older graphs read from `configurable` what newer clients send as `context`.
-        configurable = {**self.configurable, **unreserved(self.context or {}), **names}
-        return cast(RunnableConfig, {**(self.config or {}), "configurable": configurable})
+    @property
+    def settings(self) -> Json:
+        """Older graphs read from `configurable` what newer clients send as `context`, and the reverse."""
+        return {**self.configurable, **(self.context or {})}
+
+    def graph_config(self, names: Mapping[str, Any], user: User | None) -> RunnableConfig:
+        """The config as a graph or its factory gets it. `names` are the keys that the server sets."""
+        configurable = unreserved(self.settings)
+        if user is not None:
+            if configurable.get("user_id") is None:
+                configurable["user_id"] = user.identity
+            names = {"user_id": configurable["user_id"], "langgraph_auth_user_id": user.identity, **names}
+        configurable |= {
+            "langgraph_auth_user": user,
+            "langgraph_auth_user_id": None,
+            "langgraph_auth_permissions": user.granted() if user else [],
+            **names,
+        }
+        # The caller's own `user_id` in the metadata stays: tracing tools group by it.
+        metadata = {**names, **unreserved((self.config or {}).get("metadata", {}))}
+        return cast(
+            RunnableConfig, {**(self.config or {}), "configurable": configurable, "metadata": metadata}
+        )
+
+    def with_headers(self, headers: Mapping[str, str]) -> "RunSpec":
+        """They win over the body, since it is often a proxy that sets them."""
+        if not headers:
+            return self
+        return replace(
+            self,
+            config={**(self.config or {}), "configurable": {**self.configurable, **headers}},
+            context=self.context and {name: headers.get(name, value) for name, value in self.context.items()},
+        )
+
+    def with_metadata(self, *, under: Json | None = None, above: Json | None = None) -> "RunSpec":
+        """With more in `config["metadata"]`, which gives way to what is there, or replaces it."""
+        config = self.config or {}
+        metadata = {**unreserved(under or {}), **config.get("metadata", {}), **(above or {})}
+        return replace(self, config={**config, "metadata": metadata}) if metadata else self
 
     def replays(self, thread: Thread) -> bool:
         """Whether it starts from another checkpoint than the thread's latest."""

@@ -106,8 +106,9 @@ class AssistantService:
         """The graph's name, and what `look` finds in the graph as a factory makes it for this assistant."""
         assistant = await self.get(caller, name_or_id)
         names = {"assistant_id": str(assistant.assistant_id), "graph_id": assistant.graph_id}
-        config = RunSpec().over(spec_of(assistant)).graph_config(names)
-        hide_in_this_context(assistant.config, assistant.context)
+        spec = RunSpec().with_headers(caller.headers).over(spec_of(assistant))
+        config = spec.with_metadata(under=assistant.inherited_metadata).graph_config(names, caller.user)
+        hide_in_this_context(spec.config, spec.context, caller.stored_user)
         async with self.directory.open(
             self.directory.graph(assistant.graph_id), config, caller.user, "assistants.read"
         ) as graph:

@@ -54,7 +54,8 @@ class RunService:
                 request, answer=Answer(request.spec.input), spec=replace(request.spec, input=None)
             )
         if not request.is_a_crons:
-            request = replace(request, spec=with_allowed_webhook(request.spec, self.runs.outbox))
+            spec = with_allowed_webhook(request.spec, self.runs.outbox)
+            request = replace(request, spec=spec.with_headers(caller.headers))
         if thread_id is None:
             create = await self._thread_of_its_own(caller, request)
             thread_id = create.thread_id
@@ -138,7 +139,8 @@ class RunService:
         if spec.input is None and not replays and submission.is_from_who_paused:
             # It goes on with the paused run's work, but may well stop at other breakpoints.
             spec = spec.over(paused_spec(thread).only_settings())
-        request = replace(request, spec=spec.over(spec_of(assistant)))
+        inherited = {**assistant.inherited_metadata, **thread.metadata}
+        request = replace(request, spec=spec.over(spec_of(assistant)).with_metadata(under=inherited))
         new = NewRun(request, assistant.assistant_id, assistant.graph_id, caller.name, caller.stored_user)
         return await self.admission.admit(locked, new)
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -13,13 +13,23 @@ from langgraph.types import StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
 from threadkeep.assistants.directory import Directory
+from threadkeep.assistants.records import Assistant, used_by
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.checkpoints.savers import Savers
+from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.lifecycle import Runs
-from threadkeep.runs.spec import CheckpointRef, Steering, as_command, no_checkpoint
-from threadkeep.secrets import described
+from threadkeep.runs.spec import (
+    CheckpointRef,
+    RunSpec,
+    Steering,
+    as_command,
+    no_checkpoint,
+    paused_spec,
+    spec_of,
+)
+from threadkeep.secrets import described, hide_in_this_context
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads.locking import Locked
 from threadkeep.threads.records import Thread
@@ -93,7 +103,7 @@ class StateService:
                 f"Thread {thread.thread_id} has no graph yet. Run one, or set `graph_id` in its metadata."
             )
         await self.access.require_may_steer(caller, locked, graph_id, in_place=False)
-        async with self._graph(caller, thread, saver, at, "threads.update") as (graph, config):
+        async with self._graph(caller, thread, saver, at, editing_in=locked.conn) as (graph, config):
             if at.get("checkpoint_id") and await saver.aget_tuple(config) is None:
                 raise no_checkpoint(thread.thread_id, at)
             try:
@@ -118,13 +128,14 @@ class StateService:
         thread: Thread,
         saver: Saver,
         at: CheckpointRef,
-        access: AccessContext = "threads.read",
+        editing_in: Connection | None = None,
     ) -> AsyncIterator[tuple[Graph, RunnableConfig]]:
         hosted = self.directory.graph(str(_graph_id(thread)), thread.graph_version)
         place = {**at, "thread_id": str(thread.thread_id)}
-        async with self.directory.open(
-            hosted, {"configurable": {**place, "graph_id": hosted.name}}, caller.user, access
-        ) as graph:
+        told = await self._factory_config(caller, thread, editing_in) if hosted.is_factory else {}
+        told["configurable"] = {**told.get("configurable", {}), **place}
+        access: AccessContext = "threads.read" if editing_in is None else "threads.update"
+        async with self.directory.open(hosted, told, caller.user, access) as graph:
             if not at.get("checkpoint_ns"):
                 yield graph, {"configurable": saver.configure({"checkpoint_ns": "", **place})}
                 return
@@ -132,6 +143,40 @@ class StateService:
             parent = copy.copy(graph)
             parent.checkpointer = saver
             yield parent, {"configurable": place}
+
+    async def _factory_config(
+        self, caller: Caller, thread: Thread, conn: Connection | None
+    ) -> RunnableConfig:
+        """With the settings of the paused run or else the thread's assistant: they may shape the graph."""
+        assistant = (await self.assistants_of([thread], conn)).get(thread.thread_id)
+        names = {"thread_id": str(thread.thread_id), "graph_id": _graph_id(thread)}
+        spec = RunSpec().with_headers(caller.headers)
+        if assistant and assistant.graph_id == names["graph_id"]:
+            names["assistant_id"] = str(assistant.assistant_id)
+            spec = spec.over(spec_of(assistant))
+            spec = spec.with_metadata(under={**assistant.inherited_metadata, **thread.metadata})
+        if thread.paused_with:
+            # Its own assistant only fills gaps, such as the secrets that a copied thread has lost.
+            spec = paused_spec(thread).over(spec)
+        hide_in_this_context(spec.config, spec.context, caller.stored_user)
+        return spec.graph_config(names, caller.user)
+
+    async def assistants_of(
+        self, threads: Sequence[Thread], conn: Connection | None = None
+    ) -> dict[UUID, Assistant]:
+        """The assistant that each thread ran on last, by thread, where there still is one."""
+        found, stored = {}, {}
+        for thread in threads:
+            named = str((thread.paused_with or thread.metadata).get("assistant_id"))
+            if named in self.directory.own:
+                found[thread.thread_id] = self.directory.own[named]
+            else:
+                with suppress(ValueError):
+                    stored[thread.thread_id] = UUID(named)
+        if stored:
+            async with nullcontext(conn) if conn else self.access.db.connection() as conn:
+                found |= await used_by(conn, stored)
+        return found
 
 
 def _update(edit: Edit, graph: Graph) -> StateUpdate:

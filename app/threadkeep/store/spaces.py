@@ -22,7 +22,7 @@ from langgraph.store.base import (
 )
 from langgraph.store.postgres.base import PostgresIndexConfig
 
-from threadkeep.auth.caller import User
+from threadkeep.auth.user import User
 from threadkeep.db.pool import Database
 from threadkeep.settings.project import StoreTtl
 from threadkeep.tasks import running_loop

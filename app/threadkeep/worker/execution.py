@@ -152,7 +152,7 @@ class Execution:
         """None if the run was stopped first. In this task, since a factory's context must end in its own."""
         run = self.attempt.run
         opening = self._parts.directory.open(
-            hosted, config, user_of(run.acting_for), "threads.create_run", run.spec.context
+            hosted, config, user_of(run.acting_for), "threads.create_run", run.spec.settings
         )
         try:
             async with asyncio.timeout(_UNWIND_SECONDS if self._stopped else None) as self._opening:

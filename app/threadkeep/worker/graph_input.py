@@ -1,20 +1,18 @@
 """Builds the config, context and input that a graph is started with, also after a crash."""
 
-import dataclasses
 from collections.abc import Sequence
-from typing import Any, get_type_hints
+from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.types import StateSnapshot
-from pydantic import BaseModel
-from typing_extensions import is_typeddict
 
 from threadkeep.auth.caller import user_of
+from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import as_command, unreserved
+from threadkeep.runs.spec import as_command
 from threadkeep.tools.earlier_calls import results_for_open_calls
 from threadkeep.tools.transcript import ModelReply, with_usable_calls
 from threadkeep.upstream.pregel import Graph
@@ -23,43 +21,23 @@ from threadkeep.wire import Json
 
 def config_of(run: Run) -> RunnableConfig:
     """For the thread's latest checkpoint."""
+    origin: Json = dict(run.origin or {})
     names = {
         "thread_id": str(run.thread_id),
         "run_id": str(run.run_id),
         "assistant_id": str(run.assistant_id),
         "graph_id": run.graph_id,
+        "run_attempt": run.attempt,
+        # No request lies behind a cron's run.
+        "langgraph_request_id": origin.get("request_id") or str(run.run_id),
+        "langgraph_api_url": origin.get("api_url"),
     }
-    metadata = {**unreserved({**(run.spec.config or {}).get("metadata", {}), **run.metadata}), **names}
-    told: Json = dict(names)
-    if user := user_of(run.acting_for):
-        told |= {
-            "langgraph_auth_user": user,
-            "langgraph_auth_user_id": user.identity,
-            "langgraph_auth_permissions": user.permissions,
-        }
-    return {**run.spec.graph_config(told), "metadata": metadata, "run_id": run.run_id}
+    config = run.spec.with_metadata(above=run.metadata).graph_config(names, user_of(run.acting_for))
+    return {**config, "run_id": run.run_id}
 
 
 def context_of(run: Run, graph: Graph) -> Json | None:
-    schema = graph.context_schema
-    if schema is None:
-        return run.spec.context or None
-    # Older clients send as `configurable` what newer graphs read from their context.
-    given = {**run.spec.configurable, **(run.spec.context or {})}
-    if dataclasses.is_dataclass(schema):
-        known, required = zip(
-            *[(f.name, _is_required(f)) for f in dataclasses.fields(schema)] or [("", False)], strict=True
-        )
-    elif issubclass(schema, BaseModel):
-        known, required = tuple(given), tuple(f.is_required() for f in schema.model_fields.values())
-    else:
-        known, required = tuple(get_type_hints(schema) if is_typeddict(schema) else given), ()
-    context = {name: given[name] for name in known if name in given}
-    return None if not context and any(required) else context
-
-
-def _is_required(field: dataclasses.Field[Any]) -> bool:
-    return field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
+    return fitted(graph.context_schema, run.spec.settings)
 
 
 def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
