@@ -74,6 +74,31 @@ def test_failed_install_names_the_version_and_the_ways_out(tmp_path: Path) -> No
         programs.find_or_install(16)
 
 
+def with_pgvector(folder: Path) -> Path:
+    share = folder.parent / "share"
+    program(share / "extension/vector.control", "")
+    (folder / "initdb").write_text(f"#!/bin/sh\necho 'share_path={share}' >&2\n")
+    return folder
+
+
+def test_an_index_passes_over_servers_without_pgvector(tmp_path: Path) -> None:
+    server(tmp_path / "debian/17/bin", 17)
+    downloaded = server(tmp_path / "my cache/threadkeep/postgresql-18/bin", 18)
+    assert programs.find_or_install(None, pgvector=True) == downloaded
+
+    own = with_pgvector(server(tmp_path / "debian/15/bin", 15))
+    assert programs.find_or_install(None, pgvector=True) == own
+    assert programs.find_or_install(15, pgvector=True) == own
+
+
+def test_existing_cluster_keeps_its_version_rather_than_get_pgvector_from_another(tmp_path: Path) -> None:
+    server(tmp_path / "debian/15/bin", 15)
+    with_pgvector(server(tmp_path / "debian/17/bin", 17))
+    (tmp_path / "my cache").touch()
+    with pytest.raises(StartupError, match=r"(?s)data folder needs PostgreSQL 15.*postgresql-15-pgvector"):
+        programs.find_or_install(15, pgvector=True)
+
+
 @pytest.mark.optin
 @pytest.mark.timeout(600)
 def test_bare_machine_gets_postgres_and_pgvector_once_even_after_a_killed_install(

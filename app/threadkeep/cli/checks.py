@@ -16,6 +16,7 @@ from threadkeep.agent.models import load_model
 from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.cli.report import Report
+from threadkeep.cluster.folder import locate
 from threadkeep.cluster.private import require_usable
 from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
@@ -184,17 +185,20 @@ def _names_in(listing: bytes) -> list[str]:
 
 
 async def _check_database(project: Project, settings: Settings, report: Report) -> None:
+    pgvector = project.store.index is not None
     if settings.database_url is None:
         if direct := settings.direct_database_url:
             reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL")
-        require_usable(settings.data_dir)
+        require_usable(settings.data_dir, pgvector=pgvector)
         why = (
             "THREADKEEP_DATABASE_URL asks for it" if settings.own_database_url else "DATABASE_URL is not set"
         )
         report.ok(f"database: {why}, so serve runs a private one in {settings.data_dir}")
-        return
+        # Only the cluster itself can tell whether its stored vectors fit.
+        if not (pgvector and locate(settings.data_dir).data.exists()):
+            return
     async with AsyncExitStack() as stack:
-        urls = stack.enter_context(database_urls(settings))
+        urls = stack.enter_context(database_urls(settings, pgvector=pgvector))
         for warning in database_warnings(settings, urls):
             report.warn(warning)
         is_behind = migrate(urls.direct, trial=True)

@@ -15,6 +15,7 @@ from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
 from threadkeep.settings.env import read_settings
 from threadkeep.settings.environment import load_dotenv_file
+from threadkeep.settings.loader import find_project, has_store_index
 
 CLIENTS = ("psql", "pg_dump", "pg_restore", "pg_dumpall", "vacuumdb")
 _VARIABLES = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "dbname": "PGDATABASE"}
@@ -29,7 +30,9 @@ def _run_client(data_dir: Path, client: str, arguments: Sequence[str]) -> int:
             f"There is no private database in {folder.path.parent}. "
             "Run this in the folder where the server runs, or set THREADKEEP_DATA_DIR."
         )
-    with private_cluster(data_dir) as url:
+    # A dump of a project with `store.index` holds vectors. An existing cluster must open come what may.
+    pgvector = not folder.data.exists() and has_store_index(find_project(None))
+    with private_cluster(data_dir, pgvector=pgvector) as url:
         program = programs.find_or_install(folder.major_version()) / client
         if not program.exists():
             raise StartupError(f"{program} is missing. Install PostgreSQL's client programs.")

@@ -1,4 +1,4 @@
-"""Installs conda-forge's PostgreSQL and pgvector, for machines that have no PostgreSQL of their own."""
+"""Installs conda-forge's PostgreSQL and pgvector, for machines that lack them."""
 
 import asyncio
 import fcntl
@@ -9,9 +9,11 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
-from threadkeep.errors import StartupError
-
 DEFAULT_MAJOR = 18
+
+
+class InstallFailed(Exception):
+    """Its text is the cause."""
 
 
 def installed(major: int) -> Path | None:
@@ -31,7 +33,7 @@ def install_once(major: int) -> Path:
             if not installed(major):
                 _install_in_child(major, lock)
     except OSError as error:
-        raise _failure(major, f"{error}. XDG_CACHE_HOME chooses another folder.") from None
+        raise InstallFailed(f"{error}. XDG_CACHE_HOME chooses another folder.") from None
     return prefix / "bin"
 
 
@@ -52,14 +54,7 @@ def _install_in_child(major: int, lock: BinaryIO) -> None:
         pass_fds=[lock.fileno()],
     )
     if not installed(major):
-        raise _failure(major, child.stdout.strip() or f"The installer ended with status {child.returncode}.")
-
-
-def _failure(major: int, cause: str) -> StartupError:
-    return StartupError(
-        f"This machine has no PostgreSQL {major} server, and installing one from conda-forge failed:\n"
-        f"{cause}\nFix that and start again, install PostgreSQL {major} yourself, or set DATABASE_URL."
-    )
+        raise InstallFailed(child.stdout.strip() or f"The installer ended with status {child.returncode}.")
 
 
 async def _install(major: int) -> None:

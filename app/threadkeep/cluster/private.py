@@ -27,11 +27,11 @@ _SILENCE_SECONDS = 60
 
 
 @contextmanager
-def private_cluster(data_dir: Path) -> Iterator[str]:
+def private_cluster(data_dir: Path, *, pgvector: bool = False) -> Iterator[str]:
     """Yield the URL of a database that is kept in `data_dir`, for a superuser.
 
     Processes that name the same folder share one PostgreSQL, which stops when the last of them leaves or
-    dies. Raises StartupError.
+    dies. With `pgvector`, it is one that has that extension. Raises StartupError.
     """
     with ExitStack() as stack:
         try:
@@ -39,20 +39,25 @@ def private_cluster(data_dir: Path) -> Iterator[str]:
             host = stack.enter_context(_socket_folder(folder))
             users = stack.enter_context(folder.users_lock())
             stack.callback(_leave, folder, users)
-            _join(folder, users, host)
+            _join(folder, users, host, pgvector)
         except OSError as error:
             raise _unusable(data_dir, error) from None
         yield _url(host, DATABASE)
 
 
-def require_usable(data_dir: Path) -> None:
-    """Raises the StartupError that a start would, as far as that can be told without making anything."""
+def require_usable(data_dir: Path, *, pgvector: bool = False) -> None:
+    """Raises the StartupError that a start would, as far as that can be told without making a cluster.
+
+    With `pgvector` it downloads what a start would, since nothing else shows that this can be done.
+    """
     path = locate(data_dir).path
     nearest = next(folder for folder in (path, *path.parents) if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         raise _unusable(data_dir, f"{nearest} is not a folder that this user can write to")
     account.command_prefix()
-    locate(data_dir).major_version()
+    major = locate(data_dir).major_version()
+    if pgvector:
+        programs.find_or_install(major, pgvector=True)
 
 
 def _unusable(data_dir: Path, cause: object) -> StartupError:
@@ -62,23 +67,25 @@ def _unusable(data_dir: Path, cause: object) -> StartupError:
     )
 
 
-def _join(folder: Folder, users: BinaryIO, host: Path) -> None:
+def _join(folder: Folder, users: BinaryIO, host: Path, pgvector: bool) -> None:
     with folder.door_lock() as door:
         fcntl.flock(door, fcntl.LOCK_EX)
         # Waits for a keeper that has already begun to stop PostgreSQL.
         fcntl.flock(users, fcntl.LOCK_SH)
         with folder.keeper_lock() as keeper_lock:
             if try_lock(keeper_lock):
-                _start(folder, door, keeper_lock)
+                _start(folder, door, keeper_lock, pgvector)
         _wait_until_ready(folder, host)
         _create_database_if_missing(folder, host)
+        if pgvector:
+            _require_pgvector(folder, host)
 
 
-def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO) -> None:
+def _start(folder: Folder, door: BinaryIO, keeper_lock: BinaryIO, pgvector: bool) -> None:
     # Called for its StartupError: better before a download, and the keeper couldn't show it to the user.
     account.command_prefix()
     major = folder.major_version()
-    found = programs.find_or_install(major)
+    found = programs.find_or_install(major, pgvector=pgvector)
     if major is None:
         postmaster.create(folder, found, door)
     postmaster.stop_leftovers(folder)
@@ -137,6 +144,16 @@ def _create_database_if_missing(folder: Folder, host: Path) -> None:
             f"Can't connect to the private database: {str(error).strip()}\n"
             f"Unset any PG* variables that are meant for another server, or see {folder.log}."
         ) from None
+
+
+def _require_pgvector(folder: Folder, host: Path) -> None:
+    """Whoever started PostgreSQL chose its programs, and may have had no need of pgvector."""
+    with psycopg.connect(_url(host, DATABASE)) as conn:
+        if not conn.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'").fetchall():
+            raise StartupError(
+                f"store.index needs pgvector, but another process is running the database in {folder.path} "
+                "on a PostgreSQL without it. Stop everything that uses this data folder, and start again."
+            )
 
 
 @contextmanager

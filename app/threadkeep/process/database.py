@@ -23,13 +23,13 @@ class DatabaseUrls:
 
 
 @contextmanager
-def database_urls(settings: Settings) -> Iterator[DatabaseUrls]:
-    """Of a database that answers. Raises StartupError."""
+def database_urls(settings: Settings, *, pgvector: bool) -> Iterator[DatabaseUrls]:
+    """Of a database that answers. `pgvector` matters only for a private one. Raises StartupError."""
     given, direct = settings.database_url, settings.direct_database_url
     with (
         nullcontext(reachable(given.get_secret_value(), settings.database_variable))
         if given
-        else private_cluster(settings.data_dir) as url
+        else private_cluster(settings.data_dir, pgvector=pgvector) as url
     ):
         yield DatabaseUrls(
             url, reachable(direct.get_secret_value(), "THREADKEEP_DIRECT_DATABASE_URL") if direct else url

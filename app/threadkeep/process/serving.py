@@ -39,7 +39,7 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     hide_in_this_process(configured_secrets(settings, project))
     configure_logs(settings.log_level)
     require_auth_or_loopback(settings, project)
-    with bind(settings) as socket, database_urls(settings) as urls:
+    with bind(settings) as socket, database_urls(settings, pgvector=project.store.index is not None) as urls:
         notes = [*notes, *(f"Warning: {warning}" for warning in database_warnings(settings, urls))]
         migrate(urls.direct)
 

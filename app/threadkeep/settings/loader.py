@@ -76,6 +76,12 @@ def served_names(path: Path) -> list[str]:
     return [name for key in ("graphs", "agents") if isinstance(data.get(key), dict) for name in data[key]]
 
 
+def has_store_index(path: Path | None) -> bool:
+    """Whether the file sets `store.index`, without needing its variables to be set."""
+    store = None if path is None else _read(path)[0].get("store")
+    return isinstance(store, dict) and store.get("index") is not None
+
+
 def _read(path: Path) -> tuple[dict[str, Any], Source]:
     # Not resolve(): paths are relative to the file as it was named, even if that is a link.
     data, source = read_document(Path(os.path.abspath(path)), _SHAPE)
