@@ -85,3 +85,39 @@ def test_a_failed_import_names_both_places_and_the_cause(write, load, spec, code
     with pytest.raises(ConfigError, match=r"^my project/threadkeep\.yaml:3: [^\n]+$") as caught:
         load(spec)
     assert expected in str(caught.value)
+
+
+@pytest.fixture
+def libraries(write):
+    """A folder on the path, as site-packages is."""
+    sys.path.append(str(write("libraries/weather.py", "whose = 'library'").parent))
+    write("libraries/cloud/storage.py", "whose = 'library'")
+
+
+@pytest.mark.parametrize(
+    ("folder", "dependencies"), [("src", "[.]"), ("libs", "[./libs/shop]"), ("libs/shop", "[./libs/shop]")]
+)
+def test_a_root_that_is_only_guessed_shadows_no_library(write, load, libraries, folder, dependencies):
+    write("my project/libs/shop/__init__.py", "")
+    for name in ("weather", "cloud", "colorsys", "only_here"):
+        write(f"my project/{folder}/{name}.py", "whose = 'project'")
+    code = """
+        import cloud.storage, colorsys, only_here, weather
+        whose = [one.whose for one in (weather, cloud.storage, only_here)], hasattr(colorsys, "whose")
+    """
+    write("my project/flow.py", code)
+    assert load("./flow.py:whose", dependencies) == (["library", "library", "project"], False)
+    assert load(f"./{folder}/weather.py:whose", dependencies) == "project"
+
+
+def test_a_folder_that_the_project_names_goes_before_the_libraries(write, load, libraries):
+    write("my project/src/weather.py", "whose = 'project'")
+    assert load("weather:whose", "[./src]") == "project"
+
+
+def test_the_source_of_a_project_wins_over_its_installed_copy(write, load, libraries):
+    write("libraries/forecast-1.dist-info/METADATA", "Name: forecast\nVersion: 1")
+    write("libraries/forecast-1.dist-info/RECORD", "weather.py,,")
+    write("my project/pyproject.toml", '[project]\nname = "forecast"')
+    write("my project/src/weather.py", "whose = 'project'")
+    assert load("weather:whose") == "project"

@@ -3,11 +3,14 @@
 import ast
 import hashlib
 import importlib
+import importlib.metadata
 import importlib.util
 import os
+import pkgutil
 import sys
+import tomllib
 import traceback
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,24 +22,56 @@ from threadkeep.settings.project import Project
 
 
 def prepare_imports(project: Project) -> None:
-    """Make the project's folder and its local dependencies importable, as installing them would."""
-    folders = [str(folder) for folder in import_roots(project)]
-    sys.path[:] = folders + [entry for entry in sys.path if entry not in folders]
+    """Make the project's folder and its local dependencies importable, as installing them would.
+
+    The folders that the project names go before the libraries, and those that we guess go after them.
+    """
+    roots = _roots(project)
+    libraries = [entry for entry in sys.path if entry not in map(str, roots)]
+    last = [root for root, is_named in roots.items() if not is_named and not _is_installed(root, libraries)]
+    for name, library in [pair for root in last for pair in _namesakes(root, libraries).items()]:
+        # A namespace package, such as `google`, loses to a module anywhere on the path, unless it is loaded.
+        if library.origin is None:
+            sys.modules.setdefault(name, importlib.util.module_from_spec(library))
+    sys.path[:] = [*(str(root) for root in roots if root not in last), *libraries, *map(str, last)]
     importlib.invalidate_caches()
 
 
 def import_roots(project: Project) -> list[Path]:
-    roots = []
+    return list(_roots(project))
+
+
+def _roots(project: Project) -> dict[Path, bool]:
+    """Each with whether the project names it as a place to import from."""
+    roots: dict[Path, bool] = {}
     for entry in [".", *project.dependencies]:
         folder = (project.root / entry).resolve()
         if not folder.is_dir():
             continue
-        roots.append(folder)
+        # A dependency that is itself a package asks for its own name, and not for those of its files.
+        is_package = folder != project.root.resolve() and _is_package(folder)
+        roots[folder] = not is_package
         if (folder / "src").is_dir():
-            roots.append(folder / "src")
+            roots.setdefault(folder / "src", False)
         if entry != "." and _is_package(folder):
-            roots.append(folder.parent)
-    return list(dict.fromkeys(roots))
+            roots.setdefault(folder.parent, False)
+    return roots
+
+
+def _namesakes(root: Path, libraries: list[str]) -> dict[str, ModuleSpec]:
+    """The libraries that have the name of a module in this folder."""
+    names = [module.name for module in pkgutil.iter_modules([str(root)])]
+    return {name: spec for name in names if (spec := PathFinder.find_spec(name, libraries))}
+
+
+def _is_installed(root: Path, libraries: list[str]) -> bool:
+    """Whether a `src` folder would shadow only an installed copy of itself, which may be out of date."""
+    try:
+        name = tomllib.loads((root.parent / "pyproject.toml").read_text("utf-8"))["project"]["name"]
+        files = importlib.metadata.distribution(name).files or []
+    except (OSError, ValueError, LookupError, ImportError):
+        return False
+    return _namesakes(root, libraries).keys() <= {file.parts[0].removesuffix(".py") for file in files}
 
 
 def import_object(spec: str, project: Project, location: Location) -> Any:
