@@ -1,4 +1,4 @@
-"""LangGraph's Postgres store on our connections, with two of its faults mended."""
+"""LangGraph's Postgres store on our connections, with its faults in paging and filtering mended."""
 
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -15,6 +15,8 @@ from psycopg.rows import DictRow
 _Connect = Callable[[], AbstractAsyncContextManager[psycopg.AsyncConnection[DictRow]]]
 
 _COMPARISONS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_EQUALITIES = {"$eq": "=", "$ne": "!="}
+_DEEPEST = 32
 
 
 @dataclass
@@ -67,8 +69,40 @@ class StockStore(AsyncPostgresStore):
                 del found[:count]
 
     def _get_filter_condition(self, key: str, op: str, value: Any) -> tuple[str, list[Any]]:
-        """The stock one compares numbers as text, so that 10 is less than 9."""
-        if op not in _COMPARISONS or type(value) not in (int, float):
-            return super()._get_filter_condition(key, op, value)
-        condition = f"jsonb_typeof(value->%s) = 'number' AND value->%s {_COMPARISONS[op]} %s::jsonb"
-        return condition, [key, key, json.dumps(value)]
+        """The stock one compares numbers as text, so that 10 is less than 9, and knows no nested fields."""
+        if not op.startswith("$"):
+            return _nested([key], {op: value})
+        if op in _COMPARISONS:
+            return _compared([key], op, value)
+        return super()._get_filter_condition(key, op, value)
+
+
+def _nested(path: list[str], wanted: Any) -> tuple[str, list[Any]]:
+    """As the in-memory store matches: a mapping names some of the fields, and a missing field is null."""
+    if len(path) > _DEEPEST:
+        raise ValueError(f"A filter may be nested {_DEEPEST} levels deep.")
+    if not isinstance(wanted, dict):
+        return _compared(path, "$eq", wanted)
+    parts = [
+        _compared(path, name, item) if name.startswith("$") else _nested([*path, name], item)
+        for name, item in wanted.items()
+    ]
+    if not wanted or not all(name.startswith("$") for name in wanted):
+        parts.append((f"jsonb_typeof({_field(path)}) = 'object'", path))
+    return " AND ".join(sql for sql, _ in parts), [param for _, params in parts for param in params]
+
+
+def _compared(path: list[str], op: str, value: Any) -> tuple[str, list[Any]]:
+    field = _field(path)
+    if op in _EQUALITIES:
+        return f"coalesce({field}, 'null') {_EQUALITIES[op]} %s::jsonb", [*path, json.dumps(value)]
+    if op not in _COMPARISONS:
+        raise ValueError(f"Unsupported operator: {op}")
+    if type(value) not in (int, float):
+        return f"{field} #>> '{{}}' {_COMPARISONS[op]} %s", [*path, str(value)]
+    condition = f"jsonb_typeof({field}) = 'number' AND {field} {_COMPARISONS[op]} %s::jsonb"
+    return condition, [*path, *path, json.dumps(value)]
+
+
+def _field(path: list[str]) -> str:
+    return f"(value{'->%s::text' * len(path)})"

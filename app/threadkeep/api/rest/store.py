@@ -31,7 +31,7 @@ class ItemPut(ItemKey):
 class ItemSearch(Body):
     namespace_prefix: tuple[str, ...] = ()
     filter: Json | None = None
-    """Fields and their values, or one of `$eq`, `$ne`, `$gt`, `$gte`, `$lt` and `$lte`."""
+    """Fields and their values, or one of `$eq`, `$ne`, `$gt`, `$gte`, `$lt` and `$lte`. May be nested."""
     query: str | None = None
     """Order by closeness in meaning. Ignored without `store.index`."""
     limit: Limit = 10
