@@ -2,20 +2,29 @@
 
 import base64
 import dataclasses
+import ipaddress
 import json
 import re
+import sys
+from array import array
 from collections import deque
-from collections.abc import Mapping
-from datetime import timedelta
+from collections.abc import Mapping, MappingView
+from contextlib import suppress
+from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
 import orjson
+import pydantic_core
 from langchain_core.messages import BaseMessage, ToolMessage
+from langgraph.store.base import Item
 from langgraph.types import Interrupt, Send
-from pydantic import BaseModel, ConfigDict
+from pydantic import AnyUrl, BaseModel, ConfigDict, MongoDsn, NameEmail
 
 from threadkeep.secrets import scrubbed
 
@@ -23,15 +32,33 @@ Json = dict[str, Any]
 
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 SURROGATE = re.compile("[\ud800-\udfff]")
+# The base of the URLs that may have several hosts has no public name.
+URL_TYPES = (AnyUrl, MongoDsn.__mro__[1], pydantic_core.Url, pydantic_core.MultiHostUrl)
+_SHOWN_AS_TEXT = (
+    *URL_TYPES,
+    *(ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network),
+    *(Decimal, Fraction, complex, PurePath, UUID, tzinfo, NameEmail),
+)
+_DEEPEST = 200
+_LONGEST_RANGE = 100_000
+# Python refuses to print more than 4300 digits.
+_MOST_BITS = 14_000
 
 
 def dumps(value: Any) -> bytes:
+    """Takes any value: what a client asks to see must not decide whether a run fails."""
     try:
         return orjson.dumps(value, default=_plain, option=_OPTIONS)
     except TypeError:
-        # Integers past 64 bits, lone surrogates and odd keys: rare, so they take the slow way.
-        text = json.dumps(_tamed(value), ensure_ascii=False, separators=(",", ":"))
+        # Integers past 64 bits, lone surrogates, odd keys and cycles: rare, so they take the slow way.
+        text = json.dumps(_tamed(value, ()), ensure_ascii=False, separators=(",", ":"))
         return SURROGATE.sub("\ufffd", text).encode()
+
+
+def is_numpy(value: Any) -> bool:
+    """An array or a scalar."""
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.ndarray | numpy.generic)
 
 
 def checkpoint_of(config: Mapping[str, Any] | None) -> dict[str, Any] | None:
@@ -68,31 +95,72 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, tuple):
         return value._asdict() if hasattr(value, "_asdict") else list(value)
-    if isinstance(value, set | frozenset | deque):
-        return list(value)
-    if isinstance(value, bytes | bytearray):
-        return base64.b64encode(value).decode()
     if isinstance(value, BaseException):
         return {"error": type(value).__name__, "message": scrubbed(str(value))}
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Decimal | PurePath | UUID):
-        return str(value)
+    return _everyday(value)
+
+
+def _everyday(value: Any) -> Any:
+    match value:
+        case set() | frozenset() | deque() | array() | MappingView():
+            return list(value)  # type: ignore[arg-type]
+        case range() if not value[_LONGEST_RANGE:]:
+            return list(value)
+        case bytes() | bytearray() | memoryview():
+            return base64.b64encode(value).decode()
+        case timedelta():
+            return value.total_seconds()
+        case date() | time():
+            return value.isoformat()
+        case re.Pattern():
+            return value.pattern
+        case Enum():
+            return value.value
+        case float():
+            return float(value)
+        case SimpleNamespace():
+            return vars(value)
+        case Item():
+            return value.dict()
+        case _ if isinstance(value, _SHOWN_AS_TEXT):
+            return str(value)
+        case _ if is_numpy(value):
+            return value.tolist()
+        case _ if (old := sys.modules.get("pydantic.v1")) and isinstance(value, old.BaseModel):
+            return value.dict()
+    return _placeholder(value)
+
+
+def _placeholder(value: Any) -> str:
     # Not its repr: clients, connections and the like print their credentials.
     return f"<{type(value).__name__}>"
 
 
-def _tamed(value: Any) -> Any:
+def _tamed(value: Any, around: tuple[int, ...]) -> Any:
+    """`around` has the ids of the values that hold this one."""
+    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+        return _placeholder(value)
     if isinstance(value, str | int) or value is None:
         return value
+    if id(value) in around or len(around) > _DEEPEST:
+        return _placeholder(value)
+    around = (*around, id(value))
     if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): _tamed(item) for key, item in value.items()}
+        return {_key(key): _tamed(item, around) for key, item in value.items()}
     if isinstance(value, list):
-        return [_tamed(item) for item in value]
-    try:
+        return [_tamed(item, around) for item in value]
+    with suppress(TypeError):
         return orjson.loads(orjson.dumps(value, option=_OPTIONS))
-    except TypeError:
-        return _tamed(_plain(value))
+    try:
+        plain = _plain(value)
+    # A model's own serializers may raise anything.
+    except Exception:
+        return _placeholder(value)
+    return _tamed(plain, around)
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else str(key)
 
 
 class Shown:
