@@ -112,6 +112,9 @@ class RunFollower:
         """Raises MessagesMissing."""
         return await until_available(lambda: self._states.unpack(state))
 
+    async def was_deleted(self) -> bool:
+        return await until_available(self._find) is None
+
     async def left_thread_paused(self, ended: Run) -> bool:
         """A breakpoint leaves no trace in the run's record, only in the thread's."""
         return await until_available(lambda: is_paused_at(self._db, ended.thread_id, ended.last_event))
@@ -127,7 +130,8 @@ class RunFollower:
         watch = self._watch
         for run in watch.finished:
             if isinstance(run, Run) and run.run_id == self.run.run_id:
-                self._latest = run
+                # Readers on other processes find such a run gone, and those here must hear the same.
+                self._latest = None if run.cancel_action == "rollback" else run
         watch.finished.clear()
         stale, watch.stale = watch.stale, False
         if stale and self._latest is not None and not self._latest.finished:

@@ -4,7 +4,7 @@ They are apart from `streaming` so that other runs don't pay for them.
 """
 
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,6 +17,7 @@ from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.events.writer import EventWriter
 from threadkeep.runs.records import Run
 from threadkeep.secrets import without_secrets
+from threadkeep.upstream.node_calls import NodeEnds, invoking_nodes
 from threadkeep.upstream.pregel import Graph, Transformers
 from threadkeep.worker.drafts import Draft, Namespace
 from threadkeep.worker.protocol_events import ProtocolEvents
@@ -45,12 +46,13 @@ class _DetailedStreamer(Streamer):
             graph, given, config, **options
         )
         try:
-            async with aclosing(stream):
-                async for namespace, mode, data in stream:
-                    if mode == "tasks":
-                        await self._changed(subgraphs.see_task(namespace, data))
-                    await self._take(namespace, mode, shown_part(mode, data))
-                    await self._keep_up()
+            with invoking_nodes() if "events" in self._wanted else nullcontext():
+                async with aclosing(stream):
+                    async for namespace, mode, data in stream:
+                        if mode == "tasks":
+                            await self._changed(subgraphs.see_task(namespace, data))
+                        await self._take(namespace, mode, shown_part(mode, data))
+                        await self._keep_up()
         except BaseException as error:
             # A drained run goes on elsewhere, and so do its subgraphs.
             if not isinstance(error, GraphDrained):
@@ -63,8 +65,10 @@ class _DetailedStreamer(Streamer):
     ) -> AsyncGenerator[Any]:
         """Logs the events of `astream_events`, and yields the graph's own stream from among them."""
         stream: Any = graph.astream_events(given, config, version="v2", **options)
+        node_ends = NodeEnds()
         async with aclosing(stream):
             async for event in stream:
+                ends_a_node = node_ends.sees_one(event)
                 is_root = event["run_id"] == str(self._run.run_id)
                 if is_root and event["event"] == "on_chain_stream":
                     yield event["data"]["chunk"]
@@ -77,6 +81,10 @@ class _DetailedStreamer(Streamer):
                         data.get("error"), GraphInterrupt
                     )
                     shown = {**event, "metadata": without_secrets(event["metadata"])}
+                    if ends_a_node:
+                        # A node that is invoked has no chunks, and clients expect its result as one.
+                        chunk = {"event": "on_chain_stream", "data": {"chunk": data.get("output")}}
+                        self._add("events", shown | chunk)
                     (self._hold if pauses or (is_root and self.paused) else self._add)("events", shown)
                     await self._keep_up()
 

@@ -88,6 +88,8 @@ class Delivery:
         except Unavailable as error:
             return {"__error__": {"error": "Unavailable", "message": f"{error} It is at {self._path}/join."}}
         except MessagesMissing:
+            if await self._follower.was_deleted():
+                return {"__error__": DELETED}
             return {"__error__": {"error": "Pruned", "message": "This run's messages have been pruned."}}
 
 
