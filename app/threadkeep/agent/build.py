@@ -1,49 +1,35 @@
 """Builds the graph of an agent that the project file declares."""
 
 from collections.abc import Callable
-from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langgraph.graph.state import CompiledStateGraph
 
 from threadkeep.agent import models
 from threadkeep.agent.guards import Guards
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox
-from threadkeep.errors import ConfigError
-from threadkeep.graphs.importing import import_object
+from threadkeep.graphs.hosted import HostedGraph, version_of
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.agents import ModelConfig
-from threadkeep.settings.policies import is_import_spec
 from threadkeep.settings.project import Project
-from threadkeep.tools.guard import ToolGuard
+from threadkeep.tools.declared import declared_guard
 
 ModelLoader = Callable[[ModelConfig, Project, tuple[str, ...]], BaseChatModel]
 
 
 def build_agent(
     name: str, project: Project, supervisor: Supervisor, load_model: ModelLoader = models.load_model
-) -> CompiledStateGraph[Any, Any, Any, Any]:
-    """A graph with no checkpointer. The supervisor must have started. Raises ConfigError."""
+) -> HostedGraph:
+    """The supervisor must have started. Raises ConfigError."""
     config, here = project.agents[name], ("agents", name)
+    version = config.version or version_of(config.model_dump_json())
     selection = ToolSelection(name, project, supervisor)
     toolbox = McpToolbox(name, selection.mcp_patterns, supervisor)
     tools = [*selection.python.values(), *toolbox.known_tools()]
     selection.check_policies([tool.name for tool in tools])
-
-    hooks = {
-        spec: import_object(spec, project, (*here, "policies", key, field))
-        for key, policy in config.policies.items()
-        for field in ("check", "recheck", "approval")
-        if isinstance(spec := getattr(policy, field), str) and is_import_spec(spec)
-    }
-    try:
-        tool_guard = ToolGuard(config.policies, resolve=hooks.__getitem__)
-        tool_guard.verify(tools)
-    except ConfigError as error:
-        raise project.error((*here, "policies"), str(error)) from None
+    tool_guard = declared_guard(project, here, config.policies, tools)
 
     model = load_model(config.model, project, (*here, "model"))
     fallback = None
@@ -56,6 +42,9 @@ def build_agent(
         config, fallback_model=fallback, dynamic=selection.dynamic_part(), output_schema=config.output_schema
     )
     guards = Guards(tool_guard, model_guard, toolbox)
-    return create_agent(
+    graph = create_agent(
         model, list(selection.python.values()), system_prompt=config.prompt, middleware=[guards], name=name
+    )
+    return HostedGraph(
+        name, graph, version, config.description, direct=config.direct, policy_of=tool_guard.policy
     )

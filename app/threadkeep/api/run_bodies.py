@@ -153,7 +153,8 @@ class RunCreate(RunSettings):
     def _one_thing_to_do(self) -> Self:
         if self.command and not (self.command.answers or self.command.steering()):
             raise ValueError("`command` needs `resume`, `update` or `goto`")
-        if self.command and self.input not in (None, {}):
+        # Beside an answer it is ignored: some frontends send their whole state with every request.
+        if self.command and not self.command.answers and self.input not in (None, {}):
             raise ValueError("send `input` or `command`, not both")
         if self.command and self.command.answers and self.after_seconds:
             raise ValueError("an answer can't be delayed with `after_seconds`")

@@ -10,6 +10,7 @@ from referencing.exceptions import Unresolvable
 
 from threadkeep import json_schema
 from threadkeep.approvals import decisions, records
+from threadkeep.approvals.dialects import decisions_in
 from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.settings.policies import Decision
@@ -86,7 +87,7 @@ async def _too_late(locked: Locked, interrupt_id: str | None) -> Conflict:
 def _match_bare(resume: Any, pending: Sequence[Approval]) -> Json:
     if len(pending) == 1:
         return {pending[0].interrupt_id: resume}
-    given = _decisions_in(resume)
+    given = decisions_in(resume)
     if given and len(given) == len(pending) and _are_calls_of_one_reply(pending):
         in_order = sorted(pending, key=lambda one: one.place or "")
         return {one.interrupt_id: decision for one, decision in zip(in_order, given, strict=True)}
@@ -105,13 +106,13 @@ def _are_calls_of_one_reply(pending: Sequence[Approval]) -> bool:
 
 def checked(approval: Approval, value: Any) -> Any:
     """The value in the form that the graph expects. Raises Invalid."""
-    given = _decisions_in(value)
+    given = decisions_in(value)
     if approval.kind == TOOL_APPROVAL and given is not None:
         if len(given) != 1:
             raise Invalid(f"Interrupt {approval.interrupt_id} takes one decision, not {len(given)}.")
         value = given[0]
     if approval.is_batch:
-        _check_batch(approval, given)
+        _check_batch(approval, given if isinstance(value, dict) else None)
     if approval.response_schema is not None:
         _check(approval, value, approval.response_schema)
     return value
@@ -122,11 +123,6 @@ def on_expiry(approval: Approval) -> Json:
     if approval.is_batch:
         return {"decisions": [_REJECTION] * len(approval.value["action_requests"])}
     return {"type": "skip"} if approval.kind == OUTCOME_UNKNOWN else _REJECTION
-
-
-def _decisions_in(value: Any) -> list[Any] | None:
-    given = value.get("decisions") if isinstance(value, dict) else None
-    return given if isinstance(given, list) else None
 
 
 def _check_batch(approval: Approval, given: list[Any] | None) -> None:

@@ -1,5 +1,6 @@
 """Who may decide an approval. The rule stands here twice: in Python, and in SQL for the inbox."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from threadkeep.auth.caller import Caller
@@ -19,6 +20,15 @@ def is_for_sql(caller: Caller, params: dict[str, Any]) -> str:
     """`is_for` as a condition on the table. Adds its parameter to `params`."""
     params["decider_roles"] = sorted(caller.roles)
     return f"coalesce(required_role, '{_APPROVER}') = ANY(%(decider_roles)s::text[])"
+
+
+def was_entitled(approval: "Approval", terms: Mapping[str, Any]) -> bool:
+    """Whether its decider also meets these terms, which may be stricter than those it was asked under."""
+    if approval.decided_by is None:  # The server has no auth.
+        return True
+    roles = {approval.required_role, *(approval.decided_roles or ())}
+    is_own = terms.get("not_requester") and approval.decided_by == approval.requested_by
+    return (not terms.get("role") or terms["role"] in roles) and not is_own
 
 
 def objection(caller: Caller, approval: "Approval", *, owns_thread: bool) -> str | None:

@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
+from typing_extensions import TypedDict
+
 from threadkeep.approvals import deciders
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db import codec
@@ -17,6 +19,15 @@ from threadkeep.wire import Json, Shown
 ApprovalStatus = Literal["pending", "decided", "expired", "superseded", "withdrawn"]
 TOOL_APPROVAL = "tool_approval"
 OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+class CallResult(TypedDict):
+    outcome: str
+    """`started` until the call has ended, and then that of its tool message."""
+    args: Json | None
+    """What ran. Null if nothing did."""
+    content: str | None
+    """The start of what the model was told."""
 
 
 @dataclass(frozen=True)
@@ -64,12 +75,20 @@ class ShownApproval(_Asked):
     decided_at: datetime | None
     answer_run_id: UUID | None
     """The run that took the answer to the graph."""
+    result: CallResult | None
+    """What came of the tool call that was decided."""
+    holds_messages: bool
+    """Whether new messages on its thread wait until it is closed."""
+    kept_until: datetime | None
+    """Set once its thread is deleted."""
 
 
 @dataclass(frozen=True)
 class Approval(ShownApproval):
     place: str | None
     overdue: bool
+    decided_roles: list[str] | None
+    binding: UUID | None
 
     @property
     def kind(self) -> Any:
@@ -82,7 +101,8 @@ class Approval(ShownApproval):
     @property
     def is_batch(self) -> bool:
         """Whether HumanInTheLoopMiddleware asked in its older way, about several calls at once."""
-        value = self.value if isinstance(self.value, dict) else {}
+        # A tool approval has the same fields, for the frontends' sake.
+        value = self.value if isinstance(self.value, dict) and self.kind != TOOL_APPROVAL else {}
         actions, reviews = value.get("action_requests"), value.get("review_configs")
         if not (isinstance(actions, list) and isinstance(reviews, list) and len(actions) == len(reviews)):
             return False
@@ -92,7 +112,13 @@ class Approval(ShownApproval):
         return ShownApproval.of(self)
 
 
-COLUMNS = "approvals.*, coalesce(approvals.expires_at <= clock_timestamp(), false) AS overdue"
+_COMPUTED = {
+    "thread_id": "coalesce(approvals.thread_id, approvals.deleted_thread_id)",
+    "overdue": "coalesce(approvals.expires_at <= clock_timestamp(), false)",
+}
+COLUMNS = ", ".join(
+    f"{_COMPUTED.get(name, f'approvals.{name}')} AS {name}" for name in Approval.__dataclass_fields__
+)
 
 
 @dataclass(frozen=True)
@@ -133,19 +159,45 @@ async def latest(conn: Connection, thread_id: UUID, interrupt_id: str | None = N
     return Approval(**row) if row else None
 
 
-def search(db: Database, caller: Caller, grant: Grant, equal: Json) -> Search[Approval]:
-    """Those on the threads that the grant covers, and those that the caller's roles may decide.
+@dataclass(frozen=True)
+class ApprovalFilter:
+    status: ApprovalStatus | None = None
+    thread_id: UUID | None = None
+    graph_id: str | None = None
+    requested_by: str | None = None
+    decided_by: str | None = None
+    q: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    approval_id: int | None = None
+    after_id: int | None = None
 
-    `equal` maps columns, which must not come from a caller, to the values that they must have.
-    """
-    params = dict(equal)
-    conditions = [f"approvals.{column} = %({column})s" for column in equal]
-    source = "approvals"
-    if grant != Grant():
-        source += " JOIN threads USING (thread_id)"
-        conditions.append(f"({grant.sql(params, 'threads')} OR {deciders.is_for_sql(caller, params)})")
-    source += f" WHERE {' AND '.join(conditions) or 'true'}"
-    return Search(db, source, params, lambda row: Approval(**row), "approval_id", COLUMNS)
+    def within(self, db: Database, caller: Caller, grant: Grant) -> Search[Approval]:
+        """Those on the threads that the grant covers, and those that the caller's roles may decide."""
+        params = dict(vars(self))
+        conditions = [
+            _CONDITIONS.get(name, f"approvals.{name} = %({name})s")
+            for name, value in params.items()
+            if value is not None
+        ]
+        # As it stands in the stored JSON, where quotes and backslashes are escaped.
+        params["q"] = codec.as_text(self.q)[1:-1]
+        source = "approvals"
+        if grant != Grant():
+            source += " LEFT JOIN threads USING (thread_id)"
+            conditions.append(f"({grant.sql(params, 'threads')} OR {deciders.is_for_sql(caller, params)})")
+        source += f" WHERE {' AND '.join(conditions) or 'true'}"
+        return Search(db, source, params, lambda row: Approval(**row), "approval_id", COLUMNS)
+
+
+_CONDITIONS = {
+    "thread_id": "(approvals.thread_id = %(thread_id)s "
+    "OR kept_until IS NOT NULL AND deleted_thread_id = %(thread_id)s)",
+    "q": "strpos(lower(value::text), lower(%(q)s)) > 0",
+    "since": "approvals.created_at >= %(since)s",
+    "until": "approvals.created_at < %(until)s",
+    "after_id": "approval_id > %(after_id)s",
+}
 
 
 async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:
@@ -158,6 +210,35 @@ async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:
 def pending_sql(thread_id: str) -> str:
     """A query with a row for each pending approval of a thread, given SQL for the thread's id."""
     return f"SELECT 1 FROM approvals WHERE approvals.thread_id = {thread_id} AND approvals.status = 'pending'"
+
+
+async def pending_without_all_terms(db: Database) -> list[tuple[Approval, str | None]]:
+    """Those that a stricter policy could add to, each with the version of the graph that asked."""
+    rows = await db.fetch_all(
+        f"""
+        SELECT {COLUMNS}, graph_version FROM approvals JOIN threads USING (thread_id)
+        WHERE approvals.status = 'pending' AND (required_role IS NULL OR NOT not_requester)
+        """
+    )
+    versions = [row.pop("graph_version") for row in rows]
+    return list(zip([Approval(**row) for row in rows], versions, strict=True))
+
+
+async def add_terms(db: Database, approval_id: int, role: str | None, not_requester: bool) -> None:
+    """A role that it already needs stays, and the guard then asks for the new one too."""
+    await db.execute(
+        """
+        UPDATE approvals SET required_role = coalesce(required_role, %s), not_requester = not_requester OR %s
+        WHERE approval_id = %s AND status = 'pending'
+        """,
+        [role, not_requester, approval_id],
+    )
+
+
+async def has_answered_task(conn: Connection, approval: Approval) -> bool:
+    """Whether the task that asks this had an answer to an earlier question."""
+    query = "SELECT FROM approvals WHERE thread_id = %s AND task_id = %s AND status = 'decided' LIMIT 1"
+    return (await conn.execute(query, [approval.thread_id, approval.task_id])).rowcount > 0
 
 
 async def overdue_threads(db: Database) -> set[UUID]:

@@ -134,6 +134,19 @@ async def has_checkpoint(conn: Connection, thread_id: UUID, checkpoint: Mapping[
     return found.rowcount == 1
 
 
+async def root_if_latest(conn: Connection, thread_id: UUID, checkpoint: Mapping[str, Any]) -> str | None:
+    """The root graph's checkpoint under which a subgraph runs, if this is the subgraph's latest."""
+    rows = await fetch_all(
+        conn,
+        """
+        SELECT checkpoint_id, metadata->'parents'->>'' AS root FROM checkpoints
+        WHERE thread_id = %s AND checkpoint_ns = %s ORDER BY checkpoint_id DESC LIMIT 1
+        """,
+        [str(thread_id), checkpoint["checkpoint_ns"]],
+    )
+    return next((row["root"] for row in rows if row["checkpoint_id"] == checkpoint["checkpoint_id"]), None)
+
+
 async def undo_last_write(conn: Connection, thread_id: UUID, run_id: UUID) -> bool:
     """Remove the run's writes on the latest checkpoint, else that checkpoint if it is the run's.
 

@@ -34,7 +34,6 @@ from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import require_pgvector
 from threadkeep.tasks import Tasks
-from threadkeep.upstream.pregel import Graph
 
 _SECONDS_TO_ANSWER = 5
 _STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
@@ -49,7 +48,7 @@ class _Checker(Loader):
     def step(self) -> AbstractContextManager[object]:
         return self._report.noting_faults()
 
-    def build_agent(self, name: str, supervisor: Supervisor) -> Graph:
+    def build_agent(self, name: str, supervisor: Supervisor) -> HostedGraph:
         return build_agent(name, self.project, supervisor, self._model_or_stand_in)
 
     def _model_or_stand_in(
@@ -82,6 +81,7 @@ async def check_all(project: Project, settings: Settings) -> bool:
                 _check_agent(name, project, loaded.supervisor, report)
             elif name in project.graphs:
                 await _check_graph(hosted, project, report)
+        _check_record(project, report)
         for config, model in checker.models:
             if config.name and isinstance(model, CompatibleModel) and model.openai_api_base:
                 await _ask_for_models(model, report)
@@ -135,6 +135,14 @@ def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Re
     report.ok(f'agent "{name}", with {tools or "no tools"}')
     for tool in selection.python.values():
         _check_descriptions(tool, report)
+
+
+def _check_record(project: Project, report: Report) -> None:
+    for name, agent in project.agents.items() if project.approvals.keep is None else ():
+        for tool in (tool for tool, policy in agent.policies.items() if policy.role):
+            loss = "so deleting a thread erases who approved what. Add approvals: {keep: 365d}"
+            message = f'the policy for "{tool}" names a role, but approvals.keep is not set, {loss}'
+            report.warn(str(project.error(("agents", name, "policies", tool, "role"), message)))
 
 
 def _check_descriptions(tool: BaseTool, report: Report) -> None:

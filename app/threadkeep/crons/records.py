@@ -1,6 +1,6 @@
 """The `crons` table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, Self
@@ -46,6 +46,8 @@ class Cron(ShownCron):
     acting_for: Json | None
     """The user whom its runs are for, as they were when they last set it up."""
     roles: list[str]
+    by_api_key: bool
+    """Whether that user has been among the project file's API keys, and so has to stay there."""
     stored_assistant_id: UUID | None
     multitask_strategy: Strategy
     spec: RunSpec
@@ -134,6 +136,14 @@ async def delete(db: Database, cron_id: UUID, grant: Grant) -> None:
     async with db.transaction() as conn:
         await _granted(conn, cron_id, grant, "FOR UPDATE")
         await conn.execute("DELETE FROM crons WHERE cron_id = %s", [cron_id])
+
+
+async def note_key_holders(db: Database, users: Collection[str]) -> None:
+    await db.execute(
+        "UPDATE crons SET by_api_key = true "
+        "WHERE NOT by_api_key AND acting_for->>'identity' = ANY(%s::text[])",
+        [list(users)],
+    )
 
 
 async def most_overdue(db: Database) -> tuple[Cron, datetime] | None:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from langgraph_sdk.runtime import AccessContext
 
 from threadkeep.graphs.factories import Factory
 from threadkeep.graphs.importing import describe_failure, import_module_of, import_object
+from threadkeep.settings.policies import Policy
 from threadkeep.settings.project import Project
 from threadkeep.upstream.pregel import Graph, restore_state_classes
 from threadkeep.upstream.sdk_server import calling_a_factory, server_runtime
@@ -40,6 +41,9 @@ class HostedGraph:
     description: str | None = None
     on_crash: str = "continue"
     steerable: bool = True
+    direct: bool = True
+    policy_of: Callable[[str], Policy] | None = None
+    """By a tool's name, where the project file gives the policies."""
     shares: Sequence[tuple["HostedGraph", float]] = ()
     """All its versions, each with its percentage of new threads, if it has more than one."""
     _has_told_of_replacing = False
@@ -105,7 +109,9 @@ def load_graph(name: str, project: Project) -> HostedGraph:
     file = getattr(import_module_of(entry.path, project, location), "__file__", None)
     version = entry.version or version_of(Path(file).read_bytes() if file else entry.path)
     try:
-        return HostedGraph(name, source, version, entry.description, entry.on_crash, entry.steerable)
+        return HostedGraph(
+            name, source, version, entry.description, entry.on_crash, entry.steerable, entry.direct
+        )
     # Compiling a builder runs the project's code, which may raise anything.
     except Exception as error:
         raise project.error(

@@ -9,6 +9,9 @@ from threadkeep.db.pool import Connection
 
 T = TypeVar("T")
 
+CONFIG_KEY_IDEMPOTENCY = "__threadkeep_idempotency_key"
+"""The guarded call's key in `configurable`, under a name that no caller can set."""
+
 
 class RunScope(Protocol):
     @property
@@ -16,6 +19,18 @@ class RunScope(Protocol):
 
     @property
     def run_id(self) -> UUID: ...
+
+    @property
+    def user(self) -> Any:
+        """Whom the run acts for. None without auth."""
+
+    @property
+    def requester(self) -> str | None:
+        """That user's name."""
+
+    @property
+    def setting(self) -> Any:
+        """What the graph's code can see of the request, beside its input. A decision holds only in this."""
 
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """Run `work` in one transaction, provided that this worker still holds the run.

@@ -19,6 +19,8 @@ def with_shares(name: str, project: Project, graphs: Mapping[str, HostedGraph]) 
         raise project.error(("versions", name), "two of these have the same version. Give each a `version`")
     hosted = copy.copy(graphs[max(shares, key=shares.__getitem__)])
     hosted.name, hosted.shares = name, [(graphs[member], share) for member, share in shares.items()]
+    # A thread moves to another version when its own is no longer hosted.
+    hosted.steerable, hosted.direct = all(graphs[member].steerable for member in shares), True
     return hosted
 
 

@@ -11,6 +11,7 @@ from threadkeep.graphs.scope import RunScope
 from threadkeep.pacing import PausableTimeout, TokenBucket
 
 IDEMPOTENCY_KEY = "threadkeep/idempotency-key"
+USER = "threadkeep/user"
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class McpCall:
 
     context: Context = field(default_factory=copy_context)
     timeout: PausableTimeout = field(default_factory=lambda: PausableTimeout(None))
+    sends_user: bool = False
     in_flight: bool = False
     """It may have reached the server."""
     # Every report is stored with the run's events.
@@ -43,6 +45,8 @@ class McpCall:
         meta: dict[str, Any] = {"progressToken": progress_token}
         if self.idempotency_key is not None:
             meta[IDEMPOTENCY_KEY] = self.idempotency_key
+        if self.sends_user and self.scope and self.scope.requester is not None:
+            meta[USER] = self.scope.requester
         return {"name": self.remote_name, "arguments": self.arguments, "_meta": meta}
 
     def report_progress(self, params: dict[str, Any]) -> None:

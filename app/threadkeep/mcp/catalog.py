@@ -14,7 +14,7 @@ from langgraph.config import get_stream_writer
 from pydantic import Field
 
 from threadkeep.errors import CallFailed, CallNotSent
-from threadkeep.graphs.scope import current_scope
+from threadkeep.graphs.scope import CONFIG_KEY_IDEMPOTENCY, current_scope
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.content import CallResult, read_answer
 from threadkeep.mcp.framing import Message
@@ -59,7 +59,7 @@ class McpTool(WholeArgumentsTool):
             name=self.name,
             arguments=arguments,
             tool_call_id=tool_call_id,
-            idempotency_key=configurable.get("idempotency_key"),
+            idempotency_key=configurable.get(CONFIG_KEY_IDEMPOTENCY),
             scope=current_scope.get(),
             write=_stream_writer(),
             pause_guard=configurable.get("pause_timeout"),

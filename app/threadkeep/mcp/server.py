@@ -118,6 +118,7 @@ class Server:
     async def call(self, call: McpCall) -> Message:
         """Return the server's answer. Raises CallNotSent or CallLost."""
         guarded = call.pause_guard is not None and "timeout" not in self.config.model_fields_set
+        call.sends_user = self.config.send_user
         call.timeout = PausableTimeout(None if guarded else self.config.timeout)
         try:
             async with call.timeout:

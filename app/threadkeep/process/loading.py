@@ -13,7 +13,7 @@ from opentelemetry.trace import Tracer
 from starlette.applications import Starlette
 
 from threadkeep.api.hosting import ProjectApp
-from threadkeep.graphs.hosted import HostedGraph, load_graph, version_of
+from threadkeep.graphs.hosted import HostedGraph, load_graph
 from threadkeep.graphs.importing import describe_failure, import_object, prepare_imports
 from threadkeep.graphs.versions import with_shares
 from threadkeep.mcp.graph_tools import hosting
@@ -21,7 +21,6 @@ from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
 from threadkeep.telemetry.tracing import tracing
-from threadkeep.upstream.pregel import Graph
 
 
 @dataclass
@@ -44,7 +43,7 @@ class Loader:
         """Goes around each part that may raise StartupError by itself."""
         return nullcontext()
 
-    def build_agent(self, name: str, supervisor: Supervisor) -> Graph:
+    def build_agent(self, name: str, supervisor: Supervisor) -> HostedGraph:
         # Here, because a project without agents would pay a third of its start for the model clients.
         from threadkeep.agent.build import build_agent
 
@@ -65,12 +64,9 @@ class Loader:
         for name in project.graphs:
             with self.step():
                 graphs[name] = load_graph(name, project)
-        for name, agent in project.agents.items():
+        for name in project.agents:
             with self.step():
-                version = agent.version or version_of(agent.model_dump_json())
-                graphs[name] = HostedGraph(
-                    name, self.build_agent(name, supervisor), version=version, description=agent.description
-                )
+                graphs[name] = self.build_agent(name, supervisor)
         loaded.graphs = dict(graphs)
         for name, shares in project.versions.items():
             with self.step():

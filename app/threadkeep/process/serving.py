@@ -79,6 +79,7 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         await create_table(db, project)
         hub = Hub(db, urls.direct)
         wiring = wire_up(settings, project, loaded, db, hub, await stack.enter_async_context(Queue(db, hub)))
+        await wiring.apply_project_file()
         operations = wiring.service.operations
         stack.push_async_callback(operations.tool_stats.flush_if_possible)
 

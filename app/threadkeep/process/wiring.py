@@ -1,9 +1,10 @@
 """Builds a process's parts on its database, and connects them."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from threadkeep.approvals import keeping
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import Authorizer
@@ -20,11 +21,13 @@ from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.expiry import expire_approvals
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.retention import Retention
+from threadkeep.runs.tightening import tighten_waiting_approvals
 from threadkeep.secrets import configured_secrets
 from threadkeep.service.answers import AnswerService
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.crons import CronService
 from threadkeep.service.facade import Service
+from threadkeep.service.inbox import InboxService
 from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
@@ -38,6 +41,7 @@ from threadkeep.store.spaces import Spaces
 from threadkeep.telemetry.calls import Telemetry
 from threadkeep.telemetry.metrics import Metrics
 from threadkeep.threads.locking import Locks
+from threadkeep.tools import tally
 from threadkeep.tools.stats import ToolStats
 from threadkeep.upstream.sdk_server import has_handler_for
 from threadkeep.webhooks.outbox import Outbox
@@ -54,6 +58,8 @@ class Wiring:
     chores: dict[str, Chore]
     """The timed work that every worker does, by name."""
     feed: Feed
+    apply_project_file: Callable[[], Awaitable[None]]
+    """Brings what is stored in line with the file, before the process serves."""
 
 
 def wire_up(
@@ -70,7 +76,7 @@ def wire_up(
     )
     directory, savers, locks = Directory(loaded.graphs, spaces.of), Savers(db, serde), Locks(db, hub, feed)
     outbox = Outbox(db, queue, project.webhooks)
-    approvals = Approvals(outbox, project.approvals.expires_after)
+    approvals = Approvals(outbox, project.approvals)
     dispatcher = Dispatcher(db, queue, locks, approvals)
     runs = Runs(db, locks, dispatcher, approvals, outbox)
     per_user = project.auth.limits.active_runs if project.auth else None
@@ -84,18 +90,23 @@ def wire_up(
     secrets, revives_any_class = configured_secrets(settings, project), serde.allowed_msgpack_modules is True
     transfer = TransferService(access, approvals, directory, savers, secrets, revives_any_class)
     assistants = AssistantService(db, authorizer, directory, threads)
-    answers = AnswerService(db, access, approvals, admission, project.approvals.require_interrupt_id)
+    answers = AnswerService(access, approvals, admission, project.approvals.require_interrupt_id)
     run_service = RunService(db, feed, access, assistants, answers, admission, runs)
-    crons = CronService(db, access, assistants, run_service, outbox)
+    crons = CronService(db, access, assistants, run_service, outbox, project.auth)
+    inbox = InboxService(db, authorizer)
     store = StoreService(authorizer, spaces)
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
-    service = Service(threads, state, transfer, run_service, answers, assistants, crons, store, operations)
+    service = Service(threads, state, transfer, run_service, inbox, assistants, crons, store, operations)
 
     def worker(journal: Journal, lease: Lease) -> Worker:
         telemetry = Telemetry(metrics, loaded.tracer, settings.log_contents, tool_stats.count)
         made = Worker(WorkerParts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
         dispatcher.local = made
         return made
+
+    async def apply_project_file() -> None:
+        await tighten_waiting_approvals(db, directory)
+        await crons.note_key_holders()
 
     def seconds(ttl: StoreTtl | ThreadTtl | None) -> float:
         return ((ttl and ttl.sweep_interval_minutes) or 0) * 60 or settings.sweep_interval
@@ -106,6 +117,8 @@ def wire_up(
         "the firing of crons": Chore(partial(fire_due, db, crons), every=1),
         "the sweep of threads": Chore(retention.sweep, every=seconds(thread_ttl)),
         "the sweep of the store": Chore(spaces.sweep, every=seconds(store_ttl)),
+        "the sweep of kept decisions": Chore(partial(keeping.sweep, db), every=settings.sweep_interval),
+        "the sweep of counted calls": Chore(partial(tally.sweep, db), every=settings.sweep_interval),
         "the storing of tool statistics": Chore(tool_stats.flush, every=5),
     }
-    return Wiring(service, worker, chores, feed)
+    return Wiring(service, worker, chores, feed, apply_project_file)

@@ -35,7 +35,7 @@ class Admission:
         last_version = thread.graph_version if thread.graph_id == new.graph_id else None
         version = version_for(self.directory.graph(new.graph_id), thread.thread_id, last_version)
         await self._require_starting_point(locked, new, version)
-        if thread.status == "busy":
+        if thread.has_unfinished_runs:
             if request.multitask_strategy == "reject":
                 raise Conflict(f"Thread {thread.thread_id} is busy with another run.")
             if request.multitask_strategy != "enqueue":
@@ -44,7 +44,7 @@ class Admission:
                 raise TooManyRequests(f"{thread.waiting_runs} runs are waiting on this thread already.")
         if new.answers is None:
             await self._require_room_for(locked, new.created_by)
-            if not request.after_seconds:
+            if not (request.after_seconds or (thread.holds_messages and request.spec.input is not None)):
                 await self.runs.approvals.supersede(locked, new.created_by)
         names = {"graph_id": new.graph_id, "assistant_id": str(new.assistant_id)}
         if not names.items() <= thread.metadata.items():
@@ -67,6 +67,7 @@ class Admission:
         thread, spec = locked.thread, new.request.spec
         if (
             spec.checkpoint
+            and "checkpoint_id" in spec.checkpoint
             and spec.replays(thread)
             and not await tables.has_checkpoint(locked.conn, thread.thread_id, spec.checkpoint)
         ):

@@ -54,7 +54,8 @@ class Dispatcher:
     async def add(self, locked: Locked, new: NewRun, graph_version: str) -> Run:
         """Store the run, and dispatch it if nothing is ahead of it. Only admission calls this."""
         thread, request = locked.thread, new.request
-        first = thread.status != "busy" and not request.after_seconds
+        is_held = thread.holds_messages and new.answers is None
+        first = not (thread.has_unfinished_runs or request.after_seconds or is_held)
         params = {
             **vars(request),
             **vars(new),
@@ -90,10 +91,10 @@ class Dispatcher:
             """
             SELECT run_id FROM runs
             WHERE thread_id = %s AND status = 'pending' AND job_id IS NULL
-              AND (not_before IS NULL OR not_before <= clock_timestamp())
+              AND (not_before IS NULL OR not_before <= clock_timestamp()) AND (answers IS NOT NULL OR NOT %s)
             ORDER BY answers IS NULL, position LIMIT 1
             """,
-            [locked.thread.thread_id],
+            [locked.thread.thread_id, locked.thread.holds_messages],
         )
         if head is None:
             return
@@ -145,7 +146,7 @@ class Dispatcher:
         rows = await self.db.fetch_all(
             """
             SELECT DISTINCT thread_id FROM runs JOIN threads USING (thread_id)
-            WHERE not_before <= now() AND active_run IS NULL LIMIT 500
+            WHERE not_before <= now() AND active_run IS NULL AND NOT holds_messages LIMIT 500
             """
         )
         await self.locks.each([row["thread_id"] for row in rows], self.next)

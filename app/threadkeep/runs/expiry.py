@@ -36,3 +36,4 @@ async def _expire(admission: Admission, locked: Locked) -> None:
     if overdue and resume is None:
         # The step can't end without this answer, so its other questions are moot too.
         await admission.runs.approvals.supersede(locked, None)
+        await admission.runs.dispatcher.next(locked)

@@ -10,7 +10,7 @@ from uuid import UUID
 from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.lifecycle import Approvals
-from threadkeep.approvals.records import Asker, pending_on
+from threadkeep.approvals.records import Asker, has_answered_task, pending_on
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts
@@ -130,16 +130,35 @@ class Runs:
         for run in await records.unfinished(locked.conn, thread_id):
             if run.job_id is not None:
                 await jobs.remove(locked.conn, run.job_id)
+        await self.approvals.keep_past_deletion(locked)
         await tables.delete_thread(locked.conn, thread_id)
         await event_log.delete(locked.conn, thread_id)
         await locked.conn.execute("DELETE FROM threads WHERE thread_id = %s", [thread_id])
         locked.wake_readers()
 
     async def state_was_edited(
-        self, locked: Locked, saver: Saver, state: StateSnapshot, graph_id: str, by: Caller
+        self,
+        locked: Locked,
+        saver: Saver,
+        state: StateSnapshot,
+        graph_id: str,
+        by: Caller,
+        *,
+        same_node: bool,
     ) -> None:
-        """Bring the thread's row up to the checkpoint that `saver` has just added."""
+        """Bring the thread's row up to the checkpoint that `saver` has just added.
+
+        `same_node`: the one node that was to run next still is.
+        """
         thread, paused = locked.thread, locked.thread.paused_with
+        if paused and (asked := await pending_on(locked)):
+            # The node starts afresh, so an answer would go to its first question. A tool's is asked anew.
+            stands = len(asked) == 1 and not (
+                asked[0].guards_a_tool or await has_answered_task(locked.conn, asked[0])
+            )
+            paused = {**paused, "edited_away": asked[0].approval_id if stands else None}
+        if paused and "edited_away" in paused and not same_node:
+            paused = {**paused, "edited_away": None}
         await self.approvals.supersede(locked, by.name)
         await saver.prepare_to_write(thread.thread_id)
         thread.state = saver.pack(thread.thread_id, state.values)
@@ -148,6 +167,7 @@ class Runs:
         thread.rest_status, thread.cut_short = "interrupted" if state.next else "idle", True
         if state.next and paused:
             thread.paused_with = {**paused, "at_breakpoint": True}
+        await self.dispatcher.next(locked)
         locked.wake_readers()
 
     async def _finish(self, locked: Locked, run: Run, outcome: Outcome, last_event: int) -> Run:
@@ -212,7 +232,7 @@ class Runs:
         if outcome.state is not None:
             thread.state, thread.checkpoint_id = outcome.state, outcome.checkpoint_id
             thread.graph_id, thread.graph_version = run.graph_id, run.graph_version
-        thread.cut_short = outcome.paused or outcome.status != "success"
+        thread.cut_short = outcome.paused or outcome.status != "success" or run.spec.only_ends
         if outcome.answer_refused:
             await self._ask_again(locked, run)
         still_asked = await self._close_what_is_no_longer_asked(locked, outcome)

@@ -43,7 +43,7 @@ class Retention:
     async def prune_if_at_rest(self, locked: Locked, strategy: str | None) -> bool:
         """Returns false for a thread that is busy, or whose deletion would take a pending approval along."""
         thread = locked.thread
-        if thread.status == "busy":
+        if thread.has_unfinished_runs:
             return False
         if strategy == "keep_latest":
             await self.savers.in_transaction(locked.conn).aprune(

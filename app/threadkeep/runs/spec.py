@@ -12,7 +12,7 @@ from langgraph.types import Command, Send
 from threadkeep.approvals.answers import Answer
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.user import User
-from threadkeep.errors import NotFound
+from threadkeep.errors import Invalid, NotFound
 from threadkeep.secrets import without_secrets
 from threadkeep.threads.records import Thread
 from threadkeep.upstream.pregel import Graph
@@ -22,10 +22,22 @@ Strategy = Literal["enqueue", "reject", "interrupt", "rollback"]
 Breakpoints = Literal["*"] | list[str]
 Durability = Literal["sync", "async", "exit"]
 
+NEXT_QUESTION = ""
+"""Among a run's answers, stands for the id of a question that an edit of the state will have changed."""
+
 _CONFIG_KEYS = ("tags", "metadata", "recursion_limit", "max_concurrency", "run_name")
 # The server sets these. Through them a caller could reach another thread, or pose as another user.
 _RESERVED = frozenset(
-    {"thread_id", "run_id", "task_id", "assistant_id", "graph_id", "callbacks", "run_attempt"}
+    {
+        "thread_id",
+        "run_id",
+        "task_id",
+        "assistant_id",
+        "graph_id",
+        "callbacks",
+        "run_attempt",
+        "pause_timeout",
+    }
 )
 _RESERVED_PREFIXES = ("__", "checkpoint_", "langgraph_")
 
@@ -128,8 +140,15 @@ class RunSpec:
         return replace(self, config={**config, "metadata": metadata}) if metadata else self
 
     def replays(self, thread: Thread) -> bool:
-        """Whether it starts from another checkpoint than the thread's latest."""
-        return (self.checkpoint or {}).get("checkpoint_id") not in (None, thread.checkpoint_id)
+        """Whether it names any other place to start from than the thread's latest checkpoint."""
+        named = self.checkpoint or {}
+        ids = {named.get("checkpoint_id"), *named.get("checkpoint_map", {}).values()}
+        return bool(named.get("checkpoint_ns") or ids - {None, thread.checkpoint_id})
+
+    @property
+    def only_ends(self) -> bool:
+        """Whether it is `goto: "__end__"` alone, with which frontends give up what a thread is paused on."""
+        return self.command in ({"goto": END}, {"goto": [END]})
 
     def over(self, base: "RunSpec") -> "RunSpec":
         """This spec, with all that it leaves out taken from `base`: an assistant's, or a paused run's.
@@ -188,6 +207,16 @@ def unreserved(values: Json) -> Json:
     }
 
 
+def require_plain_update(steering: Steering | None) -> None:
+    """LangGraph writes an update's keys to whatever channels they name, its own included. Raises Invalid."""
+    update = (steering or {}).get("update") or ()
+    for key in update if isinstance(update, dict) else [pair[0] for pair in update]:
+        if key.startswith("__") and key != "__root__":
+            raise Invalid(
+                f'`update` names "{key[:200]}", which is not a key of the state but LangGraph\'s own.'
+            )
+
+
 def as_command(steering: Steering, graph: Graph, answers: Json | None = None) -> Command[Any]:
     """Raises ValueError if `goto` names no node. LangGraph would only log that, and report success."""
     update, goto = steering.get("update"), steering.get("goto") or []
@@ -196,8 +225,8 @@ def as_command(steering: Steering, graph: Graph, answers: Json | None = None) ->
         if name != END and name not in graph.nodes:
             raise ValueError(f'`goto` names "{name[:200]}", which is not a node of this graph.')
     return Command(
-        # Always by id: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
-        resume=answers or None,
+        # By id if possible: LangGraph mishandles a bare null or {}, and gives a bare value to any question.
+        resume=answers.get(NEXT_QUESTION, answers) if answers else None,
         update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
         goto=[one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in given],
     )

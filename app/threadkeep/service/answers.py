@@ -1,4 +1,4 @@
-"""Taking an answer to an approval, once, from someone who may give it; and the inbox."""
+"""Taking an answer to an approval, once, from someone who may give it."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +9,12 @@ from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Approval
 from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller
-from threadkeep.db.pool import Database
-from threadkeep.db.search import Page
+from threadkeep.checkpoints import tables
 from threadkeep.errors import Conflict, Forbidden, Invalid
 from threadkeep.runs import records as run_records
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import NewRun, RunRequest, paused_spec, spec_of
+from threadkeep.runs.spec import NEXT_QUESTION, NewRun, RunRequest, paused_spec, spec_of
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads.locking import Locked
 from threadkeep.wire import Json
@@ -41,18 +40,10 @@ class Submission:
 
 @dataclass(frozen=True)
 class AnswerService:
-    db: Database
     access: ThreadAccess
     approvals: Approvals
     admission: Admission
     require_interrupt_id: bool
-
-    async def inbox(self, caller: Caller, equal: Json, page: Page) -> list[Approval]:
-        """`equal` maps columns, which must not come from a caller, to the values that they must have."""
-        grant = await self.access.authorizer.grant(
-            caller, "threads", "search", metadata={}, limit=page.limit, offset=page.offset
-        )
-        return await records.search(self.db, caller, grant, equal).page(page)
 
     async def is_asked(self, caller: Caller, locked: Locked) -> bool:
         """Whether the thread waits for someone with the caller's roles."""
@@ -70,12 +61,21 @@ class AnswerService:
         )
         if submission.request.after_seconds:
             raise Invalid("An answer can't be delayed with `after_seconds`.")
-        at_breakpoint = thread.paused_with and thread.paused_with["at_breakpoint"] and thread.status != "busy"
+        paused = thread.paused_with if thread.status != "busy" else None
+        follows_an_edit = paused is not None and "edited_away" in paused
+        if paused and (approval_id := paused.get("edited_away")):
+            await self.approvals.reopen(locked, approval_id)
         # At a breakpoint nothing was asked. The value is dropped, or it would answer the next question.
         only_continues = (
-            at_breakpoint and submission.owns_thread and not (answer.by_id() or spec.replays(thread))
+            paused
+            and paused["at_breakpoint"]
+            and submission.owns_thread
+            and not (follows_an_edit or answer.by_id() or spec.replays(thread))
         )
         matched = [] if only_continues else await self._decided(submission, answer)
+        by_id = {one.interrupt_id: value for one, value in matched}
+        if follows_an_edit:
+            by_id = {NEXT_QUESTION: _fit_to_go_bare(*by_id.values())}
         live = [approval for approval, _ in matched if approval.live]
         if spec.command and (live or not submission.owns_thread):
             raise Invalid("This answer can't carry `update` or `goto`.")
@@ -84,25 +84,26 @@ class AnswerService:
 
         if not live:
             as_paused = not submission.owns_thread or any(approval.guards_a_tool for approval, _ in matched)
-            run = await self.resume(
-                submission, {one.interrupt_id: value for one, value in matched}, as_paused
-            )
+            run = await self.resume(submission, by_id, as_paused)
         elif len(live) == len(matched):
             run = await run_records.get(locked.conn, thread.thread_id, live[0].run_id)
             locked.wake_readers()
         else:
             raise Invalid("A running tool's question can't be answered together with a paused graph's.")
         for approval, value in matched:
-            await self.approvals.close(
-                locked, approval, "decided", caller.name, value, None if live else run.run_id
-            )
+            await self.approvals.decide(locked, approval, caller, value, None if live else run.run_id)
         return run
 
     async def _decided(self, submission: Submission, answer: Answer) -> list[tuple[Approval, Any]]:
         if self.require_interrupt_id and answer.by_id() is None:
             raise Invalid("This server takes only answers that name their interrupt. Send `interrupt_id`.")
-        checkpoint_id = (submission.request.spec.checkpoint or {}).get("checkpoint_id")
-        matched = await answers.match(submission.locked, answer, checkpoint_id)
+        locked, named = submission.locked, submission.request.spec.checkpoint or {}
+        checkpoint_id = named.get("checkpoint_id")
+        if checkpoint_id and named.get("checkpoint_ns"):
+            checkpoint_id = (
+                await tables.root_if_latest(locked.conn, locked.thread.thread_id, named) or checkpoint_id
+            )
+        matched = await answers.match(locked, answer, checkpoint_id)
         for approval, _ in matched:
             if objection := deciders.objection(
                 submission.caller, approval, owns_thread=submission.owns_thread
@@ -129,3 +130,13 @@ class AnswerService:
         if caller.user and (new.acting_for or {}).get("identity") == caller.name:
             new = replace(new, acting_for=caller.stored_user)  # Their credentials may be fresher.
         return await self.admission.admit(submission.locked, new)
+
+
+def _fit_to_go_bare(value: Any) -> Any:
+    """Raises Conflict for what LangGraph would take for no answer, or for several."""
+    if value is None or value == {} or Answer(value).by_id():
+        raise Conflict(
+            "The state was edited since this was asked, and an empty answer can't reach the question now. "
+            "Start a run with no input, and answer what it asks."
+        )
+    return value

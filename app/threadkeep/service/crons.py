@@ -9,11 +9,13 @@ from threadkeep.crons import records
 from threadkeep.crons.records import Cron, CronFilter
 from threadkeep.db.pool import Database
 from threadkeep.db.search import NO_PAGE, Page, Search
+from threadkeep.errors import Forbidden
 from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec
 from threadkeep.secrets import keeping_secrets
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.runs import RunService, with_allowed_webhook
 from threadkeep.service.thread_access import ThreadAccess
+from threadkeep.settings.access import AuthConfig
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.wire import Json
 
@@ -25,6 +27,7 @@ class CronService:
     assistants: AssistantService
     runs: RunService
     outbox: Outbox
+    auth: AuthConfig | None
 
     async def create(
         self, caller: Caller, thread_id: UUID | None, name: str, spec: RunSpec, metadata: Json, timing: Json
@@ -46,7 +49,7 @@ class CronService:
             thread_id=thread_id,
             spec=RunSpec.from_stored(payload),
             metadata=metadata,
-            **_identity(caller),
+            **self._identity(caller),
             **timing,
         )
         return await records.insert(self.db, cron)
@@ -77,7 +80,7 @@ class CronService:
                 for name in ("config", "context")
                 if name in payload
             }
-            changed = timing | (_identity(caller) if takes_over else {})
+            changed = timing | (self._identity(caller) if takes_over else {})
             return replace(
                 cron,
                 **changed,
@@ -96,13 +99,14 @@ class CronService:
         The idempotency key makes a repeat, or another replica's try, meet the first run.
         """
         assert cron.next_run_date is not None
+        caller = self._caller_of(cron)
         key, mark = (
             f"cron:{cron.cron_id}:{cron.next_run_date.timestamp():.0f}",
             {"cron_id": str(cron.cron_id)},
         )
         thread_id, create = cron.thread_id or uuid5(cron.cron_id, key), None
         if cron.thread_id is None:
-            create, _ = await self.access.new(cron.caller, thread_id, dict(mark), "do_nothing")
+            create, _ = await self.access.new(caller, thread_id, dict(mark), "do_nothing")
             create = create.as_temporary() if cron.on_run_completed == "delete" else create
         request = RunRequest(
             cron.spec,
@@ -113,7 +117,35 @@ class CronService:
             is_a_crons=True,
             idempotency=Idempotency(key, key),
         )
-        await self.runs.submit(cron.caller, thread_id, request, create)
+        await self.runs.submit(caller, thread_id, request, create)
+
+    async def note_key_holders(self) -> None:
+        """For crons that were set up before their user got a key."""
+        await records.note_key_holders(self.db, self._roles_by_key())
+
+    def _caller_of(self, cron: Cron) -> Caller:
+        """With no more than the project file still gives them. Raises Forbidden."""
+        caller, keys = cron.caller, self._roles_by_key()
+        if caller.name is None:
+            return caller
+        has_only_keys = self.auth is not None and not (self.auth.jwt or self.auth.path)
+        if caller.name in keys:
+            return replace(caller, roles=caller.roles & keys[caller.name])
+        if cron.by_api_key or has_only_keys:
+            raise Forbidden(
+                f'The cron runs for "{caller.name}", who no longer has a key in the project file.'
+            )
+        return caller
+
+    def _roles_by_key(self) -> dict[str, set[str]]:
+        roles: dict[str, set[str]] = {}
+        for entry in self.auth.api_keys if self.auth else ():
+            roles.setdefault(entry.user, set()).update(entry.roles)
+        return roles
+
+    def _identity(self, caller: Caller) -> Json:
+        by_api_key = caller.name in self._roles_by_key()
+        return {"acting_for": caller.stored_user, "roles": sorted(caller.roles), "by_api_key": by_api_key}
 
     async def _grant(self, caller: Caller, action: str, /, **fields: Any) -> Grant:
         return await self.access.authorizer.grant(caller, "crons", action, **fields)
@@ -124,7 +156,3 @@ def _told(payload: Json, metadata: Json, timing: Json) -> Json:
     return {"payload": payload, "metadata": metadata} | {
         name: timing.get(name) for name in ("schedule", "end_time")
     }
-
-
-def _identity(caller: Caller) -> Json:
-    return {"acting_for": caller.stored_user, "roles": sorted(caller.roles)}

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from threadkeep.service.answers import AnswerService
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.crons import CronService
+from threadkeep.service.inbox import InboxService
 from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
@@ -19,7 +19,7 @@ class Service:
     state: StateService
     transfer: TransferService
     runs: RunService
-    answers: AnswerService
+    inbox: InboxService
     assistants: AssistantService
     crons: CronService
     store: StoreService

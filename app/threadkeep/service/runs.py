@@ -17,7 +17,15 @@ from threadkeep.runs.admission import Admission
 from threadkeep.runs.following import RunFollower, ThreadFollower
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import CancelAction, Run, RunStatus
-from threadkeep.runs.spec import Idempotency, NewRun, RunRequest, RunSpec, paused_spec, spec_of
+from threadkeep.runs.spec import (
+    Idempotency,
+    NewRun,
+    RunRequest,
+    RunSpec,
+    paused_spec,
+    require_plain_update,
+    spec_of,
+)
 from threadkeep.service.answers import AnswerService, Submission
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.thread_access import ThreadAccess
@@ -49,6 +57,7 @@ class RunService:
         assistant = (
             None if request.assistant is None else await self.assistants.resolve(caller, request.assistant)
         )
+        require_plain_update(request.spec.command)
         if request.input_may_answer and thread_id and await self._waits_for_an_answer(thread_id):
             request = replace(
                 request, answer=Answer(request.spec.input), spec=replace(request.spec, input=None)
@@ -130,9 +139,16 @@ class RunService:
         assistant, replays = submission.assistant, spec.replays(thread)
         assert assistant is not None
         is_paused_without_input = thread.paused_with and spec.input is None
+        self.access.require_may_call(caller, assistant.graph_id)
         await self.access.require_may_mix(caller, locked, assistant.graph_id)
+        if not replays and (
+            thread.holds_messages or not self.access.may_ever_steer(caller, assistant.graph_id)
+        ):
+            # By the time that the run starts, the latest checkpoint may be an old one.
+            spec = replace(spec, checkpoint=None)
         if replays or spec.command:
-            await self.access.require_may_steer(caller, locked, assistant.graph_id, in_place=not replays)
+            in_place = not (replays or spec.only_ends)
+            await self.access.require_may_steer(caller, locked, assistant.graph_id, in_place=in_place)
         elif is_paused_without_input and any(one.guards_a_tool for one in await pending_on(locked)):
             # The tool will ask the same again under the same ids, so it must do so in the same setting.
             return await self.answers.resume(submission, {}, as_paused=True)

@@ -106,6 +106,8 @@ class StateService:
         async with self._graph(caller, thread, saver, at, editing_in=locked.conn) as (graph, config):
             if at.get("checkpoint_id") and await saver.aget_tuple(config) is None:
                 raise no_checkpoint(thread.thread_id, at)
+            head: RunnableConfig = {"configurable": saver.configure({"thread_id": str(thread.thread_id)})}
+            was_next = (await graph.aget_state(head)).next if thread.paused_with else ()
             try:
                 stored_at = await graph.abulk_update_state(
                     config, [[_update(one, graph) for one in step] for step in steps]
@@ -115,10 +117,10 @@ class StateService:
             # A project's reducers may refuse a value with any exception.
             except Exception as error:
                 raise Invalid(f"The graph refused the update: {described(error)}") from None
-            state = await graph.aget_state(
-                {"configurable": saver.configure({"thread_id": str(thread.thread_id)})}
-            )
-        await self.runs.state_was_edited(locked, saver, state, graph_id, caller)
+            state = await graph.aget_state(head)
+        forks = not at.get("checkpoint_ns") and at.get("checkpoint_id") not in (None, thread.checkpoint_id)
+        same_node = len(was_next) == 1 and state.next == was_next and not forks
+        await self.runs.state_was_edited(locked, saver, state, graph_id, caller, same_node=same_node)
         return stored_at
 
     @asynccontextmanager

@@ -71,6 +71,15 @@ class ThreadAccess:
         async with self.locks.thread(thread_id, grant, idle_seconds=idle_seconds) as locked:
             yield locked
 
+    def require_may_call(self, caller: Caller, graph_id: str) -> None:
+        if not (self.directory.graph(graph_id).direct or caller.is_admin):
+            raise Forbidden(
+                f'Only an admin may call "{graph_id}" by its own name, as it has `direct: false`.'
+            )
+
+    def may_ever_steer(self, caller: Caller, graph_id: str) -> bool:
+        return self.directory.graph(graph_id).steerable or caller.is_admin
+
     async def require_may_steer(
         self, caller: Caller, locked: Locked, graph_id: str, *, in_place: bool
     ) -> None:
@@ -79,7 +88,7 @@ class ThreadAccess:
         A Command acts `in_place`, on the paused step. Edits and replays add a checkpoint, and so ask afresh.
         Raises Forbidden or Invalid.
         """
-        if not self.directory.graph(graph_id).steerable and not caller.is_admin:
+        if not self.may_ever_steer(caller, graph_id):
             raise Forbidden(
                 f'Only an admin may use `update` or `goto` on "{graph_id}", edit it or replay it.'
             )

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
 from threadkeep.settings.base import Duration, Section
+from threadkeep.settings.policies import OnMessage
 
 
 class ApiKey(Section):
@@ -62,6 +63,10 @@ class ApprovalConfig(Section):
     """For interrupts whose policy sets no time. Unset, they wait for ever."""
     require_interrupt_id: bool = False
     """Refuse answers that don't name their interrupt."""
+    on_message: OnMessage = "supersede"
+    """Where no policy says: whether a new message closes a pending approval, or waits for its decision."""
+    keep: Duration | None = None
+    """How long decisions outlive their thread. Unset, they are deleted with it."""
 
 
 class WebhookConfig(Section):

@@ -96,6 +96,8 @@ class Limits(Section):
 class AgentConfig(Limits):
     description: str | None = None
     version: str | None = Field(None, coerce_numbers_to_str=True)
+    direct: bool = Field(True, exclude=True)
+    """False lets only admins call it by its own name. Others reach it through `versions`."""
     model: Model
     fallback_model: Model | None = None
     prompt: Prompt | None = None

@@ -26,6 +26,11 @@ Duration = Annotated[
 """Seconds."""
 
 
+def is_unset(value: Any) -> bool:
+    """For `exclude_if`. An agent's version is a hash of its settings, which a newer key must not change."""
+    return value is None or value == []
+
+
 class Section(BaseModel):
     """A mapping in the project file. An unknown key is a mistake."""
 

@@ -74,6 +74,8 @@ class McpServerConfig(Section):
     disabled: bool = False
     disabled_tools: list[str] = Field([], validation_alias=AliasChoices("disabled_tools", "disabledTools"))
     """Tools to hide, by the server's own names for them."""
+    send_user: bool = False
+    """Tell the server whom each call is for, as `threadkeep/user` in its `_meta`."""
 
     start_timeout: Duration = 30
     """For one start, up to the end of the tool list. A first `npx` or `uvx` run downloads in this time."""

@@ -9,9 +9,10 @@ from jsonschema import Draft202012Validator
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from threadkeep.json_schema import checked_schema
-from threadkeep.settings.base import Duration, Section
+from threadkeep.settings.base import Duration, Section, is_unset
 
 Effect = Literal["none", "idempotent", "once"]
+OnMessage = Literal["supersede", "wait"]
 Decision = Literal["approve", "edit", "reject", "respond"]
 
 TIERS = {"local": 5.0, "api": 30.0, "heavy": 60.0}
@@ -95,6 +96,20 @@ class RateLimit(Section):
     """How many calls may start at once after a quiet spell. Unset, `calls`."""
 
 
+class Total(Section):
+    sum: str | None = Field(None, min_length=1)
+    """The argument to add up. Unset, calls are counted."""
+    per: Literal["user", "thread", "all"]
+    within: Duration = Field(le=100 * 365 * 86400)
+    above: float = Field(ge=0, allow_inf_nan=False)
+    """The most that the total, with the new call, may come to."""
+    then: Literal["ask", "refuse"] = "ask"
+
+
+def _one_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
 class Policy(Section):
     """When several policies match a tool, each key comes from the most specific one that sets it."""
 
@@ -115,6 +130,12 @@ class Policy(Section):
     """Whoever started the run may not decide."""
     recheck: Hook | None = None
     """Gets the arguments and returns the facts that an approval rests on. If they change, it asks again."""
+    on_message: OnMessage | None = Field(None, exclude_if=is_unset)
+    """Whether a new message waits for the decision, or closes the approval. Unset, as under `approvals`."""
+    unique: Annotated[list[str], BeforeValidator(_one_as_list)] = Field([], exclude_if=is_unset)
+    """A call asks if one with the same values of these arguments has run, on any thread."""
+    totals: Annotated[list[Total], BeforeValidator(_one_as_list)] = Field([], exclude_if=is_unset)
+    """A call that would pass one of these asks, or is refused."""
 
     effect: Effect | None = None
     """Unset: `once`, or `none` for an MCP tool that is marked read-only."""

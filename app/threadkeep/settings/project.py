@@ -24,6 +24,8 @@ class GraphConfig(Section):
     """Unset, it is a hash of the file that `path` names."""
     steerable: bool = True
     """Whether callers other than admins may use `update` and `goto`, edit the state, and replay."""
+    direct: bool = True
+    """False lets only admins call it by its own name. Others reach it through `versions`."""
     on_crash: Literal["continue", "fail"] = "continue"
     """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
 

@@ -20,7 +20,7 @@ from threadkeep.threads.records import RestStatus
 from threadkeep.wire import Json
 
 FORMAT = "threadkeep-thread"
-VERSION = 1
+VERSION = 2
 
 # Not "pickle" or "json": to read either is to call what the data names.
 Encoding = Literal["msgpack", "packed", "null", "bytes", "bytearray", "empty"]
@@ -105,6 +105,7 @@ class EffectRow(_Part):
     call_ref: UUID | None
     starts: int
     finished: bool
+    fingerprints: list[UUID] = Field([])
     detail: Base64Bytes
     updated_at: AwareDatetime
 
@@ -139,9 +140,9 @@ def unsealed(document: Any) -> Archive:
     """Raises Invalid."""
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise Invalid("This is not an exported thread. Make one with `threadkeep export`.")
-    if (version := document.get("version")) != VERSION:
+    if (version := document.get("version")) not in range(1, VERSION + 1):
         raise Invalid(
-            f"This export has format version {version!r:.20}, and this server reads version {VERSION}. "
+            f"This export has format version {version!r:.20}, and this server reads up to version {VERSION}. "
             "Import it with the release of Threadkeep that wrote it."
         )
     if document.get("sha256") != _digest(document.get("content")):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NotRequired
 from uuid import UUID
 
 from typing_extensions import TypedDict
@@ -39,6 +39,8 @@ class PausedWith(TypedDict):
     """A stored RunSpec."""
     acting_for: Json | None
     at_breakpoint: bool
+    edited_away: NotRequired[int | None]
+    """Present if an edit of the state closed its questions: the id of one that may still be answered."""
 
 
 @dataclass
@@ -50,6 +52,8 @@ class Thread:
     updated_at: datetime
     active_run: UUID | None
     waiting_runs: int
+    holds_messages: bool
+    """Whether a pending approval keeps its waiting runs, other than answers, from starting."""
     rest_status: RestStatus
     """Its status whenever no run is active or waiting."""
     cut_short: bool
@@ -67,7 +71,13 @@ class Thread:
 
     @property
     def status(self) -> ThreadStatus:
-        return "busy" if self.active_run or self.waiting_runs else self.rest_status
+        return (
+            "busy" if self.active_run or (self.waiting_runs and not self.holds_messages) else self.rest_status
+        )
+
+    @property
+    def has_unfinished_runs(self) -> bool:
+        return bool(self.active_run or self.waiting_runs)
 
     def require_no_active_run(self) -> None:
         if self.active_run:

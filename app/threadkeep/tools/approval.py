@@ -1,126 +1,167 @@
-"""Asking a person whether a call may run.
+"""Gets a person's approval for a call that needs one.
 
-LangGraph runs a resumed task from its start and hands answers to `interrupt()` by position. So each question
-is written to the ledger before it is asked, and a replay asks the recorded ones again in the same order,
-whatever the approval rule, the check or the recheck would say by then.
+Each question is written to the ledger before it is asked. So it stands until it is decided, whatever the
+approval rule, the check or the recheck would say by then.
 """
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.types import interrupt
 
-from threadkeep.approvals import decisions
+from threadkeep.approvals import decisions, dialects
 from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
+from threadkeep.tools.asking import Asking
 from threadkeep.tools.contract import Refusal
-from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger
-from threadkeep.tools.results import answer
+from threadkeep.tools.history import History
+from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger, Reason
+from threadkeep.tools.results import answer, unreported
 from threadkeep.tools.rules import Rules
 from threadkeep.wire import Json
 
 _CHANGED = "The facts changed after this call was shown for approval."
-_STARTED = "This call was approved and has already started. No answer here starts it again."
+_STARTED = "This call was approved and has already started, so it may have happened."
 _NOT_THIS_CALL = "The answer was given before this version of the call was shown."
 
 
-async def cleared_args(call: ToolCall, rules: Rules, entry: Entry, ledger: Ledger) -> Json | ToolMessage:
-    """The arguments that may run, or the message that takes the call's place. Raises Refusal."""
-    first_time = not entry.questions
-    if first_time:
-        if entry.starts:
-            return call["args"] if entry.edited_args is None else entry.edited_args
-        if not await rules.needs_approval(await rules.admit(call["args"])):
-            return call["args"]
-        entry.questions.append(
-            ApprovalRequest(args=call["args"], facts=await rules.facts(call["args"]), problem=None)
+@dataclass
+class CallApproval:
+    """The approval of one call, in one pass through its node."""
+
+    call: ToolCall
+    rules: Rules
+    entry: Entry
+    ledger: Ledger
+    asking: Asking
+    history: History
+    _settled = 0
+    """How many of the entry's questions this pass has been through."""
+    _has_added = False
+
+    @property
+    def reasons_heard(self) -> Sequence[Reason] | None:
+        """What the person who approved the call was told. None if nobody was asked."""
+        return self.entry.questions[-1].get("reasons", []) if self.entry.questions else None
+
+    async def cleared_args(self) -> Json | ToolMessage:
+        """The arguments that may run, or the message that takes the call's place. Raises Refusal."""
+        entry = self.entry
+        is_new = not (entry.questions or entry.starts)
+        if is_new and (reasons := await self.rules.reasons_to_ask(await self.rules.admit(self._args))):
+            await self.ask(self._args, reasons + await self.history.reasons_to_ask(self._args))
+        while self._settled < len(entry.questions):
+            question = entry.questions[self._settled]
+            self._settled += 1
+            if entry.starts:
+                question = {**question, "problem": _STARTED}
+            if self._settled < len(entry.questions):
+                self.asking.pass_over(self._request(question), self._decisions)
+            elif message := await self._settle(question):
+                return message
+        return self._args
+
+    async def ask(self, args: Json, reasons: list[Reason], problem: str | None = None) -> None:
+        """Add a question, which `cleared_args` will put."""
+        facts = await self.rules.facts(args)
+        await self._add(ApprovalRequest(args=args, facts=facts, problem=problem, reasons=reasons))
+
+    async def _add(self, question: ApprovalRequest) -> None:
+        self.entry.questions.append(question)
+        self._has_added = True
+        self.asking.approval_ids.clear()
+        await self.ledger.save(self.entry)
+
+    @property
+    def _args(self) -> Json:
+        return self.call["args"] if self.entry.edited_args is None else self.entry.edited_args
+
+    async def _settle(self, question: ApprovalRequest) -> ToolMessage | None:
+        """A final message; or None, with the call cleared or a further question added."""
+        request = self._request(question)
+        if self.entry.starts and self.entry.by_position:
+            self.asking.pass_over(request, self._decisions)
+            return None
+        decision = await self.asking.decision(self._settled, request, self._decisions, is_new=self._has_added)
+        if self.entry.starts:
+            # Asked again only in a copy or under other settings, and too late for an edit.
+            approved = {"type": "edit", "edited_action": {"name": self.call["name"], "args": self._args}}
+            is_cleared = decision["type"] == "approve" and question["args"] == self._args
+            return None if is_cleared or approved.items() <= decision.items() else unreported(self.call)
+        # Without a server, an answer to a question just put means a new process, which has lost the facts.
+        has_lost_facts = self._has_added and self._settled == 1 and self.rules.policy.recheck
+        if has_lost_facts and not _is_rejection(decision):
+            await self._add({**question, "problem": _NOT_THIS_CALL})
+            return None
+        return await self._judge(decision, question)
+
+    async def _judge(self, decision: Any, question: ApprovalRequest) -> ToolMessage | None:
+        call, rules, args, problem = self.call, self.rules, question["args"], None
+        match decision:
+            # Always honoured, since it is also how an expired approval arrives.
+            case {"type": "reject"}:
+                why = f"Reason: {decision['message']}" if decision.get("message") else "No reason was given."
+                return answer(
+                    call, "rejected", f"Rejected, so not run. Don't try again unless asked to. {why}"
+                )
+            case {"type": kind} if kind not in rules.policy.decisions:
+                problem = f"The decision must be one of: {', '.join(rules.policy.decisions)}."
+            case {"type": "respond", "message": str(message)}:
+                return answer(call, "responded", message or "(no output)")
+            case {"type": "approve"}:
+                await rules.admit(args)
+            case {"type": "edit", "edited_action": {"name": name, "args": dict(edited)}} if (
+                name == call["name"]
+            ):
+                try:
+                    await rules.admit(edited)
+                    args = edited
+                except Refusal as refusal:
+                    problem = f"The edited arguments were refused: {refusal}"
+            case _:
+                problem = "The answer doesn't fit the response schema."
+
+        if problem:
+            await self._add({**question, "problem": problem})
+        elif await rules.facts(question["args"]) != question["facts"]:
+            await self.ask(args, question.get("reasons", []), _CHANGED)
+        else:
+            self.entry.edited_args = None if args == call["args"] else args
+        return None
+
+    def _request(self, question: ApprovalRequest) -> Json:
+        name, args, policy = self.call["name"], question["args"], self.rules.policy
+        reasons = question.get("reasons", [])
+        # The rule that held is plain from the arguments. What the server has seen before is not.
+        warnings = [question["problem"], *(one["text"] for one in reasons if one["type"] != "rule")]
+        problem = " ".join(filter(None, warnings))
+        description = f"{problem} Run {name} with {json.dumps(args, ensure_ascii=False)}?".lstrip()
+        terms = terms_of(policy) | ({"expires_after": policy.expires_after} if policy.expires_after else {})
+        optional = {"policy": terms or None, "facts": question["facts"], "problem": problem or None}
+        return {
+            "type": "tool_approval",
+            "tool_call_id": self.call["id"],
+            "name": name,
+            "args": args,
+            "description": description,
+            **{key: value for key, value in optional.items() if value is not None},
+            "reasons": reasons,
+            **dialects.fields_for_frontends(name, args, description, policy.decisions),
+        }
+
+    def _decisions(self) -> Schema:
+        return decisions.schema(
+            self.rules.policy.decisions, self.rules.tool.name, self.rules.contract.schema_at
         )
-        await ledger.save(entry)
-
-    asked = 0
-    while True:
-        question = entry.questions[asked]
-        if entry.starts:
-            # Shown only if a cancel has lost the answer, whose place among the answers must still be filled.
-            question = {**question, "problem": _STARTED}
-        decision = interrupt(_request(call, question, rules.policy), response_schema=_decisions(rules))
-        asked += 1
-        if asked < len(entry.questions):
-            continue
-        if entry.starts:
-            return question["args"] if entry.edited_args is None else entry.edited_args
-
-        # An answer to a question that had not been put: the state was rewritten under a pending approval.
-        # Without a server it more likely means a new process, which matters only if facts were lost.
-        stale = first_time and asked == 1 and (ledger.durable or rules.policy.recheck is not None)
-        verdict = await _judge(decision, question, call, rules, stale=stale)
-        if isinstance(verdict, ToolMessage):
-            return verdict
-        args, again = verdict
-        if again is None:
-            entry.edited_args = None if args == call["args"] else args
-            return args
-        entry.questions.append(again)
-        await ledger.save(entry)
 
 
-async def _judge(
-    decision: Any, question: ApprovalRequest, call: ToolCall, rules: Rules, *, stale: bool
-) -> ToolMessage | tuple[Json, ApprovalRequest | None]:
-    """A final message, or the arguments along with the next question, if there must be one."""
-    args = question["args"]
-
-    def again(problem: str) -> tuple[Json, ApprovalRequest]:
-        return args, ApprovalRequest(args=question["args"], facts=question["facts"], problem=problem)
-
-    match decision:
-        # Always honoured, since it is also how an expired approval arrives.
-        case {"type": "reject"}:
-            reason = f"Reason: {decision['message']}" if decision.get("message") else "No reason was given."
-            return answer(
-                call, "rejected", f"Rejected, so not run. Don't try again unless asked to. {reason}"
-            )
-        case _ if stale:
-            return again(_NOT_THIS_CALL)
-        case {"type": kind} if kind not in rules.policy.decisions:
-            return again(f"The decision must be one of: {', '.join(rules.policy.decisions)}.")
-        case {"type": "respond", "message": str(message)}:
-            return answer(call, "responded", message or "(no output)")
-        case {"type": "approve"}:
-            await rules.admit(args)
-        case {"type": "edit", "edited_action": {"name": name, "args": dict(edited)}} if name == call["name"]:
-            try:
-                await rules.admit(edited)
-            except Refusal as refusal:
-                return again(f"The edited arguments were refused: {refusal}")
-            args = edited
-        case _:
-            return again("The answer doesn't fit the response schema.")
-
-    if await rules.facts(question["args"]) != question["facts"]:
-        return args, ApprovalRequest(args=args, facts=await rules.facts(args), problem=_CHANGED)
-    return args, None
+def _is_rejection(decision: Any) -> bool:
+    return isinstance(decision, dict) and decision.get("type") == "reject"
 
 
-def who_decides(policy: Policy) -> Json:
-    terms = {"role": policy.role, "not_requester": policy.not_requester}
+def terms_of(policy: Policy) -> Json:
+    """What a policy says of any question about its tool."""
+    terms = {"role": policy.role, "not_requester": policy.not_requester, "on_message": policy.on_message}
     return {key: value for key, value in terms.items() if value}
-
-
-def _request(call: ToolCall, question: ApprovalRequest, policy: Policy) -> Json:
-    shown = json.dumps(question["args"], ensure_ascii=False)
-    terms = who_decides(policy) | ({"expires_after": policy.expires_after} if policy.expires_after else {})
-    optional = {"policy": terms or None, "facts": question["facts"], "problem": question["problem"]}
-    return {
-        "type": "tool_approval",
-        "tool_call_id": call["id"],
-        "name": call["name"],
-        "args": question["args"],
-        "description": f"{question['problem'] or ''} Run {call['name']} with {shown}?".lstrip(),
-        **{key: value for key, value in optional.items() if value is not None},
-    }
-
-
-def _decisions(rules: Rules) -> Schema:
-    return decisions.schema(rules.policy.decisions, rules.tool.name, rules.contract.schema_at)

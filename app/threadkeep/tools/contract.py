@@ -70,12 +70,37 @@ class Contract:
             raise Refusal(json_schema.summary(found))
         return values
 
+    def values_if_valid(self, args: Json) -> Json | None:
+        try:
+            return self.values(args)
+        except Refusal:
+            return None
+
     def mean_the_same(self, args: Json, others: Json) -> bool:
         """Spelling out a default, or quoting a number, doesn't make another call."""
-        try:
-            return args == others or self.values(args) == self.values(others)
-        except Refusal:
-            return False
+        values = self.values_if_valid(args)
+        return args == others or (values is not None and values == self.values_if_valid(others))
+
+    def types_at(self, path: str) -> set[str] | None:
+        """The JSON types of an argument. Empty if there is no such argument, and None if it's untyped."""
+        schemas = self._alternatives(self._schema)
+        for key in path.split("."):
+            if not all(one.get("properties") or one.get("type", "object") != "object" for one in schemas):
+                return None
+            found = [one["properties"][key] for one in schemas if key in one.get("properties", {})]
+            schemas = [one for schema in found for one in self._alternatives(schema)]
+        types = [one.get("type") for one in schemas]
+        if None in types:
+            return None
+        return {name for one in types for name in (one if isinstance(one, list) else [str(one)])}
+
+    def _alternatives(self, schema: Any) -> list[Schema]:
+        if not isinstance(schema, dict):
+            return [{}]
+        if defined := self._schema.get("$defs", {}).get(str(schema.get("$ref")).removeprefix("#/$defs/")):
+            return [defined]
+        choices = schema.get("anyOf") or schema.get("oneOf")
+        return [one for choice in choices for one in self._alternatives(choice)] if choices else [schema]
 
     def schema_at(self, pointer: str) -> Schema:
         """Schema and limits together, to be placed at `pointer` in another schema."""
@@ -119,6 +144,16 @@ class Contract:
             if isinstance(schema, dict) and "default" in schema
         }
         return defaults | args
+
+
+def value_at(values: Json, path: str, missing: Any = None) -> Any:
+    """Dots in the path reach nested values."""
+    value: Any = values
+    for key in path.split("."):
+        if not isinstance(value, dict) or key not in value:
+            return missing
+        value = value[key]
+    return value
 
 
 def _model_of(tool: BaseTool) -> type[BaseModel] | None:

@@ -10,19 +10,18 @@ from typing import Any, TypeVar, overload
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
-from langgraph.types import interrupt
 
 from threadkeep.approvals import decisions
 from threadkeep.db import codec
 from threadkeep.errors import Superseded, ThreadkeepError
+from threadkeep.json_schema import Schema
 from threadkeep.tasks import running_loop
+from threadkeep.tools.asking import Asking
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.failures import describe
 from threadkeep.tools.ledger import Entry, current_ledger
 
 T = TypeVar("T")
-
-_DECISIONS = decisions.schema(["retry", "skip", "respond"])
 
 _key: ContextVar[str | None] = ContextVar("threadkeep_idempotency_key", default=None)
 
@@ -60,35 +59,39 @@ def keyed(entry: Entry) -> Iterator[None]:
 class UnknownOutcome:
     """Asks a person about each start of an effect that never reported back. A "retry" allows one more."""
 
-    _entry: Entry
+    _asking: Asking
     _details: dict[str, Any]
     _retries = 0
 
-    def settle(self) -> Skipped | None:
-        """None means that the entry has finished, or that it may start.
-
-        Questions from earlier passes are put again even if it has finished, because answers are matched
-        by position and the node may go on to ask its own.
-        """
-        entry = self._entry
+    async def settle(self) -> Skipped | None:
+        """None means that the entry has finished, or that it may start."""
+        entry = self._asking.entry
         while self._retries < entry.starts - entry.finished:
+            self._retries += 1
             question = {
                 "type": "outcome_unknown",
                 "name": entry.name,
                 **self._details,
-                "starts": self._retries + 1,
+                "starts": self._retries,
                 "idempotency_key": str(entry.key),
                 "description": f"{entry.name} started and never reported back, so it may have happened. "
                 "Find out, then retry it, skip it or respond with its result.",
             }
-            match interrupt(question, response_schema=_DECISIONS):
+            if self._retries < entry.starts:
+                self._asking.pass_over(question, _decisions)
+                continue
+            match await self._asking.decision(["start", entry.starts], question, _decisions, is_new=False):
                 case {"type": "retry"}:
-                    self._retries += 1
-                case {"type": "skip"}:
-                    return Skipped(None)
+                    pass
                 case {"type": "respond", "message": str(message)}:
                     return Skipped(message)
+                case _:
+                    return Skipped(None)
         return None
+
+
+def _decisions() -> Schema:
+    return decisions.schema(["retry", "skip", "respond"])
 
 
 @overload
@@ -136,8 +139,8 @@ async def _awaited(value: Any) -> Any:
 async def _begin(blank: Entry) -> Entry:
     ledger = current_ledger()
     entry = await ledger.load(blank)
-    if skipped := UnknownOutcome(entry, {"args": {}}).settle():
-        # Not saved: the answer is replayed on every pass.
+    if skipped := await UnknownOutcome(Asking(entry), {"args": {}}).settle():
+        # Not saved: the decision is found again on every pass.
         _succeed(entry, skipped.message)
     elif not entry.finished:
         entry.starts += 1

@@ -1,13 +1,17 @@
 """What a tool's exception means, and how much of it may be shown."""
 
+from typing import Any
+
 import httpx
 from langchain_core.tools import ToolException
 
 from threadkeep.errors import CallLost, CallNotSent
 from threadkeep.secrets import scrubbed, without_url_details
+from threadkeep.tools.results import message_in
 
 _BUSY_STATUSES = {408, 429, 502, 503, 504}
 _LONGEST_DESCRIPTION = 2000
+_NEVER_SENT = (CallNotSent, ConnectionRefusedError, httpx.ConnectError, httpx.ConnectTimeout)
 
 
 def describe(error: BaseException) -> str:
@@ -22,11 +26,23 @@ def may_pass(error: BaseException) -> bool:
     """Whether the same call may succeed in a moment. Says nothing of whether it is safe to repeat."""
     if isinstance(error, ConnectionError | TimeoutError | httpx.TransportError | CallLost | CallNotSent):
         return True
-    return getattr(getattr(error, "response", None), "status_code", None) in _BUSY_STATUSES
+    return _status(error) in _BUSY_STATUSES
 
 
 def may_have_happened(error: BaseException) -> bool:
     """Whether a request may have arrived although no reply did."""
-    if isinstance(error, ConnectionRefusedError | httpx.ConnectError | httpx.ConnectTimeout):
+    if isinstance(error, _NEVER_SENT):
         return False
     return isinstance(error, ConnectionError | TimeoutError | httpx.TransportError)
+
+
+def shows_no_effect(outcome: Any, call_id: str | None) -> bool:
+    """Whether a try's result or exception says that nothing was done. A bug may come after the effect."""
+    if isinstance(outcome, Exception):
+        return isinstance(outcome, (ToolException, *_NEVER_SENT)) or _status(outcome) in range(400, 500)
+    message = message_in(outcome, call_id)
+    return message is not None and message.status == "error"
+
+
+def _status(error: BaseException) -> Any:
+    return getattr(getattr(error, "response", None), "status_code", None)

@@ -17,10 +17,10 @@ from threadkeep.telemetry.observer import guard_tripped, guarded_call
 from threadkeep.tools import paging, transcript
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.earlier_calls import load_entry
-from threadkeep.tools.guarded_call import GuardedCall, refusal, unreported
+from threadkeep.tools.guarded_call import GuardedCall
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.ordering import Schedule, schedule_for
-from threadkeep.tools.results import ToolResult, answer, message_in
+from threadkeep.tools.results import ToolResult, answer, message_in, refusal, unreported
 from threadkeep.tools.rules import Policies, PolicyBook, Resolve, Rules
 from threadkeep.tools.timed_run import Runner, async_runner, blocking_runner
 from threadkeep.tools.transcript import ModelReply
@@ -44,6 +44,10 @@ class ToolGuard:
         """Raise ConfigError now, rather than refuse calls later, if a policy doesn't fit its tool."""
         for tool in tools:
             self._book.rules(tool)
+
+    def policy(self, name: str) -> Policy:
+        """For a tool that `verify` has seen, with the policy of its `@skill`."""
+        return self._book.policy_by_name(name)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return block_on(self._guard(request, blocking_runner(handler)))
@@ -93,10 +97,11 @@ class ToolGuard:
         ):
             rules = self._rules_or_answer(request)
             # Without rules, the tool may be one that started before a crash and has gone since.
-            if awaited or isinstance(rules, ToolMessage) or rules.effect != "none" or rules.may_ask:
+            if awaited or isinstance(rules, ToolMessage) or rules.uses_the_ledger:
                 entry = await load_entry(ledger, entry, reply, call["id"])
 
             result: ToolResult
+            guarded = None
             if entry.finished:
                 result = entry.result
             elif isinstance(rules, ToolMessage):
@@ -110,7 +115,8 @@ class ToolGuard:
             ):
                 result = answer(call, "not_run", f"Not run: it comes after {first}, which didn't succeed.")
             else:
-                result = await GuardedCall(request, rules, run, ledger, entry, schedule).result()
+                guarded = GuardedCall(request, rules, run, ledger, entry, schedule)
+                result = await guarded.result()
 
             if watched and not entry.finished:
                 message = message_in(result, call["id"])
@@ -119,7 +125,7 @@ class ToolGuard:
                 guard_tripped(outcome)
             if not entry.finished and (entry.starts or entry.questions or awaited):
                 entry.finished, entry.result = True, result
-                await ledger.save(entry)
+                await (guarded.record_end() if guarded else ledger.save(entry))
             if schedule:
                 schedule.report(call, result)
         return result

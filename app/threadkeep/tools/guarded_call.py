@@ -2,52 +2,59 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
 
 import structlog
-from langchain_core.messages import InvalidToolCall, ToolCall, ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from threadkeep.approvals import binding
+from threadkeep.approvals.records import CallResult
+from threadkeep.db.pool import Connection
 from threadkeep.errors import CallLost, CallNotSent, Superseded
+from threadkeep.graphs.scope import current_scope
 from threadkeep.pacing import backoff
-from threadkeep.tools import approval, failures, results
+from threadkeep.tools import failures, results, tally
+from threadkeep.tools.approval import CallApproval, terms_of
+from threadkeep.tools.asking import Asking
 from threadkeep.tools.concurrency import Hold, per_tool
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.effects import Skipped, UnknownOutcome, keyed
-from threadkeep.tools.ledger import Entry, Ledger
+from threadkeep.tools.history import History
+from threadkeep.tools.ledger import Entry, Ledger, Work
 from threadkeep.tools.ordering import Schedule
-from threadkeep.tools.results import CallOutcome, ToolResult, answer
+from threadkeep.tools.results import MAY_HAVE_HAPPENED, CallOutcome, ToolResult, answer, refusal
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.timed_run import OutOfTime, Runner, run_timed
+from threadkeep.tools.transcript import messages_of
 from threadkeep.upstream.pregel import is_invalid_resume
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 8.0
 
-_MAY_HAVE_HAPPENED = "It may have happened all the same. Check, or ask the user, before calling it again."
+_LONGEST_RECORDED_RESULT = 8000
 
 
-def refusal(call: ToolCall, reason: object) -> ToolMessage:
-    text = f"Not run: {str(reason).rstrip('.')}. Correct the call and try again, or tell the user."
-    return answer(call, "refused", text)
-
-
-def unreported(call: ToolCall | InvalidToolCall) -> ToolMessage:
-    text = f"The call started but never reported back. {_MAY_HAVE_HAPPENED}"
-    return answer(call, "unknown", text, may_have_happened=True)
-
-
-@dataclass
 class GuardedCall:
-    request: ToolCallRequest
-    rules: Rules
-    run: Runner
-    ledger: Ledger
-    entry: Entry
-    schedule: Schedule | None
+    def __init__(
+        self,
+        request: ToolCallRequest,
+        rules: Rules,
+        run: Runner,
+        ledger: Ledger,
+        entry: Entry,
+        schedule: Schedule | None,
+    ) -> None:
+        self.request, self.rules, self.run = request, rules, run
+        self.ledger, self.entry, self.schedule = ledger, entry, schedule
+        self._asking = Asking(entry)
+        self._history = History(rules, entry, self._call["args"], messages_of(request.state))
+        self._approval = CallApproval(self._call, rules, entry, ledger, self._asking, self._history)
+        self._has_run = entry.starts > 0
+        self._may_have_acted = entry.starts > 0
 
     @property
     def _call(self) -> ToolCall:
@@ -59,27 +66,51 @@ class GuardedCall:
 
     async def result(self) -> ToolResult:
         """Raises only to pause the graph, or when the run itself is over."""
+        terms = terms_of(self.rules.policy)
+        details: Json = {"tool_call_id": self._call["id"], **({"policy": terms} if terms else {})}
+        unknown = UnknownOutcome(self._asking, details)
+        result: ToolResult | None = None
         try:
-            args = await approval.cleared_args(self._call, self.rules, self.entry, self.ledger)
+            while result is None:
+                if isinstance(args := await self._approval.cleared_args(), ToolMessage):
+                    return args
+                self.request = self.request.override(tool_call={**self._call, "args": args})
+                details["args"] = args
+                if self.rules.effect == "once" and (skipped := await unknown.settle()):
+                    result = self._skipped(skipped)
+                else:
+                    result = await self._start()
         except Refusal as reason:
             return refusal(self._call, reason)
-        if isinstance(args, ToolMessage):
-            return args
-
-        self.request = self.request.override(tool_call={**self._call, "args": args})
-        terms = approval.who_decides(self.rules.policy)
-        details = {"tool_call_id": self._call["id"], "args": args, **({"policy": terms} if terms else {})}
-        unknown = UnknownOutcome(self.entry, details)
-        result: ToolResult | None = None
-        while result is None:
-            if self.rules.effect == "once" and (skipped := unknown.settle()):
-                result = self._skipped(skipped)
-            else:
-                result = await self._start()
         return results.with_edit_note(result, self._call["id"], self.entry.edited_args)
 
+    async def record_end(self) -> None:
+        """Store the finished entry, and with it what follows for the totals and the record of approvals."""
+        entry, scope = self.entry, current_scope.get()
+        message = results.message_in(entry.result, self._call["id"])
+        outcome = message.response_metadata.get("outcome", "ok") if message else "ok"
+        report = self._report(outcome, message.text if message else None)
+        is_void = bool(entry.fingerprints) and not self._may_have_acted
+
+        async def also(conn: Connection) -> None:
+            if scope and is_void and self.rules.is_counted:
+                await tally.remove(conn, scope.thread_id, entry.key)
+            if report is not None:
+                await report(conn)
+
+        if is_void:
+            entry.fingerprints = []
+        await self.ledger.save(entry, also)
+
+    def _report(self, outcome: str, text: str | None = None) -> Work | None:
+        if not (approval_ids := self._asking.approval_ids):
+            return None
+        args = self._call["args"] if self._has_run or outcome == "started" else None
+        result = CallResult(outcome=outcome, args=args, content=text and text[:_LONGEST_RECORDED_RESULT])
+        return lambda conn: binding.report(conn, approval_ids, result)
+
     async def _start(self) -> ToolResult | None:
-        """None if the call went out and was lost, and only a person may send it again."""
+        """None if a person must be asked first: of an earlier call, or because this one was sent and lost."""
         policy, starts_before = self.rules.policy, self.entry.starts
         in_doubt = starts_before > 0
         began = time.monotonic()
@@ -91,12 +122,14 @@ class GuardedCall:
                 if obstacle := await self._wait_for_turn(hold):
                     return self._error("not_run", f"Not run: {obstacle}. Try again later.", began, in_doubt)
                 if not tries:
-                    await self._record_starts(starts_before + 1)
-                    began = time.monotonic()
+                    if not await self._record_start():
+                        return None
+                    self._has_run, began = True, time.monotonic()
                 outcome = await self._try(hold, starts_before)
             finally:
                 hold.release()
 
+            self._may_have_acted |= not failures.shows_no_effect(outcome, self._call["id"])
             if not isinstance(outcome, Exception):
                 return self._shaped(outcome, began)
             if isinstance(outcome, OutOfTime):
@@ -110,6 +143,19 @@ class GuardedCall:
                 break
         assert isinstance(outcome, Exception)
         return self._error("failed", f"Failed: {failures.describe(outcome)}", began, in_doubt)
+
+    async def _record_start(self) -> bool:
+        """Returns false, with a question added, if what has happened meanwhile calls for one."""
+        if not (self._has_effects or self.rules.is_counted):
+            return True
+        args, report = self._call["args"], self._report("started")
+        if self.entry.starts:
+            self.entry.starts += 1
+            await self.ledger.save(self.entry, report)
+        elif reasons := await self._history.record_first_start(args, self._approval.reasons_heard, report):
+            await self._approval.ask(args, reasons)
+            return False
+        return True
 
     async def _wait_for_turn(self, hold: Hold) -> str | None:
         """Returns what is in the way, if that takes too long."""
@@ -136,14 +182,11 @@ class GuardedCall:
         except Exception as error:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 # The tool paused itself, so it expects to be run again from its start.
-                await self._record_starts(starts_before)
+                if self.entry.starts > starts_before:
+                    self.entry.starts = starts_before
+                    await self.ledger.save(self.entry)
                 raise
             return error
-
-    async def _record_starts(self, starts: int) -> None:
-        if self._has_effects:
-            self.entry.starts = starts
-            await self.ledger.save(self.entry)
 
     def _shaped(self, result: ToolResult, began: float) -> ToolResult:
         shaped: ToolResult = results.rewritten(
@@ -156,14 +199,14 @@ class GuardedCall:
     def _error(self, outcome: CallOutcome, text: str, began: float, in_doubt: bool) -> ToolMessage:
         duration_ms = _ms_since(began)
         if in_doubt and self._has_effects:
-            text = f"{text}\n{_MAY_HAVE_HAPPENED}"
+            text = f"{text}\n{MAY_HAVE_HAPPENED}"
             return answer(self._call, outcome, text, duration_ms=duration_ms, may_have_happened=True)
         return answer(self._call, outcome, text, duration_ms=duration_ms)
 
     def _skipped(self, skipped: Skipped) -> ToolMessage:
         if skipped.message is not None:
             return answer(self._call, "responded", skipped.message or "(no output)")
-        text = f"The call never reported back, and a person chose to skip it. {_MAY_HAVE_HAPPENED}"
+        text = f"The call never reported back, and a person chose to skip it. {MAY_HAVE_HAPPENED}"
         return answer(self._call, "unknown", text, may_have_happened=True)
 
 

@@ -6,15 +6,16 @@ It outlives a crash or a pause, which is how a side effect isn't repeated.
 import json
 import threading
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, TypedDict
+from datetime import UTC, datetime
+from typing import Any, Literal, NotRequired, TypedDict
 from uuid import UUID, uuid5
 
 from langgraph.runtime import ExecutionInfo
 
 from threadkeep.db import codec
-from threadkeep.db.pool import Connection, fetch_one
+from threadkeep.db.pool import Connection, fetch_all, fetch_one
 from threadkeep.graphs.scope import RunScope, current_scope
 
 _NAMESPACE = UUID("6f1d3c52-8a0b-4c57-9f43-2b7e5d9a1c08")
@@ -22,10 +23,28 @@ _REMEMBERED_WITHOUT_A_SERVER = 10_000
 
 
 Row = dict[str, Any]
+Work = Callable[[Connection], Awaitable[object]]
+"""What must be written in the same transaction as an entry. Without a server it is left out."""
 
 
 def digest(*parts: Any) -> UUID:
     return uuid5(_NAMESPACE, json.dumps(parts, sort_keys=True, default=str))
+
+
+def when(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+class Reason(TypedDict):
+    """Why a call asks."""
+
+    type: Literal["rule", "repeat", "unique", "total", "unclear"]
+    text: str
+    call: NotRequired[str]
+    """Stands for the earlier call that this one repeats."""
+    started_at: NotRequired[str]
+    so_far: NotRequired[float]
+    above: NotRequired[float]
 
 
 class ApprovalRequest(TypedDict):
@@ -34,6 +53,7 @@ class ApprovalRequest(TypedDict):
     args: dict[str, Any]
     facts: Any
     problem: str | None
+    reasons: NotRequired[list[Reason]]
 
 
 @dataclass
@@ -47,19 +67,23 @@ class Entry:
     questions: list[ApprovalRequest] = field(default_factory=list)
     edited_args: dict[str, Any] | None = None
     result: Any = None
+    fingerprints: list[UUID] = field(default_factory=list)
+    """By these a later call finds that it equals this one. Empty unless this one may have had its effect."""
+    started_at: datetime | None = None
+    by_position: bool = True
+    """Whether its questions go through `interrupt()`. See `tools.asking`."""
 
     @classmethod
     def blank(cls, task: ExecutionInfo | None, name: str, *identity: Any, call_ref: UUID | None) -> "Entry":
         """A task's id survives a crash and a resume, and a fork gets new ones."""
         if task is None:
             raise RuntimeError(f"{name} was called outside a graph. Call it from a node of a running graph.")
-        return cls(
-            digest(task.checkpoint_id, task.task_id, name, *identity), name, task.checkpoint_id, call_ref
-        )
+        key = digest(task.checkpoint_id, task.task_id, name, *identity)
+        return cls(key, name, task.checkpoint_id, call_ref, by_position=current_scope.get() is None)
 
     def as_row(self) -> Row:
         row = dict(vars(self))
-        row["detail"] = codec.encode({name: row.pop(name) for name in ("questions", "edited_args", "result")})
+        row["detail"] = codec.encode({name: row.pop(name) for name in _DETAIL})
         return row
 
     @classmethod
@@ -69,23 +93,37 @@ class Entry:
         return cls(**columns, **detail)
 
 
-_SELECT = (
-    "SELECT key, name, step, call_ref, starts, finished, detail FROM effects WHERE thread_id = %(thread_id)s"
-)
+_DETAIL = ("questions", "edited_args", "result", "started_at", "by_position")
+_SELECT = """
+    SELECT key, name, step, call_ref, starts, finished, fingerprints, detail FROM effects
+    WHERE thread_id = %(thread_id)s
+"""
 
 # Writes whole values, never increments: `fenced` may run it twice.
 _SAVE = """
-    INSERT INTO effects (thread_id, key, name, step, call_ref, starts, finished, detail)
-    VALUES (%(thread_id)s, %(key)s, %(name)s, %(step)s, %(call_ref)s, %(starts)s, %(finished)s, %(detail)b)
+    INSERT INTO effects (thread_id, key, name, step, call_ref, starts, finished, fingerprints, detail)
+    VALUES (%(thread_id)s, %(key)s, %(name)s, %(step)s, %(call_ref)s, %(starts)s, %(finished)s,
+            %(fingerprints)s::uuid[], %(detail)b)
     ON CONFLICT (thread_id, key) DO UPDATE
     SET step = excluded.step, starts = excluded.starts, finished = excluded.finished,
-        detail = excluded.detail, updated_at = clock_timestamp()
+        fingerprints = excluded.fingerprints, detail = excluded.detail, updated_at = clock_timestamp()
 """
 
 
-class _PostgresLedger:
-    durable = True
+async def write(conn: Connection, thread_id: UUID, entry: Entry) -> None:
+    await conn.execute(_SAVE, {**entry.as_row(), "thread_id": thread_id})
 
+
+async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerprint: UUID) -> list[Entry]:
+    """The thread's latest other calls with this fingerprint, newest first."""
+    query = (
+        f"{_SELECT} AND %(wanted)s = ANY(fingerprints) AND key <> %(key)s ORDER BY updated_at DESC LIMIT 50"
+    )
+    rows = await fetch_all(conn, query, {"thread_id": thread_id, "wanted": fingerprint, "key": entry.key})
+    return [Entry.from_row(row) for row in rows]
+
+
+class _PostgresLedger:
     def __init__(self, scope: RunScope) -> None:
         self._scope = scope
 
@@ -102,13 +140,20 @@ class _PostgresLedger:
         return await self._one(best, key=blank.key, ref=blank.call_ref) or blank
 
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
-        """The latest entry for a call of the transcript."""
-        latest = "call_ref = %(ref)s AND step = coalesce(%(step)s, step) ORDER BY updated_at DESC LIMIT 1"
+        """The latest entry for a call of the transcript, and if it has started anywhere, one that says so."""
+        latest = """
+            call_ref = %(ref)s AND step = coalesce(%(step)s, step)
+            ORDER BY starts > 0 DESC, updated_at DESC LIMIT 1
+        """
         return await self._one(latest, ref=call_ref, step=step)
 
-    async def save(self, entry: Entry) -> None:
-        row = {**entry.as_row(), "thread_id": self._scope.thread_id}
-        await self._scope.fenced(lambda conn: conn.execute(_SAVE, row))
+    async def save(self, entry: Entry, also: Work | None = None) -> None:
+        async def both(conn: Connection) -> None:
+            await write(conn, self._scope.thread_id, entry)
+            if also is not None:
+                await also(conn)
+
+        await self._scope.fenced(both)
 
     async def _one(self, condition: str, **params: Any) -> Entry | None:
         params["thread_id"] = self._scope.thread_id
@@ -117,8 +162,6 @@ class _PostgresLedger:
 
 
 class _MemoryLedger:
-    durable = False
-
     def __init__(self) -> None:
         self._rows: OrderedDict[UUID, Row] = OrderedDict()
         self._lock = threading.Lock()
@@ -137,7 +180,7 @@ class _MemoryLedger:
                     return Entry.from_row(row)
         return None
 
-    async def save(self, entry: Entry) -> None:
+    async def save(self, entry: Entry, also: Work | None = None) -> None:
         row = entry.as_row()
         with self._lock:
             self._rows[entry.key] = row

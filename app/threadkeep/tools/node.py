@@ -17,7 +17,7 @@ from langgraph.types import Command, Send
 from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools import paging
 from threadkeep.tools.guard import ToolGuard
-from threadkeep.tools.guarded_call import refusal
+from threadkeep.tools.results import refusal
 from threadkeep.tools.rules import Policies
 from threadkeep.tools.transcript import ModelReply, messages_of, with_usable_calls
 from threadkeep.upstream.pregel import one_call_input

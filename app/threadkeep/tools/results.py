@@ -36,6 +36,7 @@ CallOutcome = Literal[
 ]
 
 STRUCTURED = "structured_content"
+MAY_HAVE_HAPPENED = "It may have happened all the same. Check, or ask the user, before calling it again."
 
 
 def answer(call: ToolCall | InvalidToolCall, outcome: CallOutcome, text: str, **details: Any) -> ToolMessage:
@@ -46,6 +47,16 @@ def answer(call: ToolCall | InvalidToolCall, outcome: CallOutcome, text: str, **
         status="success" if outcome in ("ok", "responded") else "error",
         response_metadata={"outcome": outcome, "duration_ms": 0, **details},
     )
+
+
+def refusal(call: ToolCall, reason: object) -> ToolMessage:
+    text = f"Not run: {str(reason).rstrip('.')}. Correct the call and try again, or tell the user."
+    return answer(call, "refused", text)
+
+
+def unreported(call: ToolCall | InvalidToolCall) -> ToolMessage:
+    text = f"The call started but never reported back. {MAY_HAVE_HAPPENED}"
+    return answer(call, "unknown", text, may_have_happened=True)
 
 
 def message_in(result: ToolResult, call_id: str | None) -> ToolMessage | None:

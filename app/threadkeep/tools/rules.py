@@ -1,9 +1,11 @@
 """Which policy applies to a tool, and what it says about a call's arguments."""
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Any
 
 import structlog
@@ -12,10 +14,13 @@ from langgraph.errors import GraphBubbleUp
 from pydantic_core import to_jsonable_python
 
 from threadkeep.errors import ConfigError, Superseded
+from threadkeep.graphs.scope import current_scope
+from threadkeep.settings.document import Location
 from threadkeep.settings.policies import Comparison, Effect, Policy, is_import_spec, parse_comparison
 from threadkeep.tasks import call_function
-from threadkeep.tools.contract import Contract, Refusal
+from threadkeep.tools.contract import Contract, Refusal, value_at
 from threadkeep.tools.failures import describe
+from threadkeep.tools.ledger import Reason
 from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
@@ -26,6 +31,7 @@ Resolve = Callable[[str], Any]
 SKILL_POLICY = "__threadkeep_policy__"
 """The attribute of a skill's function that holds its policy."""
 
+_MISSING = object()
 _OPERATORS = {
     ">": operator.gt,
     ">=": operator.ge,
@@ -47,10 +53,11 @@ class Rules:
         self.contract = Contract(tool, policy.args)
         self.effect: Effect = policy.effect or ("none" if read_only else "once")
         self._approval = policy.approval or ("always" if "mcp_server" in marks and not read_only else "never")
-
-    @property
-    def may_ask(self) -> bool:
-        return self._approval != "never"
+        self.is_counted = bool(policy.unique or policy.totals)
+        may_ask = self._approval != "never"
+        self.uses_the_ledger = self.effect != "none" or may_ask or self.is_counted
+        self.looks_back = self.is_counted or (self.effect != "none" and (may_ask or policy.effect == "once"))
+        """Whether a call is held against earlier ones. Not by default, or a repeated search would pause."""
 
     async def admit(self, args: Json) -> Json:
         """The arguments' values, if they pass the schema, the limits and the check. Raises Refusal."""
@@ -61,18 +68,21 @@ class Rules:
                 raise Refusal(verdict or "the tool's check refused these arguments")
         return values
 
-    async def needs_approval(self, values: Json) -> bool:
-        """True whenever the rule can't tell."""
+    async def reasons_to_ask(self, values: Json) -> list[Reason]:
+        """What the `approval` rule says. It asks whenever it can't tell."""
         rule = self._approval
         if callable(rule):
             try:
-                return await self._call(rule, values) is not False
+                asks = await self._call(rule, values) is not False
             except Refusal:
                 log.warning("an approval rule failed, so the call needs approval", tool=self.tool.name)
-                return True
-        if rule in ("always", "never"):
-            return rule == "always"
-        return any(_may_hold(parse_comparison(text), values) for text in _listed(rule))
+                asks = True
+            texts = ["The tool's approval function asks for it."] if asks else []
+        elif rule in ("always", "never"):
+            texts = ["Every call of this tool needs approval."] if rule == "always" else []
+        else:
+            texts = [text for text in _listed(rule) if _may_hold(parse_comparison(text), values)]
+        return [Reason(type="rule", text=text) for text in texts]
 
     async def facts(self, args: Json) -> Any:
         """What the policy's `recheck` sees now. Raises Refusal."""
@@ -91,25 +101,60 @@ class Rules:
             ) from None
 
     def require_known_arguments(self, policy: Policy) -> None:
-        """A limit on a misspelt argument would limit nothing."""
-        names = self.contract.names
-        compared = [] if callable(policy.approval) else _listed(policy.approval or [])
-        paths = [parse_comparison(text).path for text in compared if text not in ("always", "never")]
-        for name in [*policy.args, *(path.partition(".")[0] for path in paths)]:
-            if names is not None and name not in names:
-                raise ConfigError(
-                    f'The policy for "{self.tool.name}" names the argument "{name}", '
-                    f"but the tool takes {', '.join(names) or 'none'}. Correct the policy."
-                )
+        """A limit on a misspelt argument would limit nothing. Raises PolicyError."""
+        names, compared = (
+            self.contract.names,
+            [] if callable(policy.approval) else _listed(policy.approval or []),
+        )
+        named: list[tuple[Location, str]] = [(("args", name), name) for name in policy.args]
+        named += [
+            (("approval",), parse_comparison(text).path.partition(".")[0])
+            for text in compared
+            if text not in ("always", "never")
+        ]
+        counted: list[tuple[Location, str]] = [(("unique", i), path) for i, path in enumerate(policy.unique)]
+        counted += [(("totals", i, "sum"), total.sum) for i, total in enumerate(policy.totals) if total.sum]
+        for place, name in [*named, *counted]:
+            types = self.contract.types_at(name) if (place, name) in counted else None
+            if names is not None and (name.partition(".")[0] not in names or types == set()):
+                takes = ", ".join(names) or "none"
+                raise self._misfit(place, f'names the argument "{name}", but the tool takes {takes}')
+            if place[0] == "totals" and types and not types & {"number", "integer"}:
+                kinds = " or ".join(sorted(types))
+                raise self._misfit(place, f'sums "{name}", which is of type {kinds} and not a number')
+
+    def _misfit(self, place: Location, problem: str) -> "PolicyError":
+        name = self.tool.name
+        return PolicyError(f'The policy for "{name}" {problem}. Correct the policy.', (name, *place))
 
     async def _call(self, hook: Callable[..., Any], values: Json) -> Any:
         try:
             # A copy, so that a hook can't alter what was shown for approval.
-            return await call_function(hook, copy.deepcopy(values), seconds=self.policy.timeout)
+            return await call_function(
+                _told_who_calls(hook), copy.deepcopy(values), seconds=self.policy.timeout
+            )
         except (Superseded, GraphBubbleUp):
             raise
         except Exception as error:
             raise Refusal(describe(error)) from error
+
+
+class PolicyError(ConfigError):
+    """A policy doesn't fit its tool. `place` is where, below the key `policies`."""
+
+    def __init__(self, message: str, place: Location) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+def _told_who_calls(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """By name, since a function's second parameter may be an optional one of its own."""
+    scope = current_scope.get()
+    known = {"user": scope and scope.user, "thread_id": scope and str(scope.thread_id)}
+    wanted = (
+        [] if inspect.isbuiltin(hook) or isinstance(hook, type) else [*inspect.signature(hook).parameters][1:]
+    )
+    return partial(hook, **{name: known[name] for name in wanted if name in known})
 
 
 class PolicyBook:
@@ -130,6 +175,10 @@ class PolicyBook:
                 rules.require_known_arguments(own)
             self._rules[tool.name] = rules
         return rules
+
+    def policy_by_name(self, name: str) -> Policy:
+        known = self._rules.get(name)
+        return self.policy(name, known.tool if known else None)
 
     def policy(self, name: str, tool: BaseTool | None) -> Policy:
         """From weakest to strongest: short globs, long globs, the skill's decorator, the exact name."""
@@ -178,11 +227,8 @@ def _listed(rule: str | list[str]) -> list[str]:
 
 def _may_hold(comparison: Comparison, values: Json) -> bool:
     path, symbol, wanted = comparison
-    value: Any = values
-    for key in path.split("."):
-        if not isinstance(value, dict) or key not in value:
-            return True
-        value = value[key]
+    if (value := value_at(values, path, _MISSING)) is _MISSING:
+        return True
     if isinstance(wanted, list):
         return _kind(value) not in map(_kind, wanted) or (value in wanted) == (symbol == "in")
     return _kind(value) is not _kind(wanted) or bool(_OPERATORS[symbol](value, wanted))

@@ -8,6 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
+from threadkeep.graphs.scope import CONFIG_KEY_IDEMPOTENCY
 from threadkeep.pacing import PausableTimeout
 from threadkeep.tasks import start_thread
 from threadkeep.tools.concurrency import Hold
@@ -27,7 +28,8 @@ async def run_timed(request: ToolCallRequest, run: Runner, hold: Hold, seconds: 
     timeout = PausableTimeout(seconds)
     # The tool node hands this very dict to the tool, and makes one for each call.
     config = request.runtime.config
-    extra = {"idempotency_key": idempotency_key(), "pause_timeout": timeout.paused}
+    key = idempotency_key()
+    extra = {"idempotency_key": key, CONFIG_KEY_IDEMPOTENCY: key, "pause_timeout": timeout.paused}
     config["configurable"] = {**config.get("configurable", {}), **extra}
 
     # A task of its own, so that a tool which ignores its cancellation can be left behind.

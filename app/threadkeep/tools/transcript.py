@@ -24,7 +24,7 @@ def messages_of(state: Any) -> Sequence[Any]:
 
 @dataclass(frozen=True)
 class ModelReply:
-    """The model's latest message, and the results that it has so far."""
+    """A message of the model's, and the results that it has so far."""
 
     message: AIMessage
     position: int
@@ -32,14 +32,18 @@ class ModelReply:
 
     @classmethod
     def latest(cls, messages: Sequence[Any]) -> "ModelReply | None":
+        return next(cls.newest_first(messages), None)
+
+    @classmethod
+    def newest_first(cls, messages: Sequence[Any]) -> Iterator["ModelReply"]:
         answered: dict[str, ToolMessage] = {}
         for position in reversed(range(len(messages))):
             message = messages[position]
             if isinstance(message, AIMessage):
-                return cls(message, position, answered)
-            if isinstance(message, ToolMessage):
+                yield cls(message, position, answered)
+                answered = {}
+            elif isinstance(message, ToolMessage):
                 answered[message.tool_call_id] = message
-        return None
 
     def ref(self, call: ToolCall | InvalidToolCall) -> UUID:
         """Models reuse call ids from one reply to the next, and an edit of the state may change a call."""

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import START
+from langgraph.constants import END, START
 from langgraph.types import StateSnapshot
 
 from threadkeep.auth.caller import user_of
@@ -13,8 +12,7 @@ from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
 from threadkeep.runs.spec import as_command
-from threadkeep.tools.earlier_calls import results_for_open_calls
-from threadkeep.tools.transcript import ModelReply, with_usable_calls
+from threadkeep.tools.open_calls import answered_call, with_true_results
 from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
@@ -54,44 +52,24 @@ def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
 
 async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> Any:
     run = attempt.run
+    if run.spec.only_ends and attempt.thread_cut_short and not run.answers:
+        # As a Command it would leave the paused tasks to run, and to ask again.
+        await graph.aupdate_state(config, None, as_node=END)
+        # That kept the writes of their finished siblings, which may lead on to another node.
+        if (await graph.aget_state(config)).next:
+            await graph.aupdate_state(config, None, as_node=END)
+        return None
     if run.answers or run.spec.command:
         return as_command(run.spec.command or {}, graph, run.answers)
     given = run.spec.input
+    if not (isinstance(given, dict) and given.get("messages")):
+        return given
+    new = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
     may_have_open_calls = attempt.thread_cut_short or "checkpoint_id" in config["configurable"]
-    if may_have_open_calls and isinstance(given, dict) and given.get("messages"):
-        new = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
-        if results := await _missing_results(await graph.aget_state(config), new):
-            return {**given, "messages": [*results, *new]}
-    return given
-
-
-async def _missing_results(state: StateSnapshot, new: list[Any]) -> Sequence[BaseMessage]:
-    """Providers refuse a transcript with an unanswered tool call, which would end the thread for good."""
-    messages = state.values.get("messages") if isinstance(state.values, dict) else None
-    if not isinstance(messages, list):
-        return []
-    # New input discards what the finished tasks of an unfinished step wrote.
-    written = {
-        message.tool_call_id
-        for task in state.tasks
-        if isinstance(task.result, dict) and isinstance(task.result.get("messages"), list)
-        for message in task.result["messages"]
-        if isinstance(message, ToolMessage)
-    }
-    if (reply := ModelReply.latest(messages)) is None:
-        return []
-    mended = with_usable_calls(reply.message) if reply.message.id and not reply.answered else reply.message
-    results = {
-        result.tool_call_id: result for result in reply.answered.values() if result.tool_call_id in written
-    }
-    for result in await results_for_open_calls(
-        [*messages[: reply.position], mended, *messages[reply.position + 1 :]]
-    ):
-        results[result.tool_call_id] = result
-    supplied = {message.get("tool_call_id") for message in new if isinstance(message, dict)}
-    ids = [call["id"] for call in (*mended.tool_calls, *mended.invalid_tool_calls)]
-    in_order = [results[one] for one in dict.fromkeys(ids) if one in results and one not in supplied]
-    return in_order if mended is reply.message or not in_order else [mended, *in_order]
+    if not (may_have_open_calls or any(map(answered_call, new))):
+        return given
+    truthful = await with_true_results(await graph.aget_state(config), new)
+    return given if truthful == new else {**given, "messages": truthful}
 
 
 async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, config: RunnableConfig) -> bool:

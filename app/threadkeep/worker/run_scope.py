@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, TypeVar
 from uuid import uuid4
 
 import psycopg
 
 from threadkeep.approvals.records import Approval, Asker, Question, latest
+from threadkeep.auth.caller import user_of
 from threadkeep.db.pool import Connection, until_available
 from threadkeep.db.rows import Sink
 from threadkeep.errors import NotFound, Superseded
 from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
 from threadkeep.runs.attempts import Attempt
+from threadkeep.secrets import without_secrets
 from threadkeep.worker.parts import WorkerParts
 from threadkeep.worker.streaming import Streamer
 
@@ -29,7 +32,14 @@ class AttemptScope:
         self._streamer = streamer
         self.thread_id = attempt.run.thread_id
         self.run_id = attempt.run.run_id
+        self.user = user_of(attempt.run.acting_for)
+        self.requester = attempt.run.requester
         self.has_asked = False
+
+    @cached_property
+    def setting(self) -> Any:
+        spec = self._attempt.run.spec
+        return [self.requester, without_secrets(spec.settings)]
 
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def once() -> T:

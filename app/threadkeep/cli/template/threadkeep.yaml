@@ -17,6 +17,10 @@ agents:
       read_note: {effect: none}
       delete_note: {approval: always}
 
+approvals:
+  on_message: wait  # A new message waits for a pending decision, instead of closing it.
+  keep: 365d        # Who approved what stays on the record after a thread is deleted.
+
 # Graphs that you write yourself:
 # graphs:
 #   support: ./support.py:graph

@@ -1,0 +1,19 @@
+"""Applies a policy that a deploy has made stricter to the approvals that were already waiting.
+
+This only puts them in the right inbox at once. It is the guard that refuses a decision from the wrong person.
+"""
+
+from threadkeep.approvals import records
+from threadkeep.assistants.directory import Directory
+from threadkeep.db.pool import Database
+
+
+async def tighten_waiting_approvals(db: Database, directory: Directory) -> None:
+    for approval, version in await records.pending_without_all_terms(db):
+        if approval.kind not in (records.TOOL_APPROVAL, records.OUTCOME_UNKNOWN):
+            continue
+        hosted = approval.graph_id in directory.graphs and directory.graph(approval.graph_id, version)
+        if hosted and hosted.policy_of and isinstance(name := approval.value.get("name"), str):
+            policy = hosted.policy_of(name)
+            if (policy.role and not approval.required_role) or policy.not_requester > approval.not_requester:
+                await records.add_terms(db, approval.approval_id, policy.role, policy.not_requester)
