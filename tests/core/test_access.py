@@ -101,6 +101,7 @@ def test_no_route_serves_a_stranger_or_another_users_data(server):
     ids = Ids(
         thread_id=thread,
         run_id=run["run_id"],
+        approval_id=ann.get("/approvals", params={"thread_id": thread}).json()[0]["approval_id"],
         checkpoint_id=ann.get(f"/threads/{thread}/state").json()["checkpoint_id"],
         **{name: reply.json()[name] for name, reply in made.items()},
     )

@@ -51,8 +51,8 @@ def test_decisions_outlive_their_thread_until_their_time_or_an_admin_erases_them
     assert (kept["decided_by"], kept["result"]["args"]["amount"]) == ("fay", 500)
     server.http.post("/threads", json={"thread_id": case.id}, headers=as_user("bea")).raise_for_status()
     assert case.entries(user="bea") == []
-    for user in ("ann", "fay"):
-        assert server.http.delete(path, headers=as_user(user)).status_code == 403
+    for user, status in [("ann", 404), ("fay", 403)]:
+        assert server.http.delete(path, headers=as_user(user)).status_code == status
         assert server.http.delete(f"/approvals?thread_id={case.id}", headers=as_user(user)).status_code == 403
     assert server.http.delete("/approvals", headers=as_user("root")).status_code == 422
     assert server.http.delete(path, headers=as_user("root")).status_code == 204

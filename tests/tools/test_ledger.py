@@ -47,15 +47,13 @@ def test_continuing_a_cancelled_run_does_not_repeat_a_call_that_had_started(chat
     assert (chat.question["value"]["type"], len(chat.log)) == ("outcome_unknown", 1)
 
 
-def test_continuing_after_a_cancel_says_that_an_approved_call_had_started(chat):
+def test_continuing_after_a_cancel_asks_what_came_of_an_approved_call_and_not_for_approval(chat):
     chat.play(chat.call("send_approved"))
     chat.begin_answer(APPROVE)
     chat.wait_for_log(1)
     chat.cancel()
     chat.start()
     chat.join()
-    assert "already started" in chat.question["value"]["problem"]
-    chat.answer(APPROVE)
     assert (chat.question["value"]["type"], len(chat.log)) == ("outcome_unknown", 1)
 
 

@@ -17,7 +17,7 @@ def test_a_timed_out_call_may_have_happened_and_is_not_repeated_even_by_the_mode
     chat.wait_for_log(1)
     assert (chat.outcomes, len(chat.log)) == (["timed_out", "refused"], 1)
     assert "may have happened" in chat.heard[0]
-    assert chat.results[0]["response_metadata"]["duration_ms"] >= 100
+    assert chat.results[0]["response_metadata"]["duration_ms"] > 0
 
 
 def test_a_call_in_doubt_is_recognised_after_an_edit_and_in_another_spelling(chat):

@@ -40,6 +40,7 @@ class InboxService:
         return pages(wanted)
 
     async def erase(self, caller: Caller, approval_id: int) -> None:
+        await self.get(caller, approval_id)
         require_admin(caller)
         await keeping.erase(self.db, approval_id)
 

@@ -1,4 +1,8 @@
 # `threadkeep check` validates this file. `threadkeep schema` prints every key that it may have.
+approvals:
+  on_message: wait  # A new message waits for a pending decision, instead of closing it.
+  keep: 365d        # Who approved what stays on the record after a thread is deleted.
+
 agents:
   assistant:
     description: Keeps your notes.
@@ -16,10 +20,6 @@ agents:
       list_notes: {effect: none}
       read_note: {effect: none}
       delete_note: {approval: always}
-
-approvals:
-  on_message: wait  # A new message waits for a pending decision, instead of closing it.
-  keep: 365d        # Who approved what stays on the record after a thread is deleted.
 
 # Graphs that you write yourself:
 # graphs:
