@@ -43,7 +43,7 @@ def project(tmp_path):
 
     def project(dims=3):
         index = {"embed": "./embedding.py:embed", "dims": dims, "fields": ["text"]}
-        return Project(store={"index": index}).read_from(Source(tmp_path / "threadkeep.yaml"), [])
+        return Project(store={"index": index}).read_from(Source(tmp_path / "threadkeep.yaml"), [], [])
 
     return project
 

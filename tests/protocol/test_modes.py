@@ -1,7 +1,10 @@
 import json
+from importlib.metadata import version
 from typing import get_args
 
+import pytest
 from langgraph_sdk.schema import StreamMode
+from packaging.version import Version
 
 from protocol.listener import data, text
 from support.server import read_events, run_body
@@ -29,7 +32,7 @@ def test_every_mode_of_the_sdk_streams_and_none_shows_a_secret(server, thread):
 
 
 def test_no_mode_or_channel_shows_a_secret_that_an_exception_quotes(server, thread):
-    context, modes = {"api_key": "hush-of-the-caller"}, [*get_args(StreamMode), "lifecycle"]
+    context, modes = {"api_key": "hush-of-the-caller"}, [*{*get_args(StreamMode), "tools", "lifecycle"}]
     events = stream(server, "blabs", modes, stream_subgraphs=True, context=context)
     thread.start("blabs", context=context)
 
@@ -61,6 +64,9 @@ def test_the_events_mode_is_astream_events_beside_the_other_modes(server):
     assert traced[-1]["data"]["output"] == values[-1]
 
 
+@pytest.mark.skipif(
+    Version(version("langchain-core")) < Version("1.9.5"), reason="its astream_events shows no interrupt"
+)
 def test_an_interrupt_seen_among_events_can_be_answered_at_once(server):
     thread, body = server.thread(), run_body("asks", "Hello", stream_mode="events")
     with server.http.stream("POST", f"/threads/{thread}/runs/stream", json=body) as response:
