@@ -92,7 +92,7 @@ def test_the_projects_routes_and_files_are_served_below_the_prefix(hosted, as_us
     assert hosted.http.get("/agents/motto").status_code == 401
     assert f"serving on {hosted.url}/agents " in hosted.log
     assert "/agents/openapi.json" in hosted.http.get("/agents/docs").text
-    assert "/threads" in hosted.get("/agents/openapi.json")["paths"]
+    assert {"/threads", "/motto"} <= hosted.get("/agents/openapi.json")["paths"].keys()
     assert hosted.get("/ready") == hosted.get("/agents/ready")
     assert "below /agents" in hosted.http.post("/threads").json()["detail"]
     assert hosted.http.post("/agents/threads").status_code == 401

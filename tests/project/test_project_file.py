@@ -139,7 +139,7 @@ def test_langgraph_json_loads_with_a_warning_for_each_unsupported_key(write):
         {"python_version": "3.12", "dockerfile_lines": ["RUN echo ${UNSET_NAME}"],
          "dependencies": [".", "langchain_openai"], "graphs": {"a": "./a.py:graph"},
          "ui": {"a": "./ui.tsx"},
-         "http": {"mount_prefix": "api/", "disable_store": true},
+         "http": {"mount_prefix": "api/", "disable_store": true, "compression": true},
          "webhooks": {"headers": {"X-Key": "${{ env.LG_KEY }}"}},
          "telepathy": true,
          "store": {"index": {"embed": "openai:small", "dims": 8}, "ttl": {"default_ttl": 60}},
@@ -148,7 +148,7 @@ def test_langgraph_json_loads_with_a_warning_for_each_unsupported_key(write):
     project = load_project(write("langgraph.json", text))
     assert [warning.split(" is not")[0] for warning in project.warnings] == [
         "langgraph.json:3: ui",
-        "langgraph.json:4: http.disable_store",
+        "langgraph.json:4: http.compression",
         "langgraph.json:5: webhooks.headers",
         "langgraph.json:6: telepathy",
     ]

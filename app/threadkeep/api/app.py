@@ -1,12 +1,17 @@
-"""The ASGI application."""
+"""The ASGI applications: one for the network, and one for the project's own code."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
 
-from fastapi import FastAPI
-from starlette.types import ASGIApp
+from fastapi import APIRouter, FastAPI
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from threadkeep.api.hosting import ProjectApp, below, beside
+from threadkeep.api.description import describe
+from threadkeep.api.hosting import ApiApp, ProjectApp, below, beside
+from threadkeep.api.loopback import is_from_inside
 from threadkeep.api.origins import OriginCheck
 from threadkeep.api.problems import answer_errors
 from threadkeep.api.request_ids import Requests, noting_route
@@ -23,58 +28,87 @@ from threadkeep.api.rest import (
 )
 from threadkeep.api.routing import Api
 from threadkeep.api.thread_protocol import routes as thread_protocol
+from threadkeep.settings.http import HttpConfig
 from threadkeep.telemetry.tracing import FASTAPI_TELEMETRY
 
 _DESCRIPTION = "The LangGraph server API, with approvals that are answered once."
 
 
-def build_app(api: Api, project_app: ProjectApp | None) -> ASGIApp:
+@dataclass(frozen=True)
+class Apps:
+    public: ASGIApp
+    inside: ASGIApp
+    """For the project's own `get_client()`. It has every route, whatever the role and `http.disable_*`."""
+
+
+def build_apps(api: Api, project_app: ProjectApp | None) -> Apps:
+    http, serves_callers = api.project.http, api.settings.role != "worker"
+    offered = [router for router, is_off in _routers(http, serves_callers) if not is_off]
+    every = [router for router, _ in _routers(http, serves_callers)]
+    public = _api_app(api, offered, has_docs=not http.disable_meta)
+    describe(public, project_app.app if project_app and serves_callers else None, api.project.auth)
+    outer = _with_routes(public, offered)
+
+    @cache
+    def inner() -> ApiApp:
+        return outer if offered == every else _with_routes(_api_app(api, every, has_docs=False), every)
+
+    def api_for(scope: Scope) -> ApiApp:
+        return inner() if is_from_inside(scope) else outer
+
+    async def alone(scope: Scope, receive: Receive, send: Send) -> None:
+        await inner().app(scope, receive, send)
+
+    inside = beside(project_app, api_for, api) if project_app else alone
+    whole = inside if project_app and serves_callers else public
+    if http.mount_prefix:
+        whole = below(http.mount_prefix, whole)
+    counted = partial(Requests, metrics=api.service.operations.metrics, logged=http.logging_headers)
+    return Apps(
+        counted(OriginCheck(whole, api.settings, http.cors, api.authenticator.enabled)), counted(inside)
+    )
+
+
+def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bool]]:
+    """Each with whether it is switched off. Routes are tried in order, so the busiest come first."""
+    for_callers = [
+        (runs.router, http.disable_runs),
+        (threads.router, http.disable_threads),
+        # These both start runs and tell of threads.
+        (thread_protocol.router, http.disable_runs or http.disable_threads),
+        (approvals.router, http.disable_runs or http.disable_threads),
+        (state.router, http.disable_threads),
+        (runs.stateless, http.disable_runs),
+        (thread_stream.router, http.disable_threads),
+        (assistants.router, http.disable_assistants),
+        (store.router, http.disable_store),
+        (crons.router, http.disable_runs),
+        (operations.about, http.disable_meta),
+    ]
+    return [
+        *((router, is_off or not serves_callers) for router, is_off in for_callers),
+        (operations.mcp_servers, False),
+        (operations.monitoring, http.disable_meta),
+        (operations.health, False),
+    ]
+
+
+def _api_app(api: Api, routers: Sequence[APIRouter], *, has_docs: bool) -> FastAPI:
     app = FastAPI(
         title="Threadkeep",
         version=version("threadkeep"),
         description=_DESCRIPTION,
         telemetry=FASTAPI_TELEMETRY,
+        openapi_url="/openapi.json" if has_docs else None,
     )
     app.add_middleware(noting_route)
     app.state.api = api
-    serves_callers, has_auth = api.settings.role != "worker", api.authenticator.enabled
-    # Routes are tried in order, so the busiest come first.
-    routers = [one.router for one in (runs, threads, thread_protocol, approvals, state)]
-    routers += [
-        runs.stateless,
-        *(one.router for one in (thread_stream, assistants, store, crons)),
-        operations.about,
-    ]
-    for router in [
-        *(routers if serves_callers else ()),
-        operations.mcp_servers,
-        operations.monitoring,
-        operations.health,
-    ]:
+    for router in routers:
         app.include_router(router)
     answer_errors(app)
-    if has_auth:
-        _describe_credentials(app)
-    whole = beside(project_app, app, api.authenticator) if project_app and serves_callers else app
-    if prefix := api.project.http.mount_prefix:
-        whole = below(prefix, whole)
-    return Requests(
-        OriginCheck(whole, api.settings, api.project.http.cors, has_auth), api.service.operations.metrics
-    )
+    return app
 
 
-def _describe_credentials(app: FastAPI) -> None:
-    """Give /docs its Authorize button. Not as dependencies, which every request would pay for."""
-    describe = app.openapi
-    schemes = {
-        "key": {"type": "apiKey", "in": "header", "name": "x-api-key"},
-        "token": {"type": "http", "scheme": "bearer"},
-    }
-
-    def with_credentials() -> dict[str, Any]:
-        document = describe()
-        document["components"]["securitySchemes"] = schemes
-        document["security"] = [{name: []} for name in schemes]
-        return document
-
-    app.openapi = with_credentials  # type: ignore[method-assign]
+def _with_routes(app: FastAPI, routers: Sequence[APIRouter]) -> ApiApp:
+    pages = [route for route in app.routes if isinstance(route, Route)]
+    return ApiApp(app, [*(route for router in routers for route in router.routes), *pages])

@@ -1,18 +1,24 @@
 """The project's own web app beside the API, and the prefix that both lie below."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from starlette.applications import Starlette
+from starlette.authentication import AuthCredentials
 from starlette.datastructures import URLPath
-from starlette.requests import HTTPConnection
+from starlette.middleware import Middleware
+from starlette.requests import HTTPConnection, Request
 from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from threadkeep.api.problems import problem, refusal
-from threadkeep.auth.authentication import Authenticator
-from threadkeep.errors import RequestError
+from threadkeep.api.routing import Api, too_large
+from threadkeep.auth.acting import PROJECT, Acting, acting
+from threadkeep.auth.authentication import KNOWN_CALLER
+from threadkeep.auth.caller import Caller
+from threadkeep.errors import RequestError, TooManyRequests, Unavailable
 
 # Probes and scrapers are set up once for all projects, so these stay ours, and answer without the prefix too.
 _OPERATIONAL = ("/ok", "/ready", "/metrics")
@@ -22,53 +28,134 @@ _DOCS = ("/docs", "/openapi.json")
 @dataclass(frozen=True)
 class ProjectApp:
     app: Starlette
-    state: Mapping[str, Any]
+    state: dict[str, Any] = field(default_factory=dict)
     """What its lifespan yielded."""
-    needs_auth: bool
+
+
+@dataclass(frozen=True)
+class ApiApp:
+    app: Starlette
+    routes: Sequence[BaseRoute]
+    """One by one. Those of `app` stand for whole routers, and don't tell a path's parameters."""
 
 
 class _ApiRoute(BaseRoute):
     """Every route of the API, as one route of the project's app."""
 
-    def __init__(self, api: Starlette) -> None:
-        self._api = api
+    def __init__(self, api_for: Callable[[Scope], ApiApp]) -> None:
+        self._api_for = api_for
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        found = [route.matches({**scope})[0] for route in self._api.routes]
-        return max(found, key=lambda match: match.value), {}
+        found = [route.matches({**scope}) for route in self._api_for(scope).routes]
+        match, child = max(found, key=lambda one: one[0].value)
+        return match, {"path_params": child.get("path_params", {})}
 
     def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
         raise NoMatchFound(name, path_params)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self._api(scope, receive, send)
+        await self._api_for(scope).app(scope, receive, send)
 
 
-def beside(own: ProjectApp, api: Starlette, authenticator: Authenticator) -> ASGIApp:
+def beside(own: ProjectApp, api_for: Callable[[Scope], ApiApp], api: Api) -> ASGIApp:
     """The project's middleware wraps the API too, and its routes win."""
-    routes = own.app.router.routes
+    routes, http = own.app.router.routes, api.project.http
     # Static files at the root would swallow the whole API.
     catch_alls = [place for place, route in enumerate(routes) if isinstance(route, Mount) and not route.path]
-    routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api))
+    routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api_for))
+    ours = {*_OPERATIONAL, *_DOCS} - ({"/metrics"} if http.disable_meta else set())
+
+    signing_in = partial(_SigningIn, api=api, routes=routes)
+    own_first = http.enable_custom_route_auth and http.middleware_order != "middleware_first"
+    whole: ASGIApp = own.app
+    if own_first or http.middleware_order == "auth_first":
+        whole = signing_in(whole, for_own=own_first, for_api=http.middleware_order == "auth_first")
+    elif http.enable_custom_route_auth:
+        own.app.user_middleware.append(Middleware(signing_in, for_own=True, for_api=False))
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         scope["state"] = dict(own.state)
-        app: ASGIApp = own.app
-        if scope["path"].removeprefix(scope.get("root_path", "")) in (*_OPERATIONAL, *_DOCS):
-            app = api
-        elif own.needs_auth and not _leads_to_api(routes, scope):
-            try:
-                scope["user"] = (await authenticator.caller(HTTPConnection(scope))).user
-            except RequestError as error:
-                app = refusal(error)
-        await app(scope, receive, send)
+        acting.set(Acting(scope.get(KNOWN_CALLER) or _Visitor(api, scope)))
+        is_ours = scope["path"].removeprefix(scope.get("root_path", "")) in ours
+        await (api_for(scope).app if is_ours else whole)(scope, receive, send)
 
     return serve
 
 
-def _leads_to_api(routes: list[BaseRoute], scope: Scope) -> bool:
-    chosen = next((route for route in routes if route.matches({**scope})[0] is Match.FULL), None)
-    return isinstance(chosen, _ApiRoute)
+@dataclass(frozen=True)
+class _SigningIn:
+    """Middleware that checks credentials before a route is reached, and sets `request.user`."""
+
+    app: ASGIApp
+    api: Api
+    routes: Sequence[BaseRoute]
+    for_own: bool
+    for_api: bool
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        found = ((route, *route.matches({**scope})) for route in self.routes)
+        route, _, child = next((one for one in found if one[1] is Match.FULL), (None, None, {}))
+        if not (self.for_api if isinstance(route, _ApiRoute) else self.for_own):
+            return await self.app(scope, receive, send)
+        body = _Replayed(receive, self.api.settings.max_body_bytes)
+        seen = {**scope, "path_params": child.get("path_params", {})}
+        try:
+            caller = await self.api.authenticator.caller(_request(seen, body.peek))
+        except RequestError as error:
+            return await refusal(error)(scope, receive, send)
+        scope["user"], scope["auth"] = caller.user, AuthCredentials(sorted(caller.roles))
+        # A WebSocket's credentials are checked again for each command.
+        if scope["type"] == "http":
+            scope[KNOWN_CALLER] = caller
+        await self.app(scope, body.receive, send)
+
+
+class _Replayed:
+    """A request's body, which `authenticate` may read, and then the route again."""
+
+    def __init__(self, receive: Receive, limit: int) -> None:
+        self._receive = receive
+        self._limit = limit
+        self._size = 0
+        self._peeked: list[Message] = []
+
+    async def peek(self) -> Message:
+        self._peeked.append(message := await self._receive())
+        self._size += len(message.get("body", b""))
+        if self._size > self._limit:
+            raise too_large(self._limit)
+        return message
+
+    async def receive(self) -> Message:
+        return self._peeked.pop(0) if self._peeked else await self._receive()
+
+
+@dataclass
+class _Visitor:
+    """Whom `get_client()` acts for on a route that is open to anyone."""
+
+    api: Api
+    scope: Scope
+    _found: Caller | None = None
+
+    async def __call__(self) -> Caller:
+        if self._found is None:
+            try:
+                self._found = await self.api.authenticator.caller(_request(self.scope, _no_body))
+            except (TooManyRequests, Unavailable):
+                raise
+            # The project's function may raise anything for a request that was never meant for it.
+            except Exception:
+                self._found = PROJECT
+        return self._found
+
+
+async def _no_body() -> Message:
+    return {"type": "http.request"}
+
+
+def _request(scope: Scope, receive: Receive) -> HTTPConnection:
+    return Request(scope, receive) if scope["type"] == "http" else HTTPConnection(scope)
 
 
 def below(prefix: str, app: ASGIApp) -> ASGIApp:

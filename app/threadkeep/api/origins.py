@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api.problems import problem
 from threadkeep.settings.env import Settings
-from threadkeep.settings.project import CorsConfig
+from threadkeep.settings.http import CorsConfig
 
 _LOOPBACK_ORIGIN = r"https?://(localhost|[a-z0-9.-]+\.localhost|127\.\d+\.\d+\.\d+|\[::1\])(:\d+)?"
 _EXPOSED = ["content-location", "location", "retry-after", "x-pagination-next", "x-request-id"]

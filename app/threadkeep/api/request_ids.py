@@ -7,8 +7,11 @@ import time
 from collections.abc import Awaitable
 
 import structlog
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from threadkeep.secrets import without_secrets
+from threadkeep.settings.http import HeaderRule
 from threadkeep.telemetry import origin
 from threadkeep.telemetry.metrics import Metrics
 
@@ -32,9 +35,10 @@ def noting_route(app: ASGIApp) -> ASGIApp:
 
 
 class Requests:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, logged: HeaderRule | None) -> None:
         self._app = app
         self._metrics = metrics
+        self._logged = logged
         self._logs_all = log.is_enabled_for(logging.DEBUG)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,6 +52,8 @@ class Requests:
         # Left bound at the end, for uvicorn's line about an unhandled error. So cleared at the start.
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(request_id=request_id, **ids)
+        if self._logged and (headers := without_secrets(self._logged.chosen(Headers(scope=scope)))):
+            structlog.contextvars.bind_contextvars(headers=headers)
         origin.request_id.set(request_id)
         scope[_ROUTED] = []
 

@@ -7,7 +7,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import orjson
@@ -54,7 +54,10 @@ def api_of(request: HTTPConnection) -> Api:
 
 async def authenticated(request: HTTPConnection) -> Call:
     api = api_of(request)
-    return Call(api, api.service, await api.authenticator.caller(request), request)
+    caller = await api.authenticator.caller(request)
+    if rule := api.project.http.configurable_headers:
+        caller = replace(caller, headers=rule.chosen(request.headers))
+    return Call(api, api.service, caller, request)
 
 
 Authenticated = Annotated[Call, Depends(authenticated)]
@@ -107,16 +110,19 @@ def _finite(text: str) -> float:
     return number
 
 
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is larger than {limit} bytes (THREADKEEP_MAX_BODY_BYTES).")
+
+
 async def _read(request: Request) -> bytes:
     limit = api_of(request).settings.max_body_bytes
-    too_large = TooLarge(f"The body is larger than {limit} bytes (THREADKEEP_MAX_BODY_BYTES).")
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise too_large(limit)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise too_large
+            raise too_large(limit)
     return bytes(body)
 
 

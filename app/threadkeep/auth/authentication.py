@@ -17,6 +17,7 @@ from langgraph_sdk import Auth
 from pydantic import BaseModel
 from starlette.requests import HTTPConnection, Request
 
+from threadkeep.auth.acting import PROJECT, Acting, acting, acting_as
 from threadkeep.auth.authorization import handler_refusals
 from threadkeep.auth.caller import Caller
 from threadkeep.auth.user import SCOPES, User
@@ -25,9 +26,10 @@ from threadkeep.pacing import TokenBucket
 from threadkeep.settings.access import ApiKey, AuthConfig, JwtConfig
 from threadkeep.upstream.sdk_server import authenticator_of
 
+KNOWN_CALLER = "threadkeep.caller"
+"""In an ASGI scope, where no client can put it: the request needs no further check."""
+
 _ANYONE = Caller()
-
-
 _USER_FIELDS = ("identity", "display_name", "is_authenticated", "permissions")
 
 
@@ -42,12 +44,15 @@ class Authenticator:
         self._rate = _RateLimit(per_minute) if per_minute else None
 
     async def caller(self, request: HTTPConnection) -> Caller:
-        """Raises Unauthenticated or TooManyRequests."""
-        if not self.enabled:
-            return _ANYONE
-        caller = await self._authenticate(request)
-        if self._rate is not None:
-            self._rate.take(str(caller.name))
+        """The rest of this task acts for them. Raises Unauthenticated or TooManyRequests."""
+        caller: Caller | None = request.scope.get(KNOWN_CALLER)
+        if caller is None and self.enabled:
+            caller = await self._authenticate(request)
+            if caller.name == PROJECT.name:
+                raise Unauthenticated(f'The name "{PROJECT.name}" is reserved.')
+            if self._rate is not None:
+                self._rate.take(str(caller.name))
+        acting.set(Acting(caller := caller or _ANYONE))
         return caller
 
     async def _authenticate(self, request: HTTPConnection) -> Caller:
@@ -91,9 +96,11 @@ class _ProjectFunction:
             "body": None,
         }
         if "body" in self._wanted and isinstance(request, Request) and (body := await request.body()):
-            offered["body"] = orjson.loads(body)
+            # The project's own routes may take forms and files.
+            with suppress(ValueError):
+                offered["body"] = orjson.loads(body)
         arguments = {name: offered[name] for name in self._wanted if name in offered}
-        with handler_refusals(Unauthenticated("The credentials are refused.")):
+        with handler_refusals(Unauthenticated("The credentials are refused.")), acting_as(PROJECT):
             if inspect.iscoroutinefunction(self._authenticate):
                 result = await self._authenticate(**arguments)
             else:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langgraph_sdk import Auth
 
+from threadkeep.auth.acting import PROJECT
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.errors import Forbidden, Refused, RequestError
 from threadkeep.upstream import sdk_server
@@ -36,8 +37,12 @@ class Authorizer:
         """As `grant`, but a handler may change any field of `value`."""
         if caller.user is None:
             return _EVERYTHING
+        is_the_project = caller.name == PROJECT.name
+        if is_the_project and resource == "store":
+            return _EVERYTHING  # As for a graph.
         handler = sdk_server.handler_of(self._custom, resource, action)
-        if handler is None:
+        # Handlers are written for the users that `authenticate` returns.
+        if handler is None or is_the_project:
             return _EVERYTHING if caller.is_admin else Grant(owner=caller.name)
         seen, forbidden = _HandlerValue(value), Forbidden(f"You may not {action} {resource}.")
         seen.declared = getattr(getattr(Auth.types.on, resource), action).value.__annotations__

@@ -75,6 +75,7 @@ async def check_all(project: Project, settings: Settings) -> bool:
     async with AsyncExitStack() as stack:
         checker = _Checker(project, report)
         loaded = await checker.load(stack)
+        await checker.start(loaded, stack)
         _check_servers(project, loaded.supervisor, report)
         for name, hosted in loaded.graphs.items():
             if name in project.agents:

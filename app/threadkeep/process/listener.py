@@ -117,10 +117,15 @@ class Listener:
             server.stopping.set()
             await task
 
-    def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:
+    @property
+    def url(self) -> str:
+        """Of the API, from this machine."""
         host, port = self._socket.getsockname()[:2]
         host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        url = f"http://{host}:{port}{self._project.http.mount_prefix}"
+        return f"http://{host}:{port}{self._project.http.mount_prefix}"
+
+    def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:
+        url = self.url
         lines = [
             f"Threadkeep is serving on {url} (API docs: {url}/docs)",
             f"Console: {url}/console",

@@ -4,8 +4,9 @@
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from langgraph.store.postgres.base import PostgresIndexConfig
 from langgraph_sdk import Auth
@@ -13,6 +14,9 @@ from opentelemetry.trace import Tracer
 from starlette.applications import Starlette
 
 from threadkeep.api.hosting import ProjectApp
+from threadkeep.api.loopback import Loopback, NoApi
+from threadkeep.auth.acting import LIFESPAN, acting_as
+from threadkeep.graphs.cache import Cache
 from threadkeep.graphs.hosted import HostedGraph, load_graph
 from threadkeep.graphs.importing import describe_failure, import_object, prepare_imports
 from threadkeep.graphs.versions import with_shares
@@ -21,6 +25,7 @@ from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
 from threadkeep.telemetry.tracing import tracing
+from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
 
 
 @dataclass
@@ -30,7 +35,7 @@ class LoadedProject:
     auth: Auth | None = None
     index: PostgresIndexConfig | None = None
     app: ProjectApp | None = None
-    tracer: Tracer | None = None
+    loopback: Loopback = field(default_factory=Loopback)
 
 
 class Loader:
@@ -52,13 +57,16 @@ class Loader:
     async def load(
         self, stack: AsyncExitStack, on_death: Callable[[str], None] = lambda task: None
     ) -> LoadedProject:
-        """The MCP servers, and the lifespan of the project's app, last as long as `stack`."""
+        """The MCP servers last as long as `stack`."""
         project = self.project
         supervisor = Supervisor(
             project.mcp_servers, project.root, on_missing=self._missing, on_death=on_death
         )
         loaded = LoadedProject(await stack.enter_async_context(supervisor))
         stack.enter_context(hosting(supervisor))
+        connect_clients(loaded.loopback)
+        cache = Cache()
+        provide_cache(cache.get, cache.set, cache.swr)
         prepare_imports(project)
         graphs = {}
         for name in project.graphs:
@@ -77,11 +85,19 @@ class Loader:
         with self.step():
             loaded.index = load_index(project)
         with self.step():
-            loaded.app = await _started_app(project, stack)
+            loaded.app = _app(project)
+        return loaded
+
+    async def start(self, loaded: LoadedProject, stack: AsyncExitStack) -> Tracer | None:
+        """Start the lifespan of the project's app, and tracing. Both last as long as `stack`."""
+        # Only `check` has no API for a lifespan to call, and there that is no fault.
+        with self.step(), suppress(NoApi):
+            if loaded.app is not None:
+                await _start_lifespan(loaded.app, self.project, stack)
         with self.step():
             # Last, because the project's code may set up tracing in its own way.
-            loaded.tracer = stack.enter_context(tracing())
-        return loaded
+            return stack.enter_context(tracing())
+        return None
 
     def _missing(self, server: str, cause: str) -> None:
         with self.step():
@@ -97,16 +113,30 @@ def _auth(project: Project) -> Auth | None:
     return auth
 
 
-async def _started_app(project: Project, stack: AsyncExitStack) -> ProjectApp | None:
+def _app(project: Project) -> ProjectApp | None:
     if project.http.app is None:
         return None
     location = ("http", "app")
     app = import_object(project.http.app, project, location)
     if not isinstance(app, Starlette):
         raise project.error(location, f"{project.http.app} is not a Starlette or FastAPI app")
+    return ProjectApp(app)
+
+
+async def _start_lifespan(own: ProjectApp, project: Project, stack: AsyncExitStack) -> None:
     try:
-        state = await stack.enter_async_context(app.router.lifespan_context(app))
+        lifespan = own.app.router.lifespan_context(own.app)
+        with acting_as(LIFESPAN):
+            own.state.update(await lifespan.__aenter__() or {})
+    except NoApi:
+        raise
     # The project's code may raise anything.
     except Exception as error:
-        raise project.error(location, f"its lifespan failed: {describe_failure(error, project)}") from error
-    return ProjectApp(app, state or {}, project.http.enable_custom_route_auth)
+        cause = describe_failure(error, project)
+        raise project.error(("http", "app"), f"its lifespan failed: {cause}") from error
+
+    async def end(*failure: Any) -> bool | None:
+        with acting_as(LIFESPAN):
+            return await lifespan.__aexit__(*failure)
+
+    stack.push_async_exit(end)

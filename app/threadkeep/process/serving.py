@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 from collections.abc import Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 import uvloop
 
-from threadkeep.api.app import build_app
+from threadkeep.api.app import build_apps
 from threadkeep.api.routing import Api
 from threadkeep.auth.authentication import Authenticator
 from threadkeep.console.site import with_console
@@ -28,6 +29,7 @@ from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import create_table
 from threadkeep.tasks import Tasks
+from threadkeep.telemetry import origin
 from threadkeep.telemetry.logs import configure_logs
 
 # Sync nodes and tools mostly wait on a network. Python's default would let only a handful do so at once.
@@ -64,8 +66,18 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
     task.result()
 
 
+def _tell_url(settings: Settings, listener: Listener) -> None:
+    """Graphs find it in their config, and in the variable that `langgraph dev` sets."""
+    own = None if settings.role == "worker" else listener.url
+    if url := str(settings.public_url).rstrip("/") if settings.public_url else own:
+        origin.api_url.set(url)
+        os.environ.setdefault("LANGGRAPH_API_URL", url)
+
+
 async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, listener: Listener) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+    # One more for each run, which may hold it while it waits for another run.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS + settings.max_active_runs))
+    _tell_url(settings, listener)
     worker, died = None, asyncio.get_running_loop().create_future()
 
     def on_death(task: str) -> None:
@@ -74,7 +86,8 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
 
     async with AsyncExitStack() as stack:
         stop = stack.enter_context(listener.catching_signals())
-        loaded = await Loader(project).load(stack, on_death)
+        loader = Loader(project)
+        loaded = await loader.load(stack, on_death)
         db = await stack.enter_async_context(urls.pool(settings.pool_size))
         await create_table(db, project)
         hub = Hub(db, urls.direct)
@@ -102,12 +115,15 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
 
         died.add_done_callback(give_up)
         await hub.require_working()
+        api = Api(wiring.service, Authenticator(project.auth, loaded.auth), settings, project)
+        apps = build_apps(api, loaded.app)
+        loaded.loopback.connect(apps.inside, api.authenticator.enabled)
+        # The lifespan may call the API. The only runs that start before it is up are those that it asks for.
+        wiring.telemetry.tracer = await loader.start(loaded, stack)
         for name, chore in (worker.chores | wiring.chores).items() if worker else ():
             tasks.spawn(chore.repeat(), vital=name)
 
-        app = build_app(
-            Api(wiring.service, Authenticator(project.auth, loaded.auth), settings, project), loaded.app
-        )
+        app = apps.public
         if settings.role != "worker":
             app = with_console(app, project.http.mount_prefix, loaded.app.app if loaded.app else None)
         async with listener.serving(app, loaded.graphs):

@@ -60,6 +60,7 @@ class Wiring:
     feed: Feed
     apply_project_file: Callable[[], Awaitable[None]]
     """Brings what is stored in line with the file, before the process serves."""
+    telemetry: Telemetry
 
 
 def wire_up(
@@ -75,7 +76,7 @@ def wire_up(
         by_user=not (loaded.auth and has_handler_for(loaded.auth, "store")),
     )
     directory, savers, locks = Directory(loaded.graphs, spaces.of), Savers(db, serde), Locks(db, hub, feed)
-    outbox = Outbox(db, queue, project.webhooks)
+    outbox = Outbox(db, queue, project.webhooks, project.http.disable_webhooks)
     approvals = Approvals(outbox, project.approvals)
     dispatcher = Dispatcher(db, queue, locks, approvals)
     runs = Runs(db, locks, dispatcher, approvals, outbox)
@@ -98,8 +99,9 @@ def wire_up(
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
     service = Service(threads, state, transfer, run_service, inbox, assistants, crons, store, operations)
 
+    telemetry = Telemetry(metrics, None, settings.log_contents, tool_stats.count)
+
     def worker(journal: Journal, lease: Lease) -> Worker:
-        telemetry = Telemetry(metrics, loaded.tracer, settings.log_contents, tool_stats.count)
         made = Worker(WorkerParts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
         dispatcher.local = made
         return made
@@ -121,4 +123,4 @@ def wire_up(
         "the sweep of counted calls": Chore(partial(tally.sweep, db), every=settings.sweep_interval),
         "the storing of tool statistics": Chore(tool_stats.flush, every=5),
     }
-    return Wiring(service, worker, chores, feed, apply_project_file)
+    return Wiring(service, worker, chores, feed, apply_project_file, telemetry)

@@ -2,9 +2,9 @@
 
 import base64
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
+from pydantic import ConfigDict, Field, HttpUrl, SecretStr, field_validator, model_validator
 
 from threadkeep.settings.base import Duration, Section
 from threadkeep.settings.policies import OnMessage
@@ -42,12 +42,27 @@ class UserLimits(Section):
     """Waiting and running, across all replicas."""
 
 
+Requirements = list[dict[str, list[str]]]
+
+
+class SecurityDescription(Section):
+    """What /docs says about signing in, as OpenAPI writes it. It doesn't change who may."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    security_schemes: dict[str, dict[str, Any]] = Field({}, alias="securitySchemes")
+    security: Requirements = Field([])
+    paths: dict[str, dict[str, Requirements]] = Field({})
+    """By path and method, in place of `security`."""
+
+
 class AuthConfig(Section):
     api_keys: list[ApiKey] = Field([])
     jwt: JwtConfig | None = None
     path: str | None = None
     """A `langgraph_sdk.Auth` object, as `./auth.py:auth`."""
     limits: UserLimits = UserLimits()
+    openapi: SecurityDescription = SecurityDescription()
 
     @model_validator(mode="after")
     def _someone_can_sign_in(self) -> Self:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from threadkeep.errors import ConfigError
@@ -33,6 +33,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: int = Field(_DEFAULT_PORT, ge=0, le=65535)
+    public_url: HttpUrl | None = None
     role: Literal["all", "api", "worker"] = "all"
     workers: int = Field(1, ge=1, le=256)
 

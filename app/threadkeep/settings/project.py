@@ -1,16 +1,16 @@
 """The project file's schema: a superset of langgraph.json."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.access import ApprovalConfig, AuthConfig, WebhookConfig
 from threadkeep.settings.agents import AgentConfig
 from threadkeep.settings.base import Section
 from threadkeep.settings.document import Location, Source
+from threadkeep.settings.http import HttpConfig
 from threadkeep.settings.mcp import McpServerConfig
 
 Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -76,39 +76,6 @@ class SerdeConfig(Section):
 class CheckpointerConfig(Section):
     ttl: ThreadTtl | None = None
     serde: SerdeConfig = SerdeConfig()
-
-
-def _regular_expression(pattern: str) -> str:
-    try:
-        return re.compile(pattern).pattern
-    except re.error as error:
-        raise ValueError(f"not a regular expression: {error}") from None
-
-
-class CorsConfig(Section):
-    """The arguments of Starlette's CORSMiddleware."""
-
-    allow_origins: list[str] = Field([])
-    allow_origin_regex: Annotated[str, AfterValidator(_regular_expression)] | None = None
-    allow_methods: list[str] = Field(["*"])
-    allow_headers: list[str] = Field(["*"])
-    allow_credentials: bool = False
-    expose_headers: list[str] = Field([])
-    max_age: int = Field(600, ge=0)
-
-
-def _as_prefix(value: str) -> str:
-    return f"/{value.strip('/')}".rstrip("/")
-
-
-class HttpConfig(Section):
-    app: str | None = None
-    """A Starlette or FastAPI app to serve beside the API, as `./file.py:name`."""
-    enable_custom_route_auth: bool = False
-    """Whether the routes of `app` need the same credentials as the API."""
-    cors: CorsConfig | None = None
-    mount_prefix: Annotated[str, AfterValidator(_as_prefix)] = ""
-    """A path that every route lies below, such as `/agents`."""
 
 
 class Project(Section):

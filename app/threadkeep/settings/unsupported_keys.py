@@ -22,18 +22,12 @@ _BUILD_ONLY = (
     "source",
 )
 
-_SWITCHES = ("a2a", "assistants", "mcp", "meta", "runs", "store", "threads", "ui", "webhooks")
 _UNSUPPORTED: dict[Location, tuple[str, ...]] = {
     (): ("encryption", "priority", "ui", "ui_config"),
-    ("auth",): ("cache", "disable_studio_auth", "openapi"),
+    ("auth",): ("cache", "disable_studio_auth"),
     ("checkpointer",): ("backend", "path"),
     ("checkpointer", "serde"): ("pickle_fallback",),
-    ("http",): (
-        "configurable_headers",
-        "logging_headers",
-        "middleware_order",
-        *(f"disable_{name}" for name in _SWITCHES),
-    ),
+    ("http",): (),
     ("store",): ("path",),
     ("store", "ttl"): ("omit_expired",),
     ("webhooks",): ("env_prefix", "headers", "url"),
@@ -44,7 +38,18 @@ def drop_foreign_keys(data: dict[str, Any], source: Source, shape: Shape) -> lis
     """Remove them from `data`. Returns a warning for each one that would change how a server behaves."""
     for key in _BUILD_ONLY:
         data.pop(key, None)
+    auth = data.get("auth")
+    # Studio gets no way around auth here, so this asks for what is so already.
+    is_so = (
+        [("auth", "disable_studio_auth")]
+        if isinstance(auth, dict) and auth.get("disable_studio_auth")
+        else []
+    )
     dropped = _drop(data, (), shape, lenient=source.path.name == "langgraph.json")
+    dropped = [place for place in dropped if place not in is_so]
+    if isinstance(auth, dict) and list(auth) == ["openapi"]:
+        dropped.append(("auth", "openapi"))
+        del data["auth"]
     idle = sorted(dropped, key=source.line)
     return [source.at(place, f"{dotted(place)} is not supported, and has no effect") for place in idle]
 

@@ -16,7 +16,7 @@ from threadkeep.telemetry.metrics import Metrics
 _TOOL_FAILURES = frozenset({"failed", "timed_out", "bad_output", "unknown"})
 
 
-@dataclass(frozen=True)
+@dataclass
 class Telemetry:
     """One per process."""
 

@@ -37,9 +37,12 @@ class Outbox:
     _db: Database
     _queue: Queue
     _config: WebhookConfig | None
+    _ignores_own: bool = False
 
-    def checked(self, url: str) -> str:
+    def checked(self, url: str) -> str | None:
         """The URL in its normal form, if a caller may name it as a run's webhook. Raises Invalid."""
+        if self._ignores_own:
+            return None
         try:
             given = HttpUrl(url)
         except ValidationError:

@@ -2,12 +2,16 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import structlog
 
+from threadkeep.auth.acting import Acting, acting
+from threadkeep.auth.caller import Caller, user_of
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import until_available
 from threadkeep.queue.jobs import Job
@@ -16,6 +20,7 @@ from threadkeep.runs import dispatch
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.lifecycle import CANCEL_TOPIC
 from threadkeep.runs.records import being_cancelled
+from threadkeep.telemetry import origin
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
 from threadkeep.worker.parts import WorkerParts
@@ -23,6 +28,8 @@ from threadkeep.worker.parts import WorkerParts
 log = structlog.get_logger(__name__)
 
 _ROUNDS_WHEN_IDLE = 5
+_HEAD_START_SECONDS = 0.2
+_LENT_AFTER_A_CALL_SECONDS = 1
 
 
 class Worker:
@@ -35,6 +42,7 @@ class Worker:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._executions: dict[int, Execution] = {}
         self._unaccounted: set[int] = set()
+        self._calling = Counter[int]()
         self._reserved = 0
         self._draining = False
         self._rounds = 0
@@ -51,7 +59,30 @@ class Worker:
 
     @property
     def _has_room(self) -> bool:
-        return not self._draining and len(self._tasks) + self._reserved < self._parts.settings.max_active_runs
+        taken = len(self._tasks) - len(self._calling) + self._reserved
+        return not self._draining and taken < self._parts.settings.max_active_runs
+
+    @contextmanager
+    def _lending_place(self, job_id: int) -> Iterator[None]:
+        """While a run calls the API it takes up no place, since it may be waiting for a run that needs one.
+
+        A run that it starts gets that place at once. Failing that, one from the queue does.
+        """
+        loop = asyncio.get_running_loop()
+        if job_id in self._tasks:
+            if not self._has_room:
+                loop.call_later(_HEAD_START_SECONDS, self._fetch.wake)
+            self._calling[job_id] += 1
+        try:
+            yield
+        finally:
+            # A while longer, or a run that polls would never be seen to wait.
+            loop.call_later(_LENT_AFTER_A_CALL_SECONDS, self._end_call, job_id)
+
+    def _end_call(self, job_id: int) -> None:
+        self._calling[job_id] -= 1
+        if self._calling[job_id] <= 0:
+            del self._calling[job_id]
 
     def reserve(self) -> int | None:
         if not self._has_room:
@@ -106,6 +137,7 @@ class Worker:
         was_full = not self._has_room
         task = self._tasks.pop(job_id)
         self._executions.pop(job_id, None)
+        self._calling.pop(job_id, None)
         if not task.cancelled() and (error := task.exception()):
             log.error("a job failed, and will be tried again", job_id=job_id, exc_info=error)
         if was_full:
@@ -127,6 +159,8 @@ class Worker:
 
     async def _execute(self, attempt: Attempt) -> None:
         run = attempt.run
+        acting.set(Acting(Caller.of(user_of(run.acting_for)), partial(self._lending_place, attempt.job_id)))
+        origin.api_url.set(run.origin and run.origin.get("api_url"))
         execution = self._executions[attempt.job_id] = Execution(self._parts, attempt)
         if not await execution.run():
             job = Job(attempt.job_id, dispatch.TASK, dispatch.job_args(run.thread_id, run.run_id))

@@ -31,8 +31,12 @@ OTHER_FORMS = {
 
 
 @auth.authenticate
-async def authenticate(authorization: str | None):
+async def authenticate(authorization: str | None, request, path_params):
     name = (authorization or "Bearer ann").removeprefix("Bearer ")
+    if name == "stranger":
+        raise Auth.exceptions.HTTPException(401, "Who?")
+    if name == "in-the-request":
+        name = f"{request.method} {[*path_params.values()]} {await request.json()}"
     permissions = ["admin"] if name == "root" else ["chat"]
     return OTHER_FORMS.get(name) or {"identity": name, "permissions": permissions, "team": {"id": 7}}
 
