@@ -96,8 +96,11 @@ def test_with_auth_first_the_middleware_sees_the_user_and_no_stranger(closed):
         assert (refused.status_code, refused.headers.get("x-middleware-saw")) == (401, None)
 
 
-def test_a_route_behind_auth_knows_its_user_and_acts_for_them(closed):
+def test_a_route_behind_auth_knows_its_user(closed):
     assert closed.http.post("/whoami/a", json=[1], headers=BOB).json() == ["bob", ["chat"], [1]]
+
+
+def test_a_route_behind_auth_acts_for_its_user(closed, threadkeep_only):
     assert closed.http.get("/ask/shows_settings", headers=BOB).json()["user"] == "bob"
 
 
@@ -127,7 +130,7 @@ def test_they_are_gone_from_the_description_but_not_for_the_projects_code(closed
     assert "not supported" not in closed.log
 
 
-def test_with_webhooks_off_a_run_that_names_one_still_runs(closed):
+def test_with_webhooks_off_a_run_that_names_one_still_runs(closed, threadkeep_only):
     named = f"{closed.url}/never-called"
     assert (
         closed.wait(closed.thread(), "echo", "Hi", webhook=named)["messages"][-1]["content"] == "You said: Hi"

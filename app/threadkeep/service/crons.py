@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID, uuid4, uuid5
 
+from threadkeep.auth.acting import PROJECT
 from threadkeep.auth.caller import Caller, Grant
+from threadkeep.auth.user import User
 from threadkeep.crons import records
 from threadkeep.crons.records import Cron, CronFilter
 from threadkeep.db.pool import Database
@@ -126,11 +128,13 @@ class CronService:
     def _caller_of(self, cron: Cron) -> Caller:
         """With no more than the project file still gives them. Raises Forbidden."""
         caller, keys = cron.caller, self._roles_by_key()
-        if caller.name is None:
+        if caller.user is None or caller.name == PROJECT.name:
             return caller
         has_only_keys = self.auth is not None and not (self.auth.jwt or self.auth.path)
         if caller.name in keys:
-            return replace(caller, roles=caller.roles & keys[caller.name])
+            # In the user too: its graph may call the API with them.
+            roles = sorted(caller.roles & keys[caller.user.identity])
+            return Caller.of(User({**caller.user.dict(), "permissions": roles}))
         if cron.by_api_key or has_only_keys:
             raise Forbidden(
                 f'The cron runs for "{caller.name}", who no longer has a key in the project file.'
