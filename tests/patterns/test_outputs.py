@@ -79,3 +79,65 @@ def test_whoever_waits_for_a_run_that_is_rolled_back_is_told_so(server, threadke
         for response in (joined, queued):
             response.read()
             assert response.json() == {"__error__": last.data}
+
+
+@pytest.mark.parametrize("graph", ["discreet", "discreet_factory"])
+def test_a_result_keeps_to_the_output_schema_and_the_state_does_not(server, graph):
+    thread = server.thread()
+    assert server.wait(thread, graph, {"question": "?"}) == {"answer": "42"}
+    assert server.get(f"/threads/{thread}")["values"]["notes"] == "private"
+    assert server.post("/runs/wait", run_body(graph, {"question": "?"})) == {"answer": "42"}
+
+    result = server.wait(thread, graph, {"question": "ask"})
+    assert list(result) == ["answer", "__interrupt__"]
+    assert server.wait(thread, graph, command={"resume": "yes"}) == {"answer": "42"}
+
+
+@pytest.mark.parametrize("mode", ["values", "updates", "events"])
+def test_so_does_a_join_whatever_the_run_streams(server, threadkeep_only, mode):
+    run = server.create_run(server.thread(), "discreet", {"question": "?"}, stream_mode=[mode])
+    assert server.get(f"{run}/join") == server.get(f"{run}/join") == {"answer": "42"}
+
+
+def test_so_does_the_result_of_a_run_that_is_cancelled(server, threadkeep_only):
+    thread = server.thread()
+    run = stalled(server, thread)
+    server.post(f"{run}/cancel")
+    assert server.get(f"{run}/join") == {"answer": "draft"}
+
+    unstarted = server.create_run(thread, "discreet", {"question": "?"}, after_seconds=600)
+    server.post(f"{unstarted}/cancel")
+    assert server.get(f"{unstarted}/join") == {"answer": "draft"}
+
+
+def test_a_graph_whose_output_is_one_channel_gives_that_value(server):
+    assert server.wait(server.thread(), "bare", {"question": "?"}) == {"echo": "?"}
+
+
+def test_a_rename_leaves_a_chat_list_in_its_order(server, client):
+    tag = {"list": server.thread()}
+    older, newer = threads = [server.thread(metadata=tag), server.thread(metadata=tag)]
+
+    def order():
+        found = server.post("/threads/search", {"metadata": tag, "sort_by": "state_updated_at"})
+        return [thread["thread_id"] for thread in found]
+
+    for thread in threads:
+        server.wait(thread, "echo", "Hello")
+    before = client.threads.get(older)
+    renamed = client.threads.update(older, metadata={"title": "Greetings"})
+    assert renamed["state_updated_at"] == before["state_updated_at"] > before["created_at"]
+    assert renamed["updated_at"] > before["updated_at"]
+    assert order() == [newer, older]
+
+    client.threads.update_state(older, {"messages": ["An edit"]})
+    assert order() == [older, newer]
+    server.wait(newer, "echo", "Again")
+    assert order() == [newer, older]
+
+
+def test_a_run_that_leaves_no_trace_does_not_count_as_a_change_of_state(server, threadkeep_only):
+    thread = server.thread()
+    server.post(f"{stalled(server, thread)}/cancel?action=rollback&wait=1")
+    shown = server.get(f"/threads/{thread}")
+    assert shown["created_at"] == shown["state_updated_at"] < shown["updated_at"]

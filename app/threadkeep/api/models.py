@@ -43,7 +43,7 @@ class Sorted(Paged):
     """Fields to return."""
 
     def page(self) -> Page:
-        return Page(self.limit, self.offset, self.sort_by.removeprefix("state_"), self.sort_order == "asc")
+        return Page(self.limit, self.offset, self.sort_by, self.sort_order == "asc")
 
 
 class ReplyModel(BaseModel):

@@ -6,7 +6,7 @@ as msgpack, and in events, runs and threads, as JSON.
 """
 
 from collections.abc import Callable
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 from uuid import UUID
 
 from langchain_core.messages import BaseMessage
@@ -15,10 +15,15 @@ from threadkeep.checkpoints.messages import MessageTable, Spans, is_message_list
 from threadkeep.db import codec
 from threadkeep.db.pool import Connect
 
+OutputKeys = list[str] | str
+"""A single key stands for its bare value."""
+
 
 class Packed(TypedDict):
     rest: Any
     spans: dict[str, Spans]
+    output_keys: NotRequired[OutputKeys]
+    """In a run's record, if the graph's output is only a part of this state."""
 
 
 def pack(value: Any, store: Callable[[str, list[BaseMessage]], Spans]) -> Packed:
@@ -46,6 +51,20 @@ def with_interrupts(state: Packed, interrupts: list[dict[str, Any]]) -> Packed:
     if not isinstance(state["rest"], dict):
         return {"rest": {"__interrupt__": interrupts}, "spans": {}}
     return {**state, "rest": {**state["rest"], "__interrupt__": interrupts}}
+
+
+def only_output(state: Packed) -> Packed:
+    """What the graph's `invoke` would have returned."""
+    keys, rest, spans = state.get("output_keys"), state["rest"], state["spans"]
+    if keys is None or not isinstance(rest, dict):
+        return state
+    if isinstance(keys, str) and "__interrupt__" not in rest:
+        return {"rest": rest.get(keys), "spans": {"": spans[keys]} if keys in spans else {}}
+    kept = {"__interrupt__", *(() if isinstance(keys, str) else keys)}
+    return {
+        "rest": {key: value for key, value in rest.items() if key in kept},
+        "spans": {key: value for key, value in spans.items() if key in kept},
+    }
 
 
 def all_spans(packed: Packed) -> Spans:

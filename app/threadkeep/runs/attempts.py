@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from threadkeep.approvals.records import Question
-from threadkeep.checkpoints.packing import Packed
+from threadkeep.checkpoints.packing import OutputKeys, Packed
 from threadkeep.checkpoints.savers import Head
 from threadkeep.db.rows import Rows
 from threadkeep.events.log import Event
@@ -30,6 +30,7 @@ class Outcome:
     error: RunError | None = None
     state: Packed | None = None
     """None leaves the thread's state as it was."""
+    output_keys: OutputKeys | None = None
     checkpoint_id: str | None = None
     graph_version: str | None = None
     paused: bool = False

@@ -192,6 +192,14 @@ class Runs:
         output = outcome.state or locked.thread.state
         if output and outcome.questions:
             output = with_interrupts(output, [question.as_interrupt() for question in outcome.questions])
+        # A run that never opened its graph leaves the state that the one before it did.
+        keys = (
+            outcome.output_keys
+            if outcome.state
+            else await records.last_output_keys(locked.conn, run.thread_id)
+        )
+        if output and keys is not None:
+            output = {**output, "output_keys": keys}
         public_kwargs = run.spec.public()
         row = await fetch_one(
             locked.conn,

@@ -10,7 +10,7 @@ from psycopg.rows import DictRow
 from typing_extensions import TypedDict
 
 from threadkeep.auth.caller import Grant
-from threadkeep.checkpoints.packing import Packed
+from threadkeep.checkpoints.packing import OutputKeys, Packed
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, Params, fetch_all
 from threadkeep.db.search import Page
@@ -127,6 +127,15 @@ async def find_by_idempotency_key(
 async def newest_first(conn: Connection, thread_id: UUID, status: RunStatus | None, page: Page) -> list[Run]:
     condition = "thread_id = %s AND status = coalesce(%s, status) ORDER BY position DESC LIMIT %s OFFSET %s"
     return await _where(conn, condition, [thread_id, status, page.limit, page.offset])
+
+
+async def last_output_keys(conn: Connection, thread_id: UUID) -> OutputKeys | None:
+    """Of the newest of the thread's runs that have ended."""
+    query = (
+        "SELECT output FROM runs WHERE thread_id = %s AND output IS NOT NULL ORDER BY position DESC LIMIT 1"
+    )
+    rows = await fetch_all(conn, query, [thread_id])
+    return rows[0]["output"].get("output_keys") if rows else None
 
 
 async def unfinished(conn: Connection, thread_id: UUID) -> list[Run]:

@@ -26,6 +26,14 @@ def is_sent_task(task_path: str) -> bool:
     return task_path.startswith(f"~{PUSH}")
 
 
+def output_keys(graph: Graph) -> list[str] | str | None:
+    """The part of its state that the graph gives as its output. None if that is all of it."""
+    output, state = graph.output_channels, graph.stream_channels_asis
+    if isinstance(state, str) or (not isinstance(output, str) and set(output) >= set(state)):
+        return None
+    return output if isinstance(output, str) else list(output)
+
+
 def is_delta_snapshot(value: Any) -> bool:
     return isinstance(value, _DeltaSnapshot)
 

@@ -27,7 +27,7 @@ from threadkeep.runs.records import RunError
 from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import started_past_the_last_checkpoint
-from threadkeep.upstream.pregel import Graph, is_invalid_resume
+from threadkeep.upstream.pregel import Graph, is_invalid_resume, output_keys
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
 from threadkeep.worker.ending import FinalState
@@ -137,7 +137,11 @@ class Execution:
                 else:
                     outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
-            return outcome and replace(outcome, graph_version=hosted.version)
+            return outcome and replace(
+                outcome,
+                graph_version=hosted.version,
+                output_keys=None if graph is None else output_keys(graph),
+            )
         except (Superseded, asyncio.CancelledError):
             raise
         # The project's code may raise anything, and may even try to exit.

@@ -6,9 +6,11 @@ from typing import Annotated
 
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableLambda
+from langgraph.channels import LastValue
 from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.pregel import NodeBuilder, Pregel
 from langgraph.types import interrupt
 from typing_extensions import TypedDict
 
@@ -90,3 +92,13 @@ def double(number):
 @entrypoint()
 def functional(given):
     return double(1).result()
+
+
+bare = Pregel(
+    nodes={
+        "echo": NodeBuilder().subscribe_only("question").do(lambda text: {"echo": text}).write_to("reply")
+    },
+    channels={"question": LastValue(str), "reply": LastValue(dict)},
+    input_channels=["question"],
+    output_channels="reply",
+)

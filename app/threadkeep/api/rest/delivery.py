@@ -13,6 +13,7 @@ from threadkeep import wire
 from threadkeep.api import sse
 from threadkeep.api.routing import Call, reply
 from threadkeep.checkpoints.messages import MessagesMissing
+from threadkeep.checkpoints.packing import only_output
 from threadkeep.errors import Unavailable
 from threadkeep.events.envelope import MARK
 from threadkeep.events.log import Event
@@ -84,7 +85,7 @@ class Delivery:
             run = await self._follower.wait()
             if run is None or run.error:
                 return {"__error__": run.error if run else DELETED}
-            return {} if run.output is None else await self._follower.unpack(run.output)
+            return {} if run.output is None else await self._follower.unpack(only_output(run.output))
         except Unavailable as error:
             return {"__error__": {"error": "Unavailable", "message": f"{error} It is at {self._path}/join."}}
         except MessagesMissing:

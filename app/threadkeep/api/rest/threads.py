@@ -95,7 +95,7 @@ class ThreadReply(ReplyModel):
     created_at: datetime
     updated_at: datetime
     state_updated_at: datetime
-    """The same as `updated_at`."""
+    """When a run or an edit last changed its state. New metadata doesn't count."""
     metadata: Json
     status: ThreadStatus
     values: Any
@@ -194,7 +194,7 @@ async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = T
             "thread_id": thread.thread_id,
             "created_at": thread.created_at,
             "updated_at": thread.updated_at,
-            "state_updated_at": thread.updated_at,
+            "state_updated_at": thread.state_updated_at,
             "metadata": thread.metadata,
             "status": thread.status,
             "values": await call.service.threads.values_of(thread) if with_values else None,
