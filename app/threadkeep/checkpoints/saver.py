@@ -56,7 +56,7 @@ class _Serializer:
 
 @lru_cache(maxsize=256)
 def _allowing(serde: codec.Serializer, types: frozenset[tuple[str, ...]]) -> codec.Serializer:
-    return serde.with_msgpack_allowlist(types)
+    return serde.also_listing(types)
 
 
 class Saver(StockSaver):

@@ -11,12 +11,11 @@ from uuid import UUID
 
 import orjson
 import psycopg
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from psycopg.types.json import Json, Jsonb, set_json_dumps, set_json_loads
 
 from threadkeep import wire
+from threadkeep.db.serializer import Serializer as Serializer
 
-Serializer = JsonPlusSerializer
 AllowedClasses = list[list[str]] | bool | None
 
 
@@ -61,17 +60,16 @@ def fits_jsonb(value: Any) -> bool:
 
 
 def serializer(msgpack_classes: AllowedClasses = None, json_classes: AllowedClasses = None) -> Serializer:
-    """It revives LangGraph's safe types and these classes, so that a row can't make us call anything."""
-    return Serializer(
-        allowed_msgpack_modules=_allowed(msgpack_classes), allowed_json_modules=_allowed(json_classes)
-    )
+    """For checkpoints. A row can make it call only these, and classes that are sealed or inert."""
+    return Serializer(_listed(msgpack_classes), _listed(json_classes) or None, keeps_classes=True)
 
 
-def _allowed(setting: AllowedClasses) -> Any:
-    return [tuple(entry) for entry in setting] if isinstance(setting, list) else setting or None
+def _listed(setting: AllowedClasses) -> Any:
+    return setting is True or frozenset(map(tuple, setting or ()))
 
 
-STRICT = serializer()
+STRICT = Serializer(frozenset(), None, keeps_classes=False)
+"""Gives a project's classes back as plain data."""
 
 
 def encode(value: Any) -> bytes:

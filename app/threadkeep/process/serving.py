@@ -14,6 +14,7 @@ from threadkeep.api.app import build_apps
 from threadkeep.api.routing import Api
 from threadkeep.auth.authentication import Authenticator
 from threadkeep.console.site import with_console
+from threadkeep.db import seals
 from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
 from threadkeep.process.children import run_copies
@@ -44,6 +45,7 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     with bind(settings) as socket, database_urls(settings, pgvector=project.store.index is not None) as urls:
         notes = [*notes, *(f"Warning: {warning}" for warning in database_warnings(settings, urls))]
         migrate(urls.direct)
+        seals.use_key_of(urls.direct)
 
         def serve_here(announce: bool) -> None:
             _run(_serve(settings, project, urls, Listener(socket, project, notes, announce)))

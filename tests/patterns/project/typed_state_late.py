@@ -1,0 +1,7 @@
+"""Imported only once a node needs it."""
+
+from pydantic import BaseModel
+
+
+class Late(BaseModel):
+    item: str
