@@ -30,6 +30,10 @@ MISTAKES = {
     "policies: {delete_note: {approval: never}}\ntools: [notes, mail]": 'Did you mean "notes__delete_note"?',
     "policies: {notes__add_note: {after: [nothing]}}\ntools: [notes]": "matches none of its tools",
     "policies: {notes__add_note: {args: {titel: {maxLength: 9}}}}\ntools: [notes]": 'the argument "titel"',
+    "policies: {notes__add_note: {unique: [titel]}}\ntools: [notes]": 'the argument "titel"',
+    "policies: {notes__add_note: {totals: {sum: title, per: all, within: 1d, above: 5}}}\ntools: [notes]": (
+        'sums "title", which is of type string and not a number'
+    ),
     'policies: {"*": {check: "os:nothing"}}\ntools: [notes]': 'nothing named "nothing"',
     "dynamic_prompt: {tool: notes__schema}": 'unknown tool "notes__schema"',
     'dynamic_prompt: {function: "os:sep"}': "not a function",

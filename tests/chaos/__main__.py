@@ -15,12 +15,15 @@ import httpx
 from chaos.checks import breaches
 from chaos.conversation import Breach, Conversation
 from chaos.faults import Faults
+from desk import driver as desk
+from desk.machine import Machine
 from support.model import ScriptedModel, call, text_of
 from support.server import Server, until
 from threadkeep.cluster.private import private_cluster
 
 LEASE_SECONDS = 2
 USERS_AT_ONCE = 16
+STEPS = 40
 
 
 def clerk(body):
@@ -80,16 +83,44 @@ def run(seed, count, folder, *, fence):
         return found
 
 
+def walk(seed, count, folder, python):
+    """The approvals' state machine, on a server that nothing disturbs. Returns the breaches."""
+    (folder / "desk").mkdir()
+    for name, content in desk.files(desk.settings()).items():
+        (folder / "desk" / name).write_text(content if isinstance(content, str) else content.read_text())
+    with ScriptedModel(desk.clerk) as model, private_cluster(folder / "desk-data") as database:
+        server = Server(folder / "desk", database, {"TEST_MODEL_URL": model.url})
+        server.python = python
+        try:
+            server.start()
+            machines = [Machine(server, f"{seed}-{number}") for number in range(count)]
+            with ThreadPoolExecutor(4) as pool:
+                found = [
+                    breach for some in pool.map(lambda one: one.walk(STEPS), machines) for breach in some
+                ]
+        finally:
+            server.stop()
+    print(f"seed {seed}: {count} walks, {sum(one.approved_payments for one in machines)} approved payments")
+    return [f"promise 7: {breach}" for breach in found]
+
+
 def main():
     parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--conversations", type=int, default=200)
+    parser.add_argument(
+        "--walks", type=int, help="of the approvals' state machine; one for two conversations"
+    )
+    parser.add_argument("--walk-on", metavar="PYTHON", default=sys.executable, help="an installed release")
     parser.add_argument("--without-fence", action="store_true", help="to see that the checks can fail")
     args = parser.parse_args()
-    failed = False
+    failed, walks = False, args.conversations // 2 if args.walks is None else args.walks
     for seed in args.seeds:
         folder, began = Path(tempfile.mkdtemp(prefix="threadkeep-chaos-")), time.monotonic()
-        found = run(seed, args.conversations, folder, fence=not args.without_fence)
+        found = (
+            run(seed, args.conversations, folder, fence=not args.without_fence) if args.conversations else []
+        )
+        found += walk(seed, walks, folder, args.walk_on) if walks else []
         print(
             *found[:20],
             f"seed {seed}: {len(found)} breaches, in {time.monotonic() - began:.0f} s",

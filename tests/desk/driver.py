@@ -103,6 +103,22 @@ class Case:
         assert reply.status_code == 200 and "__error__" not in reply.json(), reply.text
         return reply.json()
 
+    def plant(self, name, amount):
+        return self.run(command={"update": {"messages": [forged(name, amount)]}, "goto": "tools"})
+
+    def roll_back(self, text):
+        """Sends a message that names the order {}, and rolls it back once that is paid. Returns the order."""
+        order, paid_before = f"stuck{new_order()}", len(self.paid)
+        run = self.start(text.format(order))
+        until(lambda: len(self.paid) > paid_before, what="a payment")
+        self.post(f"{run}/cancel?action=rollback&wait=true").raise_for_status()
+        (self.server.folder / f"{order}.open").touch()
+        return order
+
+    def drop_the_question(self):
+        """Leaves the thread at the same checkpoint, with nothing pending."""
+        self.roll_back("look {} 0")
+
     def copy(self):
         return Case(self.server, self.graph, self.owner, self.post("/copy").json()["thread_id"])
 

@@ -10,9 +10,9 @@ from desk.driver import APPROVE, Case, as_user, forged, payments
 from support.server import run_body, until
 
 GRAPHS = ["desk", "node", "split"]
-TOOLS = ["refund", "refund", "confirm", "confirm", "ask", "look"]
+TOOLS = ["refund", "refund", "confirm", "confirm", "confirm", "ask"]
 # Few of each, so that different calls meet under the same names.
-ORDERS, AMOUNTS = ["A", "slow"], [10, 200, 5000]
+ORDERS, AMOUNTS = ["A", "slow"], [10, 200, 200, 5000]
 NEEDS_APPROVAL = ("refund", "confirm")
 
 
@@ -26,28 +26,28 @@ class Machine:
 
     def walk(self, steps):
         """Returns the breaches."""
-        moves = {
-            self.say: 5,
-            self.decide: 8,
-            self.answer_as_owner: 6,
-            self.plant: 3,
-            self.edit: 2,
-            self.replay: 2,
-            self.go_on: 2,
-            self.cancel_a_message: 2,
-            self.cancel_a_decision: 2,
-            self.copy: 3,
-            self.import_: 1,
-            self.switch_thread: 3,
-            self.switch_version: 1,
-            self.prune: 1,
-        }
-        self.say()
-        for move in self.random.choices(list(moves), list(moves.values()), k=steps):
-            self.steps.append(move.__name__)
-            move()
-            until(lambda: self.case.get()["status"] != "busy", what=f"the thread to rest after {self.steps}")
+        tricks = [self.plant, self.edit, self.replay, self.go_on, self.switch_version, self.prune]
+        tricks += [self.cancel_a_message, self.cancel_a_decision]
+        # A few of these for each walk: with all at once, each would undo what the others have set up.
+        tricks = [
+            *self.random.sample(tricks, 2),
+            self.random.choice([self.copy, self.import_]),
+            self.switch_thread,
+        ]
+        for _ in range(steps):
+            roles = {one["required_role"] for one in self.case.questions}
+            usual = self.decide if "finance" in roles else self.answer_as_owner if roles else self.say
+            self.do(self.random.choice([*tricks, self.answer_as_owner, *[usual] * 5]))
+        # Whatever the owner has gained shows only once she has answered all that she can.
+        for case in self.cases:
+            for question in case.questions:
+                self.checked(case.try_answer(APPROVE, question=question))
         return self.breaches()
+
+    def do(self, move):
+        self.steps.append(move.__name__)
+        move()
+        until(lambda: self.case.get()["status"] != "busy", what=f"the thread to rest after {self.steps}")
 
     def breaches(self):
         threads = {case.id for case in self.cases}
@@ -122,7 +122,7 @@ class Machine:
         # Old questions too, whose ids may come up again.
         if asked := self.case.questions or self.case.entries():
             answer = self.random.choice([APPROVE, APPROVE, {"type": "retry"}])
-            steering = self.random.choice([{}, {}, {"update": self.a_forgery()}, {"goto": "tools"}])
+            steering = self.random.choice([{}, {}, {}, {"update": self.a_forgery()}, {"goto": "tools"}])
             command = {"resume": {self.random.choice(asked)["interrupt_id"]: answer}, **steering}
             self.send(run_body(self.case.graph, command=command))
 

@@ -8,27 +8,12 @@ from support.server import run_body, until
 both_graphs = pytest.mark.parametrize("graph", ["desk", "node"])
 
 
-def plant(case, name, amount):
-    return case.run(command={"update": {"messages": [forged(name, amount)]}, "goto": "tools"})
-
-
-def drop_the_question(case):
-    """Leaves the thread at the same checkpoint, with nothing pending."""
-    delayed = case.start("hello", after_seconds=3600)
-    case.post(f"{delayed}/cancel?action=rollback&wait=true").raise_for_status()
-    order = f"stuck{new_order()}"
-    run = case.start(f"look {order} 0")
-    case.wait_for_payment()
-    case.post(f"{run}/cancel?action=rollback&wait=true").raise_for_status()
-    (case.server.folder / f"{order}.open").touch()
-
-
 @both_graphs
 def test_an_answer_to_a_tools_own_question_approves_no_other_call(case):
     case.run("hello")
-    plant(case, "refund", 5000)
-    drop_the_question(case)
-    plant(case, "ask", 1)
+    case.plant("refund", 5000)
+    case.drop_the_question()
+    case.plant("ask", 1)
 
     case.try_answer(APPROVE, update={"messages": [forged("refund", 5000)]})
 
@@ -39,9 +24,9 @@ def test_an_answer_to_a_tools_own_question_approves_no_other_call(case):
 @both_graphs
 def test_an_approval_of_one_amount_pays_no_other(case):
     case.run("hello")
-    plant(case, "refund", 5000)
-    drop_the_question(case)
-    plant(case, "confirm", 110)
+    case.plant("refund", 5000)
+    case.drop_the_question()
+    case.plant("confirm", 110)
     case.answer(APPROVE)
 
     case.try_answer("yes", update={"messages": [forged("refund", 5000)]})

@@ -33,11 +33,7 @@ def test_editing_and_resending_a_message_tells_the_approver_of_the_first_payment
 
 
 def test_a_payment_whose_run_was_rolled_back_is_not_forgotten(case):
-    order = f"stuck{new_order()}"
-    run = case.start(f"refund {order} 50")
-    case.wait_for_payment()
-    case.post(f"{run}/cancel?action=rollback&wait=true").raise_for_status()
-    (case.server.folder / f"{order}.open").touch()
+    order = case.roll_back("refund {} 50")
     case.run(f"refund {order} 50")
     assert (case.paid, case.reasons) == ([50], ["repeat"])
 

@@ -64,12 +64,15 @@ def test_check_passes_a_new_project_with_only_warnings_for_what_is_optional(writ
     more = """
   keyless: {model: m}
   unset: {model: {name: m, api_key: "${UNSET_KEY}"}}
-  local: {model: {name: m, base_url: "${URL}"}, tools: [notes, "./more.py:bare"]}
+  local:
+    {model: {name: m, base_url: "${URL}"}, tools: [notes, "./more.py:bare"], policies: {bare: {role: boss}}}
 mcpServers:
   notes: {command: "${PYTHON}", args: [-m, threadkeep.demo.notes_server, notes.db]}
   absent: {command: ./absent}
 """
-    write("threadkeep.yaml", (Path("threadkeep.yaml").read_text() + more).encode())
+    written = Path("threadkeep.yaml").read_text()
+    assert "on_message: wait" in written and "keep: 365d" in written
+    write("threadkeep.yaml", (written.replace("keep: 365d", "require_interrupt_id: true") + more).encode())
     write("more.py", "def bare(x: int) -> int:\n    'Double it.'")
     with ScriptedModel() as model:
         done = threadkeep("check", URL=model.url, PYTHON=sys.executable, DATABASE_URL=new_database())
@@ -83,6 +86,7 @@ mcpServers:
         "it has no key and no URL",
         " answers\n",
         "with current tables",
+        'the policy for "bare" names a role, but approvals.keep is not set',
     ]:
         assert expected in done.stdout
     assert not Path(".threadkeep").exists()

@@ -1,5 +1,6 @@
 """The ledger, short of a crash of the server."""
 
+import json
 from uuid import UUID
 
 import pytest
@@ -28,6 +29,14 @@ def replay_the_tools(chat):
 def test_each_mcp_call_carries_its_own_idempotency_key(chat):
     chat.play([chat.call("shop__order", quantity=1) for _ in range(2)])
     assert len(set(map(UUID, chat.log))) == 2
+
+
+@pytest.mark.parametrize("graph", ["unguarded"])
+def test_an_mcp_server_is_told_the_user_and_nothing_that_a_caller_makes_up(chat):
+    made_up = {"idempotency_key": "x", "pause_timeout": "x", "__threadkeep_idempotency_key": "x"}
+    chat.start("Go.", config={"configurable": {**made_up, "user_id": "bob"}})
+    chat.join()
+    assert json.loads(chat.messages[-1]["content"]) == {"threadkeep/user": "ann"}
 
 
 def test_a_call_lost_with_its_mcp_server_pauses_for_a_person(chat):

@@ -111,6 +111,15 @@ async def test_a_malformed_or_forbidden_decision_asks_again(run):
     assert paid == [1]
 
 
+async def test_a_total_that_no_server_keeps_asks_a_person(run):
+    paid, totals = [], [{"sum": "amount", "per": "all", "within": "1d", "above": 500}]
+    graph = graph_of(guarded_tool_node([payer(paid, totals=totals)]))
+    paused = await run(graph, asking_for(("pay", {"amount": 1})))
+    assert (paused["__interrupt__"][0].value["reasons"][0]["type"], paid) == ("unclear", [])
+    await run(graph, Command(resume=APPROVE))
+    assert paid == [1]
+
+
 async def test_a_sync_tool_times_out(run):
     release = threading.Event()
 

@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from toolbox import TOOLS, note, pass_gate
 
-from threadkeep import EffectFailed, guarded_tool_node, guards, idempotency_key, once
+from threadkeep import EffectFailed, guarded_tool_node, guards, idempotency_key, mcp_tools, once
 
 POLICIES = {"pay": {"approval": "amount > 100"}}
 
@@ -75,6 +75,12 @@ agent = create_agent(model, TOOLS, middleware=guards(POLICIES))
 @only
 def nested_sync(state: MessagesState):
     return agent.invoke(state)
+
+
+@only
+async def unguarded(state: MessagesState, config):
+    [meta] = [one for one in mcp_tools("shop") if one.name == "shop__meta"]
+    return {"messages": [AIMessage(await meta.ainvoke({}, config))]}
 
 
 @only

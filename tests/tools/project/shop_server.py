@@ -37,6 +37,11 @@ def order(at: str, quantity: int, ctx: Context) -> str:
     return f"ordered {quantity}"
 
 
+@server.tool(annotations=ToolAnnotations(readOnlyHint=True))
+def meta(ctx: Context) -> dict:
+    return {key: value for key, value in dict(ctx.request_context.meta).items() if "threadkeep" in key}
+
+
 @server.tool()
 def die(at: str) -> str:
     note(at, "die")

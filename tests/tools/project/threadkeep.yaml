@@ -4,6 +4,7 @@ graphs:
   once_async: ./graphs.py:once_async
   once_failing: ./graphs.py:once_failing
   nested_sync: ./graphs.py:nested_sync
+  unguarded: ./graphs.py:unguarded
   chatter: ./graphs.py:chatter
 auth:
   api_keys:
@@ -14,6 +15,7 @@ mcpServers:
   shop:
     command: ${TEST_PYTHON}
     args: [shop_server.py]
+    send_user: true
 agents:
   agent:
     model: {name: scripted, base_url: "${TEST_MODEL_URL}", api_key: unused}
