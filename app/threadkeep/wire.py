@@ -39,7 +39,7 @@ _SHOWN_AS_TEXT = (
     *(ipaddress.IPv4Address, ipaddress.IPv6Address, ipaddress.IPv4Network, ipaddress.IPv6Network),
     *(Decimal, Fraction, complex, PurePath, UUID, tzinfo, NameEmail),
 )
-_DEEPEST = 200
+_DEEPEST = 250
 _LONGEST_RANGE = 100_000
 # Python refuses to print more than 4300 digits.
 _MOST_BITS = 14_000
@@ -51,7 +51,7 @@ def dumps(value: Any) -> bytes:
         return orjson.dumps(value, default=_plain, option=_OPTIONS)
     except TypeError:
         # Integers past 64 bits, lone surrogates, odd keys and cycles: rare, so they take the slow way.
-        text = json.dumps(_tamed(value, ()), ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(_Taming().of(value), ensure_ascii=False, separators=(",", ":"))
         return SURROGATE.sub("\ufffd", text).encode()
 
 
@@ -136,31 +136,43 @@ def _placeholder(value: Any) -> str:
     return f"<{type(value).__name__}>"
 
 
-def _tamed(value: Any, around: tuple[int, ...]) -> Any:
-    """`around` has the ids of the values that hold this one."""
-    if isinstance(value, int) and value.bit_length() > _MOST_BITS:
-        return _placeholder(value)
-    if isinstance(value, str | int) or value is None:
-        return value
-    if id(value) in around or len(around) > _DEEPEST:
-        return _placeholder(value)
-    around = (*around, id(value))
-    if isinstance(value, dict):
-        return {_key(key): _tamed(item, around) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_tamed(item, around) for item in value]
-    with suppress(TypeError):
-        return orjson.loads(orjson.dumps(value, option=_OPTIONS))
-    try:
-        plain = _plain(value)
-    # A model's own serializers may raise anything.
-    except Exception:
-        return _placeholder(value)
-    return _tamed(plain, around)
+class _Taming:
+    """Makes plain data of what orjson refuses."""
 
+    def __init__(self) -> None:
+        self._open: set[int] = set()
+        self._seen: dict[int, Any] = {}
+        self._has_cycle = False
 
-def _key(key: Any) -> str:
-    return key if isinstance(key, str) else str(key)
+    def of(self, value: Any) -> Any:
+        if isinstance(value, int) and value.bit_length() > _MOST_BITS:
+            return _placeholder(value)
+        if isinstance(value, str | int) or value is None:
+            return value
+        if not isinstance(value, dict | list):
+            with suppress(TypeError):
+                return orjson.loads(orjson.dumps(value, option=_OPTIONS))
+        self._has_cycle |= id(value) in self._open
+        # In a web of references, the ways that have no cycle are too many to follow them all.
+        if (self._has_cycle and id(value) in self._seen) or len(self._open) > _DEEPEST:
+            return _placeholder(value)
+        self._seen[id(value)] = value
+        self._open.add(id(value))
+        tamed = self._inside(value)
+        self._open.remove(id(value))
+        return tamed
+
+    def _inside(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key if isinstance(key, str) else str(key): self.of(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.of(item) for item in value]
+        try:
+            plain = _plain(value)
+        # A model's own serializers may raise anything.
+        except Exception:
+            return _placeholder(value)
+        return self.of(plain)
 
 
 class Shown:

@@ -189,6 +189,13 @@ def test_an_object_that_is_no_data_is_refused_and_shown_by_its_type_alone():
     assert orjson.loads(wire.dumps([circle, 10**5000])) == [["<object>", "<list>"], "<int>"]
 
 
+def test_a_web_of_references_is_shown_with_each_part_once():
+    people = [{"name": number} for number in range(40)]
+    for person in people:
+        person["knows"] = list(people)
+    assert wire.dumps(people).count(b'"name"') == 40
+
+
 def test_of_two_classes_that_were_made_under_one_name_the_one_with_the_fields_is_taken():
     kinds = create_model("Reply", a=int), create_model("Reply", b=int)
     assert [type(one) for one in again([kinds[0](a=1), kinds[1](b=2)])] == list(kinds)

@@ -11,12 +11,14 @@ from threadkeep.threads.archive import sealed
 CLASSES = ["model", "validated", "dataclass", "enum", "namedtuple", "nested", "late"]
 # langgraph dev gives these back as plain data.
 HARDER_CLASSES = ["aliased", "generic", "root", "derived", "inner"]
-SHOWN_BY_BOTH = {"address": "192.0.2.1", "network": "2001:db8::/32", "pattern": "a+b", "duration": 60}
-# langgraph dev shows most of these as null.
+SHOWN_BY_BOTH = {"address": "192.0.2.1", "network": "2001:db8::/32"}
+# langgraph dev shows most of these as null, or as their constructor's arguments.
 SHOWN_HERE = {
     "page": {"url": "https://example.com/a?b=c"},
     "url": "https://example.com/",
     "zone": "Europe/Oslo",
+    "pattern": "a+b",
+    "duration": 60,
     "decimal": "1.50",
     "path": "a/b",
     "fraction": "1/3",
