@@ -92,6 +92,9 @@ def libraries(write):
     """A folder on the path, as site-packages is."""
     sys.path.append(str(write("libraries/weather.py", "whose = 'library'").parent))
     write("libraries/cloud/storage.py", "whose = 'library'")
+    write("libraries/cloud-1.dist-info/METADATA", "Name: cloud\nVersion: 1")
+    write("libraries/cloud-1.dist-info/RECORD", "cloud/storage.py,,")
+    write("libraries/only_here/left-over.txt", "")
 
 
 @pytest.mark.parametrize(

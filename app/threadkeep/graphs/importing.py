@@ -28,12 +28,17 @@ def prepare_imports(project: Project) -> None:
     """
     roots = _roots(project)
     libraries = [entry for entry in sys.path if entry not in map(str, roots)]
-    last = [root for root, is_named in roots.items() if not is_named and not _is_installed(root, libraries)]
+    guessed = [
+        root for root, is_named in roots.items() if not is_named and not _is_installed(root, libraries)
+    ]
+    first = [str(root) for root in roots if root not in guessed]
+    # One that is on the path already was put there on purpose, and keeps its place.
+    last = [root for root in guessed if str(root) not in sys.path]
     for name, library in [pair for root in last for pair in _namesakes(root, libraries).items()]:
         # A namespace package, such as `google`, loses to a module anywhere on the path, unless it is loaded.
-        if library.origin is None:
+        if library.origin is None and name in importlib.metadata.packages_distributions():
             sys.modules.setdefault(name, importlib.util.module_from_spec(library))
-    sys.path[:] = [*(str(root) for root in roots if root not in last), *libraries, *map(str, last)]
+    sys.path[:] = [*first, *(entry for entry in sys.path if entry not in first), *map(str, last)]
     importlib.invalidate_caches()
 
 
