@@ -42,6 +42,14 @@ def test_namespaces_are_listed_as_their_user_wrote_them(ann, top):
     assert listed(suffix=["*", top]) == []
 
 
+def test_a_prefix_matches_whole_labels_and_has_no_hidden_wildcards(ann, top):
+    """This is also what keeps apart two users whose names begin alike."""
+    for label in ("a_n", "a_na", "ann"):
+        ann.store.put_item([top, label], label, {})
+    assert keys(ann.store.search_items([top, "a_n"])) == ["a_n"]
+    assert ann.store.list_namespaces(prefix=[top, "a_n"])["namespaces"] == [[top, "a_n"]]
+
+
 def test_each_user_has_their_own_items_under_the_same_names(ann, bob, top):
     ann.store.put_item([top], "k", {"of": "ann"})
     assert bob.store.get_item([top], "k") is None
