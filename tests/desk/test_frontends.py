@@ -3,14 +3,29 @@
 import pytest
 
 from desk.driver import APPROVE, Case
+from threadkeep.approvals import answers, decisions, dialects
+from threadkeep.approvals.records import Approval
+from threadkeep.errors import Invalid
 
 NOTE = {"messages": [{"type": "human", "content": "A note."}]}
+
+
+def accept(order, amount):
+    """As Agent Inbox sends it."""
+    return [{"type": "accept", "args": {"action": "refund", "args": {"order": order, "amount": amount}}}]
+
+
+def edit(name, **args):
+    """As Agent Chat UI sends it."""
+    return {"decisions": [{"type": "edit", "edited_action": {"name": name, "args": args}}]}
 
 
 def test_a_tool_approval_has_the_fields_that_agent_chat_ui_and_agent_inbox_look_for(case):
     case.run("refund A 500")
     asked, args = case.question["value"], {"order": "A", "amount": 500}
-    assert asked["action_requests"] == [{"name": "refund", "args": args, "description": asked["description"]}]
+    assert asked["action_requests"] == [
+        {"name": "refund", "args": args, "arguments": args, "description": asked["description"]}
+    ]
     assert asked["review_configs"][0]["allowed_decisions"] == ["approve", "edit", "reject", "respond"]
     assert (asked["action_request"], set(asked["config"].values())) == (
         {"action": "refund", "args": args},
@@ -27,6 +42,11 @@ def test_a_tool_approval_has_the_fields_that_agent_chat_ui_and_agent_inbox_look_
             [{"type": "edit", "args": {"action": "refund", "args": {"order": "B", "amount": 7}}}],
             "paid 7.0 for B",
         ),
+        (edit("refund", order="12", amount="7.5"), "paid 7.5 for 12"),
+        (
+            [{"type": "edit", "args": {"action": "refund", "args": {"order": "B", "amount": "7"}}}],
+            "7.0 for B",
+        ),
         ([{"type": "response", "args": "Paid by hand."}], "Paid by hand."),
         ([{"type": "ignore", "args": None}], "No reason was given."),
     ],
@@ -35,6 +55,123 @@ def test_their_answers_are_taken(case, answer, result):
     case.run("refund A 500")
     case.answer(answer)
     assert case.results[0].endswith(result)
+
+
+def approval(value, schema=None):
+    blank = dict.fromkeys(Approval.__dataclass_fields__)
+    return Approval(**{**blank, "value": value, "response_schema": schema})
+
+
+def tool_approval(args, properties, allowed=("approve", "edit", "reject")):
+    value = {"type": "tool_approval", "name": "f", "args": args}
+    schema = decisions.schema(allowed, "f", lambda _: {"properties": properties})
+    return approval(value | dialects.fields_for_frontends("f", args, "", allowed), schema)
+
+
+TEXT_OR_NULL = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+
+
+@pytest.mark.parametrize(
+    ("schema", "shown", "typed", "meant"),
+    [
+        ({"type": "integer"}, 1, " 12345678901234567890123 ", 12345678901234567890123),
+        ({"type": "number"}, "1", "1", 1),
+        ({"type": "boolean"}, False, "true", True),
+        ({"anyOf": [{"type": "array"}, {"type": "null"}]}, None, '["a", 1]', ["a", 1]),
+        ({"type": "object"}, {}, '{"a": "1"}', {"a": "1"}),
+        ({"enum": [1, 2]}, None, "2", 2),
+        ({}, 3, "7.5", 7.5),
+        ({}, "3", "7", "7"),
+        ({"type": "string"}, "a", '"quoted"', '"quoted"'),
+        ({"type": "string"}, "a", "null", "null"),
+        (TEXT_OR_NULL, None, "null", None),
+        (TEXT_OR_NULL, None, "123", "123"),
+    ],
+)
+def test_an_edit_from_a_text_box_is_read_as_the_value_that_it_spells(schema, shown, typed, meant):
+    taken = answers.checked(tool_approval({"x": shown}, {"x": schema}), edit("f", x=typed))
+    assert repr(taken["edited_action"]["args"]["x"]) == repr(meant)
+
+
+@pytest.mark.parametrize(
+    "typed", ["1,000", "NaN", "1e999", "", "true", "501", "[" * 900 + "]" * 900], ids=len
+)
+def test_text_that_spells_no_allowed_value_is_refused(typed):
+    with pytest.raises(Invalid, match=r"edited_action\.args\.x"):
+        answers.checked(
+            tool_approval({"x": 1}, {"x": {"type": "number", "maximum": 500}}), edit("f", x=typed)
+        )
+
+
+def test_agent_inboxs_response_rejects_where_responding_is_not_allowed():
+    response, rejection = [{"type": "response", "args": "No."}], {"type": "reject", "message": "No."}
+    asked = tool_approval({}, {})
+    batch = approval({name: asked.value[name] for name in ("action_requests", "review_configs")})
+    assert answers.checked(asked, response) == rejection
+    assert answers.checked(batch, response) == {"decisions": [rejection]}
+
+
+def test_agent_inbox_decides_several_calls_in_the_order_shown_and_a_stale_page_accepts_nothing(case):
+    case.run("refund A 500, refund B 600, refund C 700")
+
+    def shown():
+        return next(iter(case.get()["interrupts"].values()))[0]["value"]["args"]
+
+    first = shown()
+    case.answer(accept(**first))
+    assert case.try_answer(accept(**first), "fay").status_code == 409
+    case.answer([{"type": "response", "args": f"Not {(second := shown())['order']}."}])
+    assert case.try_answer(accept(**second), "fay").status_code == 409
+    case.answer(accept(**(third := shown())))
+    assert case.paid == [first["amount"], third["amount"]]
+    assert case.results["ABC".index(second["order"])] == f"Not {second['order']}."
+
+
+def test_one_decision_for_several_calls_is_taken_only_if_it_can_mean_only_one(case):
+    case.run("refund A 500, refund B 600, confirm C 700")
+    for unclear in ({"decisions": [APPROVE]}, edit("refund", order="A", amount="5")):
+        refused = case.try_answer(unclear, "fay")
+        assert (refused.status_code, "Decide them in the console" in refused.text) == (409, True)
+    case.answer(edit("confirm", order="C", amount="5"))
+    [decided] = case.entries("decided")
+    assert (decided["value"]["name"], decided["decision"]["edited_action"]["args"]["amount"]) == (
+        "confirm",
+        5,
+    )
+
+
+def test_copilotkits_wrapped_answers_reach_their_calls(case):
+    case.run("refund A 500, refund B 600, refund C 700")
+    a, b, c = [
+        one["interrupt_id"] for one in sorted(case.questions, key=lambda one: str(one["value"]["args"]))
+    ]
+    case.answer({"__agui_cancelled__": True, "interrupt_id": c})
+    entries = {a: {"status": "cancelled", "payload": None}, b: {"status": "resolved", "payload": APPROVE}}
+    case.answer({"__agui_resume_map__": entries})
+    assert len(case.paid) == 1 and sum(text.startswith("Rejected") for text in case.results) == 2
+    assert case.paid == [one["value"]["args"]["amount"] for one in case.entries() if one["interrupt_id"] == b]
+
+
+def test_a_command_may_name_its_approval(server):
+    case = Case(server, "desk", "fay")
+    case.run("refund A 500")
+    meant = case.question["approval_id"]
+    assert case.try_run(command={"resume": APPROVE, "approval_id": meant + 1}).status_code == 409
+    assert case.try_run(command={"goto": "__end__", "approval_id": meant}).status_code == 422
+    case.run(command={"resume": APPROVE, "approval_id": meant})
+    assert case.paid == [500]
+
+
+def test_agent_chat_uis_placeholder_never_tells_the_model_that_an_unrun_call_succeeded(case):
+    case.run("refund A 500")
+    placeholder = {
+        "type": "tool",
+        "id": "do-not-render-1",
+        "tool_call_id": case.question["value"]["tool_call_id"],
+        "content": "Successfully handled tool call.",
+    }
+    case.run({"messages": [placeholder, *NOTE["messages"]]})
+    assert [text[:7] for text in case.results] == ["Not run"]
 
 
 def test_input_beside_an_answer_is_ignored(server):

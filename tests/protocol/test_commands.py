@@ -135,3 +135,24 @@ async def test_the_python_sdk_streams_answers_and_gets_the_output(server, transp
         assert thread.interrupts[0]["value"] == "Sure?"
         await thread.run.respond("yes")
         assert (await thread.output)["messages"][-1]["content"] == "Sure? yes"
+
+
+def test_a_start_that_is_repeated_with_its_key_gets_the_first_run(thread, server):
+    body = run_body("asks", "Hello")
+    first = thread.command("run.start", body, {"Idempotency-Key": "one"})["result"]
+    assert thread.command("run.start", {**body, "idempotency_key": "one"})["result"] == first
+    other = thread.command("run.start", run_body("asks", "Bye", idempotency_key="one"))
+    assert (other["error"], len(server.get(f"{thread.path}/runs"))) == ("invalid_argument", 1)
+
+
+def test_each_response_may_name_its_approval(thread, server):
+    thread.start("asks_twice")
+    asked(thread)
+    one, other = [
+        {"interrupt_id": entry["interrupt_id"], "approval_id": entry["approval_id"], "response": 1}
+        for entry in server.get("/approvals", thread_id=thread.id)
+    ]
+    wrong = {**one, "approval_id": other["approval_id"]}
+    for params in (wrong, {"responses": [other, wrong]}):
+        assert "is not the pending one" in thread.command("input.respond", params)["message"]
+    assert thread.command("input.respond", {"responses": [one, other]})["type"] == "success"

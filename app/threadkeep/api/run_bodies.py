@@ -79,6 +79,11 @@ class SteeringBody(Body):
 class CommandBody(SteeringBody):
     resume: Any = None
     """The answer to the pending interrupt, or an object that maps interrupt ids to answers."""
+    approval_id: int | None = Field(None, exclude_if=lambda given: given is None)
+    """Refuse the answer unless this very entry of the inbox is the pending one."""
+
+    def answer(self) -> Answer | None:
+        return Answer(self.resume, approval_id=self.approval_id) if self.answers else None
 
     @property
     def answers(self) -> bool:
@@ -153,6 +158,8 @@ class RunCreate(RunSettings):
     def _one_thing_to_do(self) -> Self:
         if self.command and not (self.command.answers or self.command.steering()):
             raise ValueError("`command` needs `resume`, `update` or `goto`")
+        if self.command and self.command.approval_id is not None and not self.command.answers:
+            raise ValueError("`approval_id` goes with `resume`")
         # Beside an answer it is ignored: some frontends send their whole state with every request.
         if self.command and not self.command.answers and self.input not in (None, {}):
             raise ValueError("send `input` or `command`, not both")
@@ -177,7 +184,7 @@ class RunCreate(RunSettings):
         return RunRequest(
             self.spec(),
             self.assistant_id,
-            Answer(self.command.resume) if self.command and self.command.answers else None,
+            self.command.answer() if self.command else None,
             metadata=self.metadata,
             multitask_strategy=self.multitask_strategy,
             after_seconds=self.after_seconds,

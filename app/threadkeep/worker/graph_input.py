@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import END, START
 from langgraph.types import StateSnapshot
 
+from threadkeep.approvals.dialects import is_placeholder_result
 from threadkeep.auth.caller import user_of
 from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
@@ -68,7 +69,8 @@ async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> An
     may_have_open_calls = attempt.thread_cut_short or "checkpoint_id" in config["configurable"]
     if not (may_have_open_calls or any(map(answered_call, new))):
         return given
-    truthful = await with_true_results(await graph.aget_state(config), new)
+    meant = [one for one in new if not is_placeholder_result(one)]
+    truthful = await with_true_results(await graph.aget_state(config), meant)
     return given if truthful == new else {**given, "messages": truthful}
 
 

@@ -62,11 +62,14 @@ class CommandReply(ReplyModel):
 
 class RunStart(RunCreate):
     if_not_exists: Literal["reject", "create"] = "create"
+    idempotency_key: str | None = Field(None, min_length=1, max_length=255, exclude=True)
+    """In place of the header, which a command on a WebSocket can't have."""
 
 
 class OneResponse(BaseModel):
     interrupt_id: str
     response: Any = None
+    approval_id: int | None = None
 
 
 class InputRespond(SteeringBody):
@@ -81,12 +84,13 @@ class InputRespond(SteeringBody):
 
     @model_validator(mode="after")
     def _each_once(self) -> Self:
-        if len(self.answers()) < len(self.responses):
+        if len(self.answer().resume) < len(self.responses):
             raise ValueError("`responses` answers one interrupt twice")
         return self
 
-    def answers(self) -> Json:
-        return {one.interrupt_id: one.response for one in self.responses}
+    def answer(self) -> Answer:
+        meant = {one.interrupt_id: one.approval_id for one in self.responses if one.approval_id is not None}
+        return Answer({one.interrupt_id: one.response for one in self.responses}, approval_ids=meant)
 
 
 async def obey(call: Call, thread_id: UUID, given: Any, more: Mapping[str, Handler] | None = None) -> Json:
@@ -125,7 +129,8 @@ async def refused(call: Call, error: Exception, command_id: int | None) -> Json:
 
 
 async def _start(call: Call, thread_id: UUID, params: Json) -> Json:
-    request = RunStart.model_validate(params).request()
+    body = RunStart.model_validate(params)
+    request = body.request(body.idempotency_key)
     given = request.spec.input
     # RemoteGraph sends Command(resume=x) as the input x.
     is_message = isinstance(given, dict) and "messages" in given
@@ -135,7 +140,7 @@ async def _start(call: Call, thread_id: UUID, params: Json) -> Json:
 
 async def _respond(call: Call, thread_id: UUID, params: Json) -> Json:
     body = InputRespond.model_validate(params)
-    answer = Answer(body.answers())
+    answer = body.answer()
     if answer.by_id() is None:
         # Or the whole object would be taken for a bare answer to whatever is pending.
         raise Conflict("An interrupt's id is 32 hexadecimal digits. Take it from `input.requested`.")

@@ -11,6 +11,7 @@ from starlette.types import Message, Receive, Scope, Send
 from threadkeep import wire
 from threadkeep.api import sse
 from threadkeep.api.routing import Authenticated, Call, new_router, reply
+from threadkeep.api.run_bodies import IdempotencyKey
 from threadkeep.api.thread_protocol import commands
 from threadkeep.api.thread_protocol.commands import CommandReply
 from threadkeep.api.thread_protocol.socket import Socket
@@ -21,11 +22,18 @@ router = new_router("Thread protocol")
 
 
 @router.post("/threads/{thread_id}/commands", response_model=CommandReply)
-async def command(thread_id: UUID, body: Annotated[dict[str, Any], Body()], call: Authenticated) -> Response:
+async def command(
+    thread_id: UUID,
+    body: Annotated[dict[str, Any], Body()],
+    call: Authenticated,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
     """Takes `{id, method, params}`: `run.start`, which creates the thread if need be, or `input.respond`.
 
     A refused command gets 200 too, with `type: "error"`.
     """
+    if idempotency_key and isinstance(params := body.get("params"), dict):
+        body = {**body, "params": {"idempotency_key": idempotency_key, **params}}
     return reply(await commands.obey(call, thread_id, body))
 
 
