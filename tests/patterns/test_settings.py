@@ -140,3 +140,34 @@ def test_a_handler_gets_the_scopes_and_the_methods_of_the_projects_own_user(serv
     scoped = server.http.post("/runs/crons/search", json={}, headers=as_user("scoped"))
     assert (scoped.status_code, scoped.json()["detail"]) == (403, "['read', 'write'] ['own']")
     assert server.http.post("/runs/crons/search", json={}, headers=as_user("object")).status_code == 403
+
+
+def test_a_callers_langsmith_trace_is_passed_on(client):
+    baggage = "other=1,langsmith-project=my%20shop,langsmith-tags=a%2Cb"
+    told = seen(client, headers={"langsmith-trace": "parent", "baggage": baggage})["configurable"]
+    assert [told[f"langsmith-{name}"] for name in ("trace", "project", "tags")] == [
+        "parent",
+        "my shop",
+        ["a", "b"],
+    ]
+
+
+def test_no_header_is_passed_on_unasked(client):
+    told = seen(client, headers={"x-user-id": "mallory"})["configurable"]
+    assert (told["user_id"], told.get("x-user-id")) == ("ann", None)
+
+
+def test_a_run_that_waits_on_another_graph_does_not_change_how_a_thread_is_read(
+    server, client, threadkeep_only
+):
+    thread = server.thread()
+    server.wait(thread, client.assistants.create("shaped", context={"step": "review"})["assistant_id"], {})
+    server.resume(thread, "yes")
+    later = server.create_run(thread, "echo", "Later", after_seconds=3600)
+    assert [one["next"] for one in client.threads.get_history(thread)][:2] == [[], ["review"]]
+    server.post(f"{later}/cancel")
+
+
+def test_an_entrypoint_has_schemas_with_the_standard_librarys_typed_dict(client, threadkeep_only):
+    schemas = client.assistants.get_schemas("functional")
+    assert [list(schemas[name]["properties"]) for name in ("input_schema", "output_schema")] == [["item"]] * 2

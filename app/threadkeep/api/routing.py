@@ -7,8 +7,10 @@ import json
 import math
 import re
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
+from urllib.parse import unquote
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
@@ -55,9 +57,27 @@ def api_of(request: HTTPConnection) -> Api:
 async def authenticated(request: HTTPConnection) -> Call:
     api = api_of(request)
     caller = await api.authenticator.caller(request)
-    if rule := api.project.http.configurable_headers:
-        caller = replace(caller, headers=rule.chosen(request.headers))
+    rule = api.project.http.configurable_headers
+    if told := (rule.chosen(request.headers) if rule else {}) | _langsmith_parent(request.headers):
+        caller = replace(caller, headers=told)
     return Call(api, api.service, caller, request)
+
+
+def _langsmith_parent(headers: Mapping[str, str]) -> Json:
+    """What a graph needs to continue its caller's LangSmith trace, if it chooses to."""
+    if "langsmith-trace" not in headers:
+        return {}
+    told: Json = {"langsmith-trace": headers["langsmith-trace"]}
+    for entry in headers.get("baggage", "").split(","):
+        name, _, value = map(unquote, entry.strip().partition("="))
+        if name == "langsmith-project":
+            told[name] = value
+        elif name == "langsmith-tags":
+            told[name] = value.split(",")
+        elif name == "langsmith-metadata":
+            with suppress(Invalid):
+                told[name] = parse(value)
+    return told
 
 
 Authenticated = Annotated[Call, Depends(authenticated)]

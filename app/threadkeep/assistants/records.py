@@ -9,7 +9,7 @@ from threadkeep.auth.caller import Grant
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
 from threadkeep.db.search import Page, Search
-from threadkeep.errors import NotFound
+from threadkeep.errors import Forbidden, NotFound
 from threadkeep.secrets import keeping_secrets, without_secrets
 from threadkeep.wire import Json, Shown
 
@@ -30,6 +30,8 @@ class ShownAssistant(Shown):
     version: int = 1
     created_at: datetime = _ALWAYS
     updated_at: datetime = _ALWAYS
+    shared: bool = False
+    """Whether an admin has made it available to all users. It isn't part of a version."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,9 @@ async def insert_if_absent(db: Database, new: Assistant) -> Assistant | None:
     row = await db.fetch_one(
         f"""
         WITH written AS (
-            INSERT INTO assistants (assistant_id, owner, {_VERSIONED})
-            VALUES (%(assistant_id)s, %(owner)s, 1, {_VALUES}) ON CONFLICT DO NOTHING RETURNING *
+            INSERT INTO assistants (assistant_id, owner, shared, {_VERSIONED})
+            VALUES (%(assistant_id)s, %(owner)s, %(shared)s, 1, {_VALUES})
+            ON CONFLICT DO NOTHING RETURNING *
         ), {_KEEP_VERSION}
         SELECT * FROM written
         """,
@@ -77,6 +80,7 @@ async def insert_if_absent(db: Database, new: Assistant) -> Assistant | None:
 
 
 async def get(db: Database, assistant_id: UUID, grant: Grant) -> Assistant:
+    """One that the grant reaches, or that is shared."""
     async with db.connection() as conn:
         return await _granted(conn, assistant_id, grant, "")
 
@@ -92,7 +96,7 @@ async def used_by(conn: Connection, named: Mapping[UUID, UUID]) -> dict[UUID, As
         SELECT thread_id, assistants.*
         FROM unnest(%s::uuid[], %s::uuid[]) AS named (thread_id, assistant_id)
         JOIN assistants USING (assistant_id) JOIN threads USING (thread_id)
-        WHERE assistants.owner IS NOT DISTINCT FROM threads.owner OR EXISTS (
+        WHERE shared OR assistants.owner IS NOT DISTINCT FROM threads.owner OR EXISTS (
             SELECT FROM runs WHERE runs.thread_id = named.thread_id AND runs.assistant_id = named.assistant_id
         )
         """,
@@ -104,15 +108,45 @@ async def used_by(conn: Connection, named: Mapping[UUID, UUID]) -> dict[UUID, As
 async def _granted(conn: Connection, assistant_id: UUID, grant: Grant, locking: str) -> Assistant:
     """Another user's assistant gets the same answer as one that doesn't exist."""
     row = await fetch_one(conn, f"SELECT * FROM assistants WHERE assistant_id = %s {locking}", [assistant_id])
-    if row is None or not grant.allows(row["owner"], row["metadata"]):
+    if row is None or not (row["shared"] or grant.allows(row["owner"], row["metadata"])):
         raise NotFound(f"Assistant {assistant_id} was not found.")
     return Assistant(**row)
 
 
-async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: Json) -> Assistant:
+@dataclass(frozen=True)
+class Editor:
+    """Someone who asks to change an assistant."""
+
+    grant: Grant
+    is_admin: bool
+
+    def require_may_change(self, assistant: Assistant) -> Assistant:
+        """Not even its owner may change what everybody runs, unless they are an admin."""
+        if assistant.shared and not (
+            self.is_admin and self.grant.allows(assistant.owner, assistant.metadata)
+        ):
+            raise Forbidden(f"Assistant {assistant.assistant_id} is shared, so only an admin may change it.")
+        return assistant
+
+    async def lock(
+        self, conn: Connection, assistant_id: UUID, locking: str = "FOR NO KEY UPDATE"
+    ) -> Assistant:
+        return self.require_may_change(await _granted(conn, assistant_id, self.grant, locking))
+
+
+async def set_shared(db: Database, assistant_id: UUID, editor: Editor, shared: bool) -> Assistant:
+    async with db.transaction() as conn:
+        old = await editor.lock(conn, assistant_id)
+        await conn.execute(
+            "UPDATE assistants SET shared = %s WHERE assistant_id = %s", [shared, assistant_id]
+        )
+    return replace(old, shared=shared)
+
+
+async def add_version(db: Database, assistant_id: UUID, editor: Editor, changes: Json) -> Assistant:
     """Metadata is merged. Config and context are replaced, but for secrets that `changes` doesn't name."""
     async with db.transaction() as conn:
-        old = await _granted(conn, assistant_id, grant, "FOR NO KEY UPDATE")
+        old = await editor.lock(conn, assistant_id)
         new = replace(old, **changes)
         new = replace(
             new,
@@ -124,7 +158,7 @@ async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: J
             conn,
             f"""
             WITH written AS (
-                UPDATE assistants SET updated_at = clock_timestamp(), ({_VERSIONED}) = (
+                UPDATE assistants SET updated_at = clock_timestamp(), shared = %(shared)s, ({_VERSIONED}) = (
                     (SELECT max(version) + 1 FROM assistant_versions WHERE assistant_id = %(assistant_id)s),
                     {_VALUES}
                 )
@@ -138,9 +172,9 @@ async def add_version(db: Database, assistant_id: UUID, grant: Grant, changes: J
     return Assistant(**row)
 
 
-async def set_version(db: Database, assistant_id: UUID, grant: Grant, version: int) -> Assistant:
+async def set_version(db: Database, assistant_id: UUID, editor: Editor, version: int) -> Assistant:
     async with db.transaction() as conn:
-        await _granted(conn, assistant_id, grant, "FOR NO KEY UPDATE")
+        await editor.lock(conn, assistant_id)
         chosen = "assistant_versions WHERE assistant_id = %(id)s AND version = %(version)s"
         row = await fetch_one(
             conn,
@@ -156,9 +190,9 @@ async def set_version(db: Database, assistant_id: UUID, grant: Grant, version: i
     return Assistant(**row)
 
 
-async def delete(db: Database, assistant_id: UUID, grant: Grant) -> None:
+async def delete(db: Database, assistant_id: UUID, editor: Editor) -> None:
     async with db.transaction() as conn:
-        await _granted(conn, assistant_id, grant, "FOR UPDATE")
+        await editor.lock(conn, assistant_id, "FOR UPDATE")
         await conn.execute("DELETE FROM assistants WHERE assistant_id = %s", [assistant_id])
 
 
@@ -185,7 +219,7 @@ class AssistantFilter:
         params = {**vars(self), "own": codec.as_json(own), "metadata": codec.as_jsonb(self.metadata)}
         source = f"""
             (
-                SELECT * FROM assistants WHERE {grant.sql(params, "assistants")}
+                SELECT * FROM assistants WHERE shared OR ({grant.sql(params, "assistants")})
                 UNION ALL SELECT * FROM json_populate_recordset(NULL::assistants, %(own)s)
             ) AS visible
             WHERE metadata @> %(metadata)s AND graph_id = coalesce(%(graph_id)s, graph_id)

@@ -19,8 +19,8 @@ class Caller:
     user: User | None = None
     """None when the server has no auth: then everyone may do everything."""
     roles: frozenset[str] = frozenset()
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Those of the request that `http.configurable_headers` passes on to graphs."""
+    headers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """What graphs are told of the request's headers."""
 
     @classmethod
     def of(cls, user: User | None) -> "Caller":

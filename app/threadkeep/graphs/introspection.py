@@ -35,7 +35,11 @@ def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> Json:
 
 def schemas(graph: Graph) -> Json:
     def declared(name: str) -> Json | None:
-        hint = getattr(graph.builder, name) if isinstance(graph, CompiledStateGraph) else None
+        hint = (
+            getattr(graph.builder, name)
+            if isinstance(graph, CompiledStateGraph)
+            else _of_channels(graph, name)
+        )
         return hint and _or_none(lambda: TypeAdapter(_for_pydantic(hint)).json_schema())
 
     context = _or_none(graph.get_context_jsonschema) or declared("context_schema")
@@ -47,6 +51,14 @@ def schemas(graph: Graph) -> Json:
         "config_schema": context,
         "context_schema": context,
     }
+
+
+def _of_channels(graph: Graph, name: str) -> Any:
+    """For a graph without a builder, such as an `@entrypoint`."""
+    channel = {"input_schema": graph.input_channels, "output_schema": graph.output_channels}.get(name)
+    if isinstance(channel, str):
+        return getattr(graph.channels[channel], "UpdateType", None)
+    return graph.context_schema if name == "context_schema" else None
 
 
 def subgraphs(graph: Graph, namespace: str | None, recurse: bool) -> dict[str, Json]:

@@ -143,6 +143,25 @@ async def unfinished(conn: Connection, thread_id: UUID) -> list[Run]:
     return await _where(conn, f"thread_id = %s AND {UNFINISHED}", [thread_id], brief=True)
 
 
+async def last_errors(db: Database, thread_ids: Sequence[UUID]) -> dict[UUID, RunError]:
+    rows = await db.fetch_all(
+        """
+        SELECT DISTINCT ON (thread_id) thread_id, error FROM runs
+        WHERE thread_id = ANY(%s::uuid[]) AND status IN ('error', 'timeout') ORDER BY thread_id, position DESC
+        """,
+        [codec.as_array(thread_ids)],
+    )
+    return {row["thread_id"]: row["error"] for row in rows}
+
+
+async def last_assistant(conn: Connection, thread_id: UUID, graph_id: str) -> UUID | None:
+    """Of the thread's newest run on that graph."""
+    query = (
+        "SELECT assistant_id FROM runs WHERE thread_id = %s AND graph_id = %s ORDER BY position DESC LIMIT 1"
+    )
+    return next((row["assistant_id"] for row in await fetch_all(conn, query, [thread_id, graph_id])), None)
+
+
 async def threads_with_unfinished(
     db: Database, grant: Grant, thread_id: UUID | None, run_ids: Sequence[UUID] | None
 ) -> list[UUID]:

@@ -10,8 +10,8 @@ from langchain_core.runnables import RunnableConfig
 
 from threadkeep.assistants import records
 from threadkeep.assistants.directory import Directory
-from threadkeep.assistants.records import Assistant, AssistantFilter
-from threadkeep.auth.authorization import Authorizer
+from threadkeep.assistants.records import Assistant, AssistantFilter, Editor
+from threadkeep.auth.authorization import Authorizer, require_admin
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
 from threadkeep.db.search import NO_PAGE, Page, Search
@@ -48,6 +48,8 @@ class AssistantService:
     async def create(self, caller: Caller, new: Assistant, if_exists: str) -> Assistant:
         told = {name: getattr(new, name) for name in ("graph_id", "config", "context", "metadata", "name")}
         grant = await self._grant(caller, "create", new.assistant_id, **told, if_exists=if_exists)
+        if new.shared:
+            require_admin(caller)
         self.directory.graph(new.graph_id)
         own = self.directory.own.get(str(new.assistant_id))
         if not own and (created := await records.insert_if_absent(self.db, replace(new, owner=caller.name))):
@@ -70,35 +72,43 @@ class AssistantService:
         return wanted.within(self.db, grant, [self.directory.own[name] for name in self.directory.graphs])
 
     async def update(self, caller: Caller, name_or_id: str, changes: Json) -> Assistant:
-        """Adds a version with these fields changed, and makes it the current one."""
+        """Adds a current version with these fields changed. `shared` alone adds none."""
         stored_id = self.directory.stored_id(name_or_id)
         told: Json = {"graph_id": None, "name": None, "config": {}, "context": {}, "metadata": {}, **changes}
-        grant = await self._grant(caller, "update", stored_id, **told)
+        editor = await self._editor(caller, "update", stored_id, **told)
+        if "shared" in changes:
+            # Anyone may send back what they read.
+            if changes["shared"]:
+                require_admin(caller)
+            if len(changes) == 1:
+                return await records.set_shared(self.db, stored_id, editor, changes["shared"])
         if "graph_id" in changes:
             self.directory.graph(changes["graph_id"])
         changes = {name: value for name, value in told.items() if value or name in changes}
-        return await records.add_version(self.db, stored_id, grant, changes)
+        return await records.add_version(self.db, stored_id, editor, changes)
 
     async def versions(self, caller: Caller, name_or_id: str, metadata: Json, page: Page) -> list[Assistant]:
         assistant = await self.get(caller, name_or_id)
-        if str(assistant.assistant_id) in self.directory.own:
+        if str(assistant.assistant_id) in self.directory.own or (assistant.shared and not caller.is_admin):
+            # What an admin shares is the current version, not what came before it.
             return [assistant][page.offset :]
-        return await records.versions(self.db, assistant.assistant_id, metadata, page)
+        found = await records.versions(self.db, assistant.assistant_id, metadata, page)
+        return [replace(one, shared=assistant.shared) for one in found]
 
     async def set_version(self, caller: Caller, name_or_id: str, version: int) -> Assistant:
         stored_id = self.directory.stored_id(name_or_id)
         return await records.set_version(
-            self.db, stored_id, await self._grant(caller, "update", stored_id, version=version), version
+            self.db, stored_id, await self._editor(caller, "update", stored_id, version=version), version
         )
 
     async def delete(self, caller: Caller, name_or_id: str, *, with_threads: bool) -> None:
         stored_id = self.directory.stored_id(name_or_id)
-        grant = await self._grant(caller, "delete", stored_id)
+        editor = await self._editor(caller, "delete", stored_id)
         if with_threads:
             # The threads first, so that a request that fails half-way can be repeated.
-            await records.get(self.db, stored_id, grant)
+            editor.require_may_change(await records.get(self.db, stored_id, editor.grant))
             await self.threads.delete_matching(caller, {"assistant_id": str(stored_id)})
-        await records.delete(self.db, stored_id, grant)
+        await records.delete(self.db, stored_id, editor)
 
     async def inspect(
         self, caller: Caller, name_or_id: str, look: Callable[[Graph, RunnableConfig], T]
@@ -113,6 +123,9 @@ class AssistantService:
             self.directory.graph(assistant.graph_id), config, caller.user, "assistants.read"
         ) as graph:
             return assistant.graph_id, await asyncio.to_thread(look, graph, config)
+
+    async def _editor(self, caller: Caller, action: str, assistant_id: UUID, /, **more: Any) -> Editor:
+        return Editor(await self._grant(caller, action, assistant_id, **more), caller.is_admin)
 
     async def _grant(self, caller: Caller, action: str, assistant_id: UUID, /, **more: Any) -> Grant:
         return await self.authorizer.grant(caller, "assistants", action, assistant_id=assistant_id, **more)

@@ -1,8 +1,8 @@
 """Reading and editing a thread's state, as its graph sees it."""
 
 import copy
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -20,6 +20,7 @@ from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.records import last_assistant
 from threadkeep.runs.spec import (
     CheckpointRef,
     RunSpec,
@@ -150,35 +151,53 @@ class StateService:
         self, caller: Caller, thread: Thread, conn: Connection | None
     ) -> RunnableConfig:
         """With the settings of the paused run or else the thread's assistant: they may shape the graph."""
-        assistant = (await self.assistants_of([thread], conn)).get(thread.thread_id)
-        names = {"thread_id": str(thread.thread_id), "graph_id": _graph_id(thread)}
-        spec = RunSpec().with_headers(caller.headers)
-        if assistant and assistant.graph_id == names["graph_id"]:
-            names["assistant_id"] = str(assistant.assistant_id)
-            spec = spec.over(spec_of(assistant))
-            spec = spec.with_metadata(under={**assistant.inherited_metadata, **thread.metadata})
+        graph_id = str(_graph_id(thread))
+        assistant = await self._assistant_for(thread, graph_id, conn)
+        names = {"thread_id": str(thread.thread_id), "graph_id": graph_id}
+        names["assistant_id"] = str(assistant.assistant_id)
+        spec = RunSpec().with_headers(caller.headers).over(spec_of(assistant))
+        spec = spec.with_metadata(under={**assistant.inherited_metadata, **thread.metadata})
         if thread.paused_with:
             # Its own assistant only fills gaps, such as the secrets that a copied thread has lost.
             spec = paused_spec(thread).over(spec)
         hide_in_this_context(spec.config, spec.context, caller.stored_user)
         return spec.graph_config(names, caller.user)
 
-    async def assistants_of(
-        self, threads: Sequence[Thread], conn: Connection | None = None
-    ) -> dict[UUID, Assistant]:
+    async def _assistant_for(self, thread: Thread, graph_id: str, conn: Connection | None) -> Assistant:
+        found = await self._assistants({thread.thread_id: _named_assistant(thread)}, conn)
+        # The metadata names the newest run's, which may be one that waits to run another graph.
+        if not any(one.graph_id == graph_id for one in found.values()):
+            async with self._connection(conn) as conn:
+                last = await last_assistant(conn, thread.thread_id, graph_id)
+                found = await self._assistants({thread.thread_id: str(last)}, conn)
+        return next((one for one in found.values() if one.graph_id == graph_id), self.directory.own[graph_id])
+
+    async def assistants_of(self, threads: Sequence[Thread]) -> dict[UUID, Assistant]:
         """The assistant that each thread ran on last, by thread, where there still is one."""
+        return await self._assistants(
+            {thread.thread_id: _named_assistant(thread) for thread in threads}, None
+        )
+
+    async def _assistants(self, named: Mapping[UUID, str], conn: Connection | None) -> dict[UUID, Assistant]:
         found, stored = {}, {}
-        for thread in threads:
-            named = str((thread.paused_with or thread.metadata).get("assistant_id"))
-            if named in self.directory.own:
-                found[thread.thread_id] = self.directory.own[named]
+        for thread_id, name in named.items():
+            if name in self.directory.own:
+                found[thread_id] = self.directory.own[name]
             else:
                 with suppress(ValueError):
-                    stored[thread.thread_id] = UUID(named)
+                    stored[thread_id] = UUID(name)
         if stored:
-            async with nullcontext(conn) if conn else self.access.db.connection() as conn:
+            async with self._connection(conn) as conn:
                 found |= await used_by(conn, stored)
         return found
+
+    def _connection(self, held: Connection | None) -> AbstractAsyncContextManager[Connection]:
+        """Whoever holds one must not wait for a second, or a full pool would wait for itself."""
+        return nullcontext(held) if held else self.access.db.connection()
+
+
+def _named_assistant(thread: Thread) -> str:
+    return str((thread.paused_with or thread.metadata).get("assistant_id"))
 
 
 def _update(edit: Edit, graph: Graph) -> StateUpdate:

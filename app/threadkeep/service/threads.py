@@ -14,6 +14,7 @@ from threadkeep.db.pool import Database
 from threadkeep.db.search import NO_PAGE, Page, Search
 from threadkeep.errors import Conflict, NotFound
 from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.records import RunError, last_errors
 from threadkeep.runs.retention import Retention
 from threadkeep.service.state import StateService, Steps
 from threadkeep.service.thread_access import ThreadAccess
@@ -107,6 +108,11 @@ class ThreadService:
             )
         except MessagesMissing:  # Deleted since it was found.
             return None
+
+    async def errors_of(self, threads: Sequence[Thread]) -> dict[UUID, RunError]:
+        """By thread, for those that the caller was given whose last run failed."""
+        failed = [thread.thread_id for thread in threads if thread.status == "error"]
+        return await last_errors(self.db, failed) if failed else {}
 
     async def pending_on(self, threads: Sequence[Thread]) -> list[Approval]:
         """What these threads, which the caller was given, are waiting for."""

@@ -1,9 +1,11 @@
 """Graphs and factories that tell what the server gave them."""
 
+import typing
 from dataclasses import dataclass
 from typing import Any
 
 from langgraph.config import get_config, get_store
+from langgraph.func import entrypoint
 from langgraph.graph import START, StateGraph
 from langgraph.runtime import Runtime
 from langgraph.types import interrupt
@@ -86,3 +88,12 @@ def typed(runtime: ServerRuntime[Context]):
 
 def strictly_typed(runtime: ServerRuntime[StrictContext]):
     return with_tones(runtime, StrictContext)
+
+
+class Order(typing.TypedDict):
+    item: str
+
+
+@entrypoint()
+def functional(order: Order) -> Order:
+    return order

@@ -26,6 +26,8 @@ class AssistantPatch(Body):
     context: Json | None = None
     metadata: Json = Field({})
     """Merged into what is there."""
+    shared: bool | None = None
+    """For admins: whether all users may see it and run it."""
 
     def given(self) -> Json:
         return self.model_dump(exclude_unset=True, exclude={"if_exists"})

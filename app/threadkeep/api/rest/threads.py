@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from uuid import UUID, uuid4
 
 import orjson
 from fastapi import Body as BodyParameter
-from fastapi import Response
+from fastapi import Query, Response
 from pydantic import Field
 
 from threadkeep import wire
 from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted
-from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
+from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
 from threadkeep.api.run_bodies import SteeringBody
+from threadkeep.runs.records import RunError
 from threadkeep.service.state import Edit
 from threadkeep.service.threads import Ttl
 from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus, Usage
@@ -22,7 +23,7 @@ from threadkeep.wire import Json
 
 router = new_router("Threads")
 
-_PATH = r"^(values|metadata|interrupts|config)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
+_PATH = r"^(values|metadata|interrupts|config|context)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
 
 _STEP = re.compile(r"\[(-?[0-9]+)\]|([^.\[\]]+)")
 
@@ -90,6 +91,12 @@ class ThreadSearch(ThreadCount, Sorted):
     """Names for paths such as `values.messages[-1]`. Each thread gets them under `extracted`."""
 
 
+class TtlReply(ReplyModel):
+    strategy: str
+    ttl_minutes: float
+    expires_at: datetime
+
+
 class ThreadReply(ReplyModel):
     thread_id: UUID
     created_at: datetime
@@ -103,6 +110,13 @@ class ThreadReply(ReplyModel):
     interrupts: dict[str, list[InterruptReply]]
     """Pending ones, by the id of their task."""
     usage: Usage
+    config: Json
+    """With `context`, that of the assistant that it ran on last, without secrets."""
+    context: Json
+    error: RunError | None
+    """Why its last run failed, while its status is `error`."""
+    ttl: TtlReply | None = None
+    """Only with `include=ttl`."""
 
 
 @router.post("/threads", response_model=ThreadReply)
@@ -145,15 +159,23 @@ async def count_threads(body: ThreadCount, call: Authenticated) -> Response:
 
 
 @router.get("/threads/{thread_id}", response_model=ThreadReply)
-async def get_thread(thread_id: UUID, call: Authenticated) -> Response:
-    return await _reply(call, await call.service.threads.get(call.caller, thread_id))
+async def get_thread(
+    thread_id: UUID,
+    call: Authenticated,
+    include: Annotated[list[str] | None, Query(description="`ttl` adds its time limit.")] = None,
+) -> Response:
+    thread = await call.service.threads.get(call.caller, thread_id)
+    [shown] = await _shown(call, [thread])
+    return reply(shown | ({"ttl": _shown_ttl(thread)} if "ttl" in listed(include) else {}))
 
 
 @router.patch("/threads/{thread_id}", response_model=ThreadReply)
 async def patch_thread(thread_id: UUID, body: ThreadPatch, call: Authenticated) -> Response:
-    return await _reply(
-        call, await call.service.threads.patch(call.caller, thread_id, body.metadata, _ttl(body.ttl))
-    )
+    """With the header `Prefer: return=minimal`, the reply is 204."""
+    thread = await call.service.threads.patch(call.caller, thread_id, body.metadata, _ttl(body.ttl))
+    if "return=minimal" in call.request.headers.get("prefer", ""):
+        return Response(status_code=204)
+    return await _reply(call, thread)
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
@@ -184,11 +206,19 @@ def _ttl(body: TtlBody | None) -> Ttl | None:
     return (body.ttl, body.strategy) if body else None
 
 
+def _shown_ttl(thread: Thread) -> Json | None:
+    if thread.ttl_minutes is None:
+        return None
+    expires_at = thread.updated_at + timedelta(minutes=thread.ttl_minutes)
+    return {"strategy": thread.ttl_strategy, "ttl_minutes": thread.ttl_minutes, "expires_at": expires_at}
+
+
 async def _reply(call: Call, thread: Thread) -> Response:
     return reply((await _shown(call, [thread]))[0])
 
 
 async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = True) -> list[Json]:
+    errors = await call.service.threads.errors_of(threads)
     views: dict[UUID, Json] = {
         thread.thread_id: {
             "thread_id": thread.thread_id,
@@ -200,9 +230,15 @@ async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = T
             "values": await call.service.threads.values_of(thread) if with_values else None,
             "interrupts": {},
             "usage": thread.usage,
+            "config": {},
+            "context": {},
+            "error": errors.get(thread.thread_id),
         }
         for thread in threads
     }
+    for thread_id, assistant in (await call.service.state.assistants_of(threads)).items():
+        shown = assistant.public()
+        views[thread_id] |= {"config": shown["config"], "context": shown["context"]}
     for approval in await call.service.threads.pending_on(threads):
         views[approval.thread_id]["interrupts"].setdefault(approval.task_id, []).append(
             approval.as_interrupt()
