@@ -30,3 +30,16 @@ jobs:
       - run: scripts/test
       - run: scripts/test-release
       - run: scripts/chaos --conversations 60
+
+  installs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          # The lowest versions have wheels only for the oldest Python.
+          python-version: "3.11"
+      - run: scripts/test-installs
