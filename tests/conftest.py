@@ -32,7 +32,7 @@ def new_database(tmp_path_factory):
 def _serving(new_database, tmp_path_factory):
     servers = []
 
-    def serve(files=None, *, env=None, args=(), like=None, database="new", start=True):
+    def serve(files=None, *, env=None, args=(), like=None, database="new", start=True, fork=True):
         """`files` maps names to text or to a Path. `like=server` gives a replica of that server."""
         folder = like.folder if like else tmp_path_factory.mktemp("project")
         for name, content in (files or {}).items():
@@ -44,6 +44,7 @@ def _serving(new_database, tmp_path_factory):
             database = like.database if like else new_database()
         env = {**(like.env if like else {}), **(env or {})}
         servers.append(Server(folder, database, env, args, log_name=f"server-{uuid.uuid4().hex[:6]}.log"))
+        servers[-1].may_fork = fork and database is not None
         return servers[-1].start() if start else servers[-1]
 
     yield serve

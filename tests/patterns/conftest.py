@@ -55,7 +55,7 @@ def serve_either(request, on_langgraph_dev, tmp_path_factory):
 
     def serve(files, *, env=None):
         if not on_langgraph_dev:
-            servers.append(request.getfixturevalue("serve_session")(files, env=env))
+            servers.append(request.getfixturevalue("serve_session")(files, env=env, fork=False))
             return servers[-1]
         folder = tmp_path_factory.mktemp("project")
         for name, content in files.items():

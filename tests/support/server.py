@@ -21,6 +21,8 @@ from pathlib import Path
 import httpx
 import psycopg
 
+from support.forking import Forked
+
 _NOT_INHERITED = ("THREADKEEP_", "DATABASE_URL", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
 
 
@@ -73,6 +75,8 @@ class Server:
         self.env = {**({"DATABASE_URL": database} if database else {}), **(env or {})}
         self.args = list(args)
         self.python = sys.executable
+        self.may_fork = False
+        """Whether to skip the imports. Not where a test is about them, or about how a process starts."""
         self.port = 0
         self.process = None
         self.http = None
@@ -89,14 +93,15 @@ class Server:
 
     def launch(self):
         self._log_start = len(self.log)
+        arguments, env = ["serve", "--port", str(self.port), *self.args], {**clean_env(), **self.env}
+        # These are read when Python starts, or when a library is imported.
+        is_read_early = any(name.startswith(("PYTHON", "LANG", "OTEL_")) for name in self.env)
+        if self.may_fork and self.python == sys.executable and not is_read_early:
+            self.process = Forked(arguments, self.folder, env, self._log)
+            return self
         with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [self.python, "-P", "-m", "threadkeep", "serve", "--port", str(self.port), *self.args],
-                cwd=self.folder,
-                env={**clean_env(), **self.env},
-                stdout=log,
-                stderr=log,
-            )
+            command = [self.python, "-P", "-m", "threadkeep", *arguments]
+            self.process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=log, stderr=log)
         return self
 
     def wait_until_serving(self):
