@@ -46,9 +46,13 @@ class _ApiRoute(BaseRoute):
         self._api_for = api_for
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        found = [route.matches({**scope}) for route in self._api_for(scope).routes]
-        match, child = max(found, key=lambda one: one[0].value)
-        return match, {"path_params": child.get("path_params", {})}
+        best = Match.NONE
+        for route in self._api_for(scope).routes:
+            match, child = route.matches({**scope})
+            if match is Match.FULL:
+                return match, {"path_params": child["path_params"]}
+            best = match if match is Match.PARTIAL else best
+        return best, {}
 
     def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
         raise NoMatchFound(name, path_params)

@@ -126,8 +126,9 @@ class Listener:
 
     def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:
         url = self.url
+        docs = "" if self._project.http.disable_meta else f" (API docs: {url}/docs)"
         lines = [
-            f"Threadkeep is serving on {url} (API docs: {url}/docs)",
+            f"Threadkeep is serving on {url}{docs}",
             f"Console: {url}/console",
             f"Hosting: {', '.join(graphs)}",
             *self._notes,
