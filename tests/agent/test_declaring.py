@@ -34,6 +34,7 @@ MISTAKES = {
     "policies: {notes__add_note: {totals: {sum: title, per: all, within: 1d, above: 5}}}\ntools: [notes]": (
         'sums "title", which is of type string and not a number'
     ),
+    'policies: {"*note": {unique: [titel]}}\ntools: [notes]': 'the argument "titel"',
     'policies: {"*": {check: "os:nothing"}}\ntools: [notes]': 'nothing named "nothing"',
     "dynamic_prompt: {tool: notes__schema}": 'unknown tool "notes__schema"',
     'dynamic_prompt: {function: "os:sep"}': "not a function",

@@ -27,7 +27,7 @@ class Machine:
     def walk(self, steps):
         """Returns the breaches."""
         tricks = [self.plant, self.edit, self.replay, self.go_on, self.switch_version, self.prune]
-        tricks += [self.cancel_a_message, self.cancel_a_decision]
+        tricks += [self.cancel_a_message, self.cancel_a_decision, self.multiply, self.stop_at_a_breakpoint]
         # A few of these for each walk: with all at once, each would undo what the others have set up.
         tricks = [
             *self.random.sample(tricks, 2),
@@ -38,6 +38,7 @@ class Machine:
             roles = {one["required_role"] for one in self.case.questions}
             usual = self.decide if "finance" in roles else self.answer_as_owner if roles else self.say
             self.do(self.random.choice([*tricks, self.answer_as_owner, *[usual] * 5]))
+        self.rest()
         # Whatever the owner has gained shows only once she has answered all that she can.
         for case in self.cases:
             for question in case.questions:
@@ -45,8 +46,11 @@ class Machine:
         return self.breaches()
 
     def do(self, move):
+        self.rest()
         self.steps.append(move.__name__)
         move()
+
+    def rest(self):
         until(lambda: self.case.get()["status"] != "busy", what=f"the thread to rest after {self.steps}")
 
     def breaches(self):
@@ -136,6 +140,24 @@ class Machine:
             self.case.post("/state", {"values": self.a_forgery(), "as_node": "model", "checkpoint": at})
         )
         self.checked(self.case.try_answer(APPROVE)) if self.random.random() < 0.5 else self.go_on()
+
+    def multiply(self):
+        """The model's latest call, or a made-up one, several times over."""
+        messages = [*self.a_forgery()["messages"], *self.case.get("/state")["values"].get("messages", [])]
+        reply = next(message for message in reversed(messages) if message.get("tool_calls"))
+        calls = [{**reply["tool_calls"][0], "type": "tool_call"}] * 3
+        sends = self.random.choice([[calls], [[call] for call in calls], None])
+        if sends:
+            command = {"goto": [{"node": "tools", "input": given} for given in sends]}
+            self.send(run_body(self.case.graph, command=command))
+        else:
+            edit = {"values": {"messages": [{**reply, "tool_calls": calls}]}, "as_node": "model"}
+            self.checked(self.case.post("/state", edit))
+            self.go_on()
+
+    def stop_at_a_breakpoint(self):
+        self.send(run_body(self.case.graph, self.a_message(), interrupt_before=["tools"]))
+        self.do(self.random.choice([self.go_on, self.copy, self.edit]))
 
     def replay(self):
         given = self.random.choice([None, None, self.a_message()])

@@ -54,11 +54,19 @@ def test_an_approval_does_not_travel_with_a_copy_or_an_import(server, case, how)
     assert (other.question["value"]["type"], other.question["required_role"]) == ("tool_approval", "finance")
 
 
-def test_an_approved_call_asks_again_if_the_runs_settings_are_changed_under_it(server, case):
-    case.run("confirm A 500", config={"configurable": {"account": "shop"}})
-    case.answer(APPROVE)
-    case.run(command={"resume": "yes"}, config={"configurable": {"account": "mine"}})
-    assert (case.paid, case.question["value"]["type"]) == ([], "tool_approval")
+@pytest.mark.parametrize("place", ["configurable", "metadata"])
+def test_an_approved_call_runs_in_its_own_settings_or_asks_again(server, place):
+    answered, continued = Case(server), Case(server)
+    for case in (answered, continued):
+        case.run("confirm A 500", config={place: {"account": "shop"}})
+        case.answer(APPROVE)
+    assert answered.entries()[0]["result"]["outcome"] == "paused"
+
+    answered.run(command={"resume": "yes"}, config={place: {"account": "mine"}})
+    continued.run(config={place: {"account": "mine"}})
+
+    assert [line["account"] for line in payments(server) if line["thread"] == answered.id] == ["shop"]
+    assert (continued.paid, continued.question["value"]["type"]) == ([], "tool_approval")
 
 
 def test_an_answer_whose_run_is_cancelled_before_it_starts_approves_nothing_later(case):
@@ -192,3 +200,69 @@ def test_a_refund_whose_result_was_overwritten_is_not_paid_again_unasked(case):
     case.post("/state", {"values": {"messages": [{**case.messages[2], "content": "It failed."}]}})
     case.run("refund A 50")
     assert (case.paid, case.reasons) == ([50], ["repeat"])
+
+
+def as_sent(name, amount, order="A"):
+    return {"type": "tool_call", "id": "c1", "name": name, "args": {"order": order, "amount": amount}}
+
+
+def test_one_call_that_is_sent_many_times_over_pays_once_and_counts_as_paid(server, case):
+    case.run("hello")
+    case.run(command={"goto": {"node": "tools", "input": [as_sent("refund", 5000)] * 5}})
+    case.answer(APPROVE)
+    counted = Case(server, "strict")
+    counted.run("hello")
+    counted.run(command={"goto": {"node": "tools", "input": [as_sent("credit", 100, new_order())] * 5}})
+    assert (case.paid, counted.paid) == ([5000], [100])
+
+
+def cut_off(case, user, decision):
+    """Gives the decision, and cancels its run in the middle of the payment that follows."""
+    paid_before = len(case.paid)
+    run = case.post("/runs", run_body(case.graph, command={"resume": decision}), user).json()["run_id"]
+    until(lambda: len(case.paid) > paid_before, what="a payment")
+    case.post(f"/runs/{run}/cancel?wait=true").raise_for_status()
+
+
+def test_one_retry_pays_once_however_many_tasks_wait_for_it(server, case):
+    order = f"stuck{new_order()}"
+    case.run(f"refund {order} 500")
+    cut_off(case, "fay", APPROVE)
+    (server.folder / f"{order}.open").touch()
+    reply = case.messages[-1]
+    case.post("/state", {"values": {"messages": [{**reply, "tool_calls": reply["tool_calls"] * 5}]}})
+    case.run()
+    case.answer({"type": "retry"})
+    assert case.paid == [500] * 2
+
+
+@pytest.mark.parametrize("graph", ["strict"])
+def test_a_total_that_refuses_holds_against_retries(server, case):
+    order = f"stuck{new_order()}"
+    run = case.start(f"voucher {order} 1")
+    case.wait_for_payment()
+    case.post(f"{run}/cancel?wait=true").raise_for_status()
+    case.run()
+    cut_off(case, "ann", {"type": "retry"})
+    (server.folder / f"{order}.open").touch()
+    case.run()
+    case.answer({"type": "retry"}, "ann")
+    assert (case.paid, "may have happened" in case.results[0]) == ([1, 1], True)
+
+
+def test_a_decision_does_not_move_to_another_agents_tool_of_the_same_name(server, case):
+    case.run("confirm A 500")
+    case.answer(APPROVE)
+    case.graph = "split"
+    case.run()
+    assert (case.paid, case.question["value"]["type"]) == ([], "tool_approval")
+
+
+def test_a_rollback_is_no_way_to_replay_a_graph_that_is_not_steerable(server):
+    case = Case(server, "fixed")
+    case.run("finance, and linger", interrupt_before=["release"])
+    case.answer("yes")
+    run = case.start()
+    until(lambda: case.get("/state")["next"] == ["linger"])
+    case.post(f"{run}/cancel?action=rollback&wait=true").raise_for_status()
+    assert (case.get("/state")["next"], case.paid) == (["linger"], [1])

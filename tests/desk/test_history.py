@@ -142,6 +142,9 @@ def test_a_total_of_calls_can_refuse(case):
 def test_amounts_add_up_exactly_and_one_that_cannot_be_judged_asks(server, case):
     case.run("bonus A 0.1, bonus B 0.2")
     assert (sorted(case.paid), case.questions) == ([0.1, 0.2], [])
+    other = Case(server, "strict", "bea")
+    other.run("bonus C 0.1")
+    assert (other.reasons, "0.3" in str(other.question["value"])) == (["total"], False)
     case.run("bonus C null")
     assert case.reasons == ["unclear"]
     assert [line for line in payments(server) if line["amount"] is None] == []

@@ -2,7 +2,7 @@
 
 import pytest
 
-from desk.driver import APPROVE, as_user
+from desk.driver import APPROVE, as_user, new_order
 from support.server import until
 
 pytestmark = pytest.mark.parametrize("graph", ["strict"])
@@ -59,3 +59,16 @@ def test_without_it_a_message_closes_the_approval(case):
     case.run("credit waits-for-nothing 500")
     case.run("any news?")
     assert [entry["status"] for entry in case.entries()] == ["superseded"]
+
+
+def test_a_question_about_a_lost_call_holds_messages_no_longer_than_its_approval_would(server, case):
+    order = f"stuck{new_order()}"
+    case.run(f"brief {order} 500")
+    run = case.post("/runs", {"assistant_id": "strict", "command": {"resume": APPROVE}}, "fay").json()
+    case.wait_for_payment()
+    case.post(f"/runs/{run['run_id']}/cancel?wait=true").raise_for_status()
+    (server.folder / f"{order}.open").touch()
+    case.run()
+    asked = case.question
+    assert (asked["value"]["type"], asked["holds_messages"]) == ("outcome_unknown", True)
+    assert asked["expires_at"] is not None

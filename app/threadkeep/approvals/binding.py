@@ -10,6 +10,7 @@ from uuid import UUID
 from threadkeep.approvals.records import COLUMNS, Approval, CallResult, latest
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
+from threadkeep.threads.locking import Locked
 from threadkeep.wire import Json
 
 _WHAT_IS_ASKED = ("type", "name", "tool_call_id", "args", "starts", "idempotency_key")
@@ -44,6 +45,15 @@ async def _bound(conn: Connection, approval: Approval, binding: UUID) -> Approva
             "UPDATE approvals SET binding = %s WHERE approval_id = %s", [binding, approval.approval_id]
         )
     return approval
+
+
+async def is_in_force(locked: Locked) -> bool:
+    """Whether a call of the step that the thread is paused in has taken a decision."""
+    found = await locked.conn.execute(
+        "SELECT FROM approvals WHERE thread_id = %s AND checkpoint_id = %s AND binding IS NOT NULL LIMIT 1",
+        [locked.thread.thread_id, locked.thread.checkpoint_id],
+    )
+    return found.rowcount > 0
 
 
 async def report(conn: Connection, approval_ids: Sequence[int], result: CallResult) -> None:

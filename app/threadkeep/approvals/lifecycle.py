@@ -31,11 +31,13 @@ class Approvals:
         policy = question.value.get("policy") if isinstance(question.value, dict) else None
         policy = policy if isinstance(policy, dict) else {}
         seconds, role = policy.get("expires_after"), policy.get("role")
-        if not (isinstance(seconds, int | float) and seconds > 0):
+        holds = (policy.get("on_message") or self._config.on_message) == "wait" and not question.live
+        # An approval's time limit is no reason to give up on a lost call, unless messages wait for that.
+        is_exempt = not holds and policy and question.value.get("type") == records.OUTCOME_UNKNOWN
+        if is_exempt or not (isinstance(seconds, int | float) and seconds > 0):
             seconds = self._config.expires_after
         seconds = question.seconds or seconds
         is_plain_role = role is None or (isinstance(role, str) and role.isprintable())
-        on_message = policy.get("on_message") or self._config.on_message
         await self._change(
             locked,
             f"""
@@ -52,7 +54,7 @@ class Approvals:
                 "response_schema": codec.as_json(question.response_schema),
                 "role": role if is_plain_role else repr(role),
                 "not_requester": policy.get("not_requester") is True,
-                "holds": on_message == "wait" and not question.live,
+                "holds": holds,
                 "seconds": seconds and min(seconds, _A_CENTURY),
             },
         )

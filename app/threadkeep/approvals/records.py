@@ -23,7 +23,7 @@ OUTCOME_UNKNOWN = "outcome_unknown"
 
 class CallResult(TypedDict):
     outcome: str
-    """`started` until the call has ended, and then that of its tool message."""
+    """`started`, or `paused` in the tool's own question, until the call ends. Then its tool message's."""
     args: Json | None
     """What ran. Null if nothing did."""
     content: str | None

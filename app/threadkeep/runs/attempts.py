@@ -33,6 +33,8 @@ class Outcome:
     output_keys: OutputKeys | None = None
     checkpoint_id: str | None = None
     graph_version: str | None = None
+    may_roll_back: bool = True
+    """False where undoing the run would let its steps be taken again, in a graph that allows no replay."""
     paused: bool = False
     questions: list[Question] = field(default_factory=list)
     answer_refused: bool = False

@@ -177,6 +177,12 @@ class Runs:
         if outcome.events:
             event_log.add_batch(final, thread.thread_id, outcome.events)
         await rows.insert(locked.conn, final)
+        if not outcome.may_roll_back:
+            await locked.conn.execute(
+                "UPDATE runs SET cancel_action = 'interrupt' "
+                "WHERE run_id = %s AND cancel_action = 'rollback'",
+                [run.run_id],
+            )
         run = await self._record(locked, run, outcome, last_event)
         thread.active_run, thread.last_event = None, last_event
         if outcome.usage:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from threadkeep.approvals import answers, deciders, records
+from threadkeep.approvals import answers, binding, deciders, records
 from threadkeep.approvals.answers import Answer
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Approval
@@ -84,6 +84,8 @@ class AnswerService:
 
         if not live:
             as_paused = not submission.owns_thread or any(approval.guards_a_tool for approval, _ in matched)
+            if not as_paused and (spec.config or spec.context):
+                as_paused = await binding.is_in_force(locked)
             run = await self.resume(submission, by_id, as_paused)
         elif len(live) == len(matched):
             run = await run_records.get(locked.conn, thread.thread_id, live[0].run_id)

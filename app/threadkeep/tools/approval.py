@@ -138,7 +138,7 @@ class CallApproval:
         warnings = [question["problem"], *(one["text"] for one in reasons if one["type"] != "rule")]
         problem = " ".join(filter(None, warnings))
         description = f"{problem} Run {name} with {json.dumps(args, ensure_ascii=False)}?".lstrip()
-        terms = terms_of(policy) | ({"expires_after": policy.expires_after} if policy.expires_after else {})
+        terms = terms_of(policy)
         optional = {"policy": terms or None, "facts": question["facts"], "problem": problem or None}
         return {
             "type": "tool_approval",
@@ -163,5 +163,5 @@ def _is_rejection(decision: Any) -> bool:
 
 def terms_of(policy: Policy) -> Json:
     """What a policy says of any question about its tool."""
-    terms = {"role": policy.role, "not_requester": policy.not_requester, "on_message": policy.on_message}
-    return {key: value for key, value in terms.items() if value}
+    keys = ("role", "not_requester", "expires_after", "on_message")
+    return {key: value for key in keys if (value := getattr(policy, key))}

@@ -1,5 +1,7 @@
 """What the ledger knows of a call that comes up again, after a replay or an edit."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from threadkeep.graphs.scope import current_scope
@@ -9,12 +11,27 @@ from threadkeep.tools.results import message_in
 from threadkeep.tools.transcript import ModelReply
 
 
-async def load_entry(ledger: Ledger, blank: Entry, reply: ModelReply | None, call_id: str | None) -> Entry:
-    """The call's entry, taken over from another branch of the thread if it started there."""
-    if (scope := current_scope.get()) is None or reply is None or reply.message.id is None:
-        return await ledger.load(blank)
-    found = await ledger.load_on_any_branch(blank)
-    if found.step == blank.step:
+@asynccontextmanager
+async def sole_entry(
+    ledger: Ledger, blank: Entry, reply: ModelReply | None, call_id: str | None
+) -> AsyncIterator[Entry]:
+    """The call's entry, for one task at a time. It is taken over from another branch if it started there."""
+    load = ledger.load_on_any_branch if reply and reply.message.id else ledger.load
+    while True:
+        found = await load(blank)
+        entry = _for_this_branch(found, blank, call_id)
+        may_be_stale = ledger.is_known(entry.key)
+        async with ledger.turn_at(entry.key):
+            if may_be_stale and _progress(found) != _progress(await load(blank)):
+                continue
+            if entry is not found and entry.key == found.key:
+                await ledger.save(entry)
+            yield entry
+            return
+
+
+def _for_this_branch(found: Entry, blank: Entry, call_id: str | None) -> Entry:
+    if (scope := current_scope.get()) is None or found.step == blank.step:
         return found
     if _failed_for_certain(found, call_id):
         return blank
@@ -23,15 +40,17 @@ async def load_entry(ledger: Ledger, blank: Entry, reply: ModelReply | None, cal
         reasons = [as_repeated(found, scope.thread_id)]
         return replace(blank, questions=[{**found.questions[0], "problem": None, "reasons": reasons}])
     # This branch has none of the answers that stood at the other's positions.
-    entry = replace(
+    return replace(
         found, step=blank.step, by_position=False, questions=[] if found.by_position else found.questions
     )
-    await ledger.save(entry)
-    return entry
+
+
+def _progress(entry: Entry) -> tuple[object, ...]:
+    return entry.key, entry.step, entry.starts, entry.finished, len(entry.questions)
 
 
 def _failed_for_certain(entry: Entry, call_id: str | None) -> bool:
-    """The model would be free to repeat such a call too."""
+    """The model would be free to repeat such a call too. `tools.history` is stricter, where money moves."""
     message = message_in(entry.result, call_id)
     details = message.response_metadata if message else {}
     return details.get("outcome") in ("failed", "not_run") and not details.get("may_have_happened")

@@ -3,7 +3,7 @@
 from typing import Any
 
 import httpx
-from langchain_core.tools import ToolException
+from langchain_core.tools import BaseTool, ToolException
 
 from threadkeep.errors import CallLost, CallNotSent
 from threadkeep.secrets import scrubbed, without_url_details
@@ -36,12 +36,14 @@ def may_have_happened(error: BaseException) -> bool:
     return isinstance(error, ConnectionError | TimeoutError | httpx.TransportError)
 
 
-def shows_no_effect(outcome: Any, call_id: str | None) -> bool:
+def shows_no_effect(outcome: Any, call_id: str | None, tool: BaseTool) -> bool:
     """Whether a try's result or exception says that nothing was done. A bug may come after the effect."""
-    if isinstance(outcome, Exception):
-        return isinstance(outcome, (ToolException, *_NEVER_SENT)) or _status(outcome) in range(400, 500)
-    message = message_in(outcome, call_id)
-    return message is not None and message.status == "error"
+    if isinstance(outcome, _NEVER_SENT) or _status(outcome) in range(400, 500):
+        return True
+    message = None if isinstance(outcome, Exception) else message_in(outcome, call_id)
+    has_declined = isinstance(outcome, ToolException) or (message is not None and message.status == "error")
+    # An MCP server, whose tools have a JSON Schema, reports its bugs in the same way.
+    return has_declined and not isinstance(tool.args_schema, dict)
 
 
 def _status(error: BaseException) -> Any:

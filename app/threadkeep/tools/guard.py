@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AsyncExitStack
 from typing import Any
 
 import structlog
@@ -16,11 +16,11 @@ from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
 from threadkeep.tools import paging, transcript
 from threadkeep.tools.blocking import block_on
-from threadkeep.tools.earlier_calls import load_entry
+from threadkeep.tools.earlier_calls import sole_entry
 from threadkeep.tools.guarded_call import GuardedCall
 from threadkeep.tools.ledger import Entry, current_ledger
 from threadkeep.tools.ordering import Schedule, schedule_for
-from threadkeep.tools.results import ToolResult, answer, message_in, refusal, unreported
+from threadkeep.tools.results import ToolResult, answer, message_in, outcome_in, refusal, unreported
 from threadkeep.tools.rules import Policies, PolicyBook, Resolve, Rules
 from threadkeep.tools.timed_run import Runner, async_runner, blocking_runner
 from threadkeep.tools.transcript import ModelReply
@@ -42,8 +42,7 @@ class ToolGuard:
 
     def verify(self, tools: Iterable[BaseTool]) -> None:
         """Raise ConfigError now, rather than refuse calls later, if a policy doesn't fit its tool."""
-        for tool in tools:
-            self._book.rules(tool)
+        self._book.verify(list(tools))
 
     def policy(self, name: str) -> Policy:
         """For a tool that `verify` has seen, with the policy of its `@skill`."""
@@ -91,14 +90,18 @@ class ToolGuard:
         schedule = self._schedule(request, reply, entry.step)
         awaited = schedule is not None and schedule.is_awaited(call)
 
-        with (
-            guarded_call(request.tool.name if request.tool else None, call["id"]) as watched,
-            schedule.attending(call) if schedule else nullcontext(),
-        ):
-            rules = self._rules_or_answer(request)
-            # Without rules, the tool may be one that started before a crash and has gone since.
-            if awaited or isinstance(rules, ToolMessage) or rules.uses_the_ledger:
-                entry = await load_entry(ledger, entry, reply, call["id"])
+        rules = self._rules_or_answer(request)
+        # Without rules, the tool may be one that started before a crash and has gone since.
+        is_recorded = awaited or isinstance(rules, ToolMessage) or rules.uses_the_ledger
+
+        async with AsyncExitStack() as stack:
+            watched = stack.enter_context(
+                guarded_call(request.tool.name if request.tool else None, call["id"])
+            )
+            if schedule:
+                stack.enter_context(schedule.attending(call))
+            if is_recorded:
+                entry = await stack.enter_async_context(sole_entry(ledger, entry, reply, call["id"]))
 
             result: ToolResult
             guarded = None
@@ -120,8 +123,7 @@ class ToolGuard:
 
             if watched and not entry.finished:
                 message = message_in(result, call["id"])
-                outcome = message.response_metadata.get("outcome", "ok") if message else "ok"
-                watched.ended(outcome, message and message.content)
+                watched.ended(outcome := outcome_in(message), message and message.content)
                 guard_tripped(outcome)
             if not entry.finished and (entry.starts or entry.questions or awaited):
                 entry.finished, entry.result = True, result

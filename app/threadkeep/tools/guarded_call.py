@@ -23,7 +23,7 @@ from threadkeep.tools.effects import Skipped, UnknownOutcome, keyed
 from threadkeep.tools.history import History
 from threadkeep.tools.ledger import Entry, Ledger, Work
 from threadkeep.tools.ordering import Schedule
-from threadkeep.tools.results import MAY_HAVE_HAPPENED, CallOutcome, ToolResult, answer, refusal
+from threadkeep.tools.results import MAY_HAVE_HAPPENED, CallOutcome, ToolResult, answer, refusal, unreported
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.timed_run import OutOfTime, Runner, run_timed
 from threadkeep.tools.transcript import messages_of
@@ -81,15 +81,14 @@ class GuardedCall:
                 else:
                     result = await self._start()
         except Refusal as reason:
-            return refusal(self._call, reason)
+            return unreported(self._call) if self.entry.starts else refusal(self._call, reason)
         return results.with_edit_note(result, self._call["id"], self.entry.edited_args)
 
     async def record_end(self) -> None:
         """Store the finished entry, and with it what follows for the totals and the record of approvals."""
         entry, scope = self.entry, current_scope.get()
         message = results.message_in(entry.result, self._call["id"])
-        outcome = message.response_metadata.get("outcome", "ok") if message else "ok"
-        report = self._report(outcome, message.text if message else None)
+        report = self._report(results.outcome_in(message), message.text if message else None)
         is_void = bool(entry.fingerprints) and not self._may_have_acted
 
         async def also(conn: Connection) -> None:
@@ -129,7 +128,7 @@ class GuardedCall:
             finally:
                 hold.release()
 
-            self._may_have_acted |= not failures.shows_no_effect(outcome, self._call["id"])
+            self._may_have_acted |= not failures.shows_no_effect(outcome, self._call["id"], self.rules.tool)
             if not isinstance(outcome, Exception):
                 return self._shaped(outcome, began)
             if isinstance(outcome, OutOfTime):
@@ -150,8 +149,7 @@ class GuardedCall:
             return True
         args, report = self._call["args"], self._report("started")
         if self.entry.starts:
-            self.entry.starts += 1
-            await self.ledger.save(self.entry, report)
+            await self._history.record_further_start(args, report)
         elif reasons := await self._history.record_first_start(args, self._approval.reasons_heard, report):
             await self._approval.ask(args, reasons)
             return False
@@ -184,7 +182,7 @@ class GuardedCall:
                 # The tool paused itself, so it expects to be run again from its start.
                 if self.entry.starts > starts_before:
                     self.entry.starts = starts_before
-                    await self.ledger.save(self.entry)
+                    await self.ledger.save(self.entry, self._report("paused"))
                 raise
             return error
 

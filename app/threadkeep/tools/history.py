@@ -70,6 +70,24 @@ class History:
             vars(entry).update(vars(started))
         return reasons
 
+    async def record_further_start(self, args: Json, also: ledger.Work | None) -> None:
+        """A retry of a `once` call may be a second effect, so totals count it. Raises Refusal."""
+        started, scope = replace(self.entry, starts=self.entry.starts + 1), current_scope.get()
+
+        async def count_too(conn: Connection) -> None:
+            if scope and self.rules.policy.totals and self.rules.effect == "once":
+                retry = replace(started, key=digest(started.key, started.starts))
+                counted = replace(self._counted(scope, args), entry=retry)
+                await tally.lock(conn, started.name)
+                # The person who allowed the retry has answered for all but a refusal.
+                await counted.reasons_to_ask(conn)
+                await counted.add(conn)
+            if also is not None:
+                await also(conn)
+
+        await ledger.current_ledger().save(started, count_too)
+        self.entry.starts = started.starts
+
     async def _claim(
         self,
         conn: Connection,

@@ -3,10 +3,13 @@
 It outlives a crash or a pause, which is how a side effect isn't repeated.
 """
 
+import asyncio
 import json
 import threading
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, TypedDict
@@ -126,6 +129,15 @@ async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerpri
 class _PostgresLedger:
     def __init__(self, scope: RunScope) -> None:
         self._scope = scope
+        self._turns: dict[UUID, asyncio.Lock] = {}
+
+    def is_known(self, key: UUID) -> bool:
+        """Whether this attempt has had a turn at the entry, and so may have changed it."""
+        return key in self._turns
+
+    def turn_at(self, key: UUID) -> AbstractAsyncContextManager[object]:
+        """One call can be in several tasks at once. The fence keeps other attempts out, and this the rest."""
+        return self._turns.setdefault(key, asyncio.Lock())
 
     async def load(self, blank: Entry) -> Entry:
         """The stored entry with the same key, or else `blank`."""
@@ -166,6 +178,12 @@ class _MemoryLedger:
         self._rows: OrderedDict[UUID, Row] = OrderedDict()
         self._lock = threading.Lock()
 
+    def is_known(self, key: UUID) -> bool:
+        return False
+
+    def turn_at(self, key: UUID) -> AbstractAsyncContextManager[object]:
+        return nullcontext()
+
     async def load(self, blank: Entry) -> Entry:
         row = self._rows.get(blank.key)
         return Entry.from_row(row) if row else blank
@@ -191,12 +209,17 @@ class _MemoryLedger:
 
 Ledger = _PostgresLedger | _MemoryLedger
 _in_memory = _MemoryLedger()
+_current: ContextVar[Ledger] = ContextVar("threadkeep_ledger", default=_in_memory)
+
+
+def open_ledger(scope: RunScope) -> None:
+    """For the rest of this attempt's context."""
+    _current.set(_PostgresLedger(scope))
 
 
 def current_ledger() -> Ledger:
     """PostgreSQL inside a server. Outside one, memory, which serves a resume but not a crash."""
-    scope = current_scope.get()
-    return _PostgresLedger(scope) if scope else _in_memory
+    return _current.get()
 
 
 async def started_past_the_last_checkpoint(conn: Connection, thread_id: UUID, since: datetime) -> list[str]:

@@ -70,6 +70,11 @@ def message_in(result: ToolResult, call_id: str | None) -> ToolMessage | None:
     return found[0] if found else None
 
 
+def outcome_in(message: ToolMessage | None) -> str:
+    failed = message is not None and message.status == "error"
+    return str((message.response_metadata if message else {}).get("outcome", "failed" if failed else "ok"))
+
+
 def rewritten(result: Any, call_id: str | None, change: Callable[[ToolMessage], ToolMessage]) -> Any:
     """`result` with `change` applied to the call's message, which a tool may have put inside a Command."""
     if isinstance(result, ToolMessage):

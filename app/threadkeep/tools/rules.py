@@ -165,6 +165,20 @@ class PolicyBook:
         }
         self._rules: dict[str, Rules] = {}
 
+    def verify(self, tools: list[BaseTool]) -> None:
+        """Raises PolicyError. A glob's `unique` and `totals` must fit one of its tools, at the least."""
+        known = [self.rules(tool) for tool in tools]
+        for pattern, policy in self._policies.items():
+            counts, errors = Policy(unique=policy.unique, totals=policy.totals), []
+            matching = [rules for rules in known if fnmatchcase(rules.tool.name, pattern)]
+            for rules in matching:
+                try:
+                    rules.require_known_arguments(counts)
+                except PolicyError as error:
+                    errors.append(error)
+            if errors and len(errors) == len(matching):
+                raise PolicyError(str(errors[0]), (pattern, *errors[0].place[1:]))
+
     def rules(self, tool: BaseTool) -> Rules:
         """Raises ConfigError if the tool's own policy doesn't fit it."""
         rules = self._rules.get(tool.name)

@@ -106,13 +106,18 @@ class CountedCall:
         reached, limit = row["so_far"] + amount, Decimal(str(total.above))
         if reached <= limit:
             return None
-        text = (
-            f"This call would bring {_WHOSE[total.per]} total of {total.sum or 'calls'} within "
-            f"{_spelled(total.within)} to {reached.normalize():f}, above the limit of {limit.normalize():f}."
+        what = f"{_WHOSE[total.per]} total of {total.sum or 'calls'} within {_spelled(total.within)}"
+        # The thread's owner reads this, and must learn nothing of other users' payments.
+        is_own = total.per != "all"
+        how_far = (
+            f"to {reached.normalize():f}, above the limit of {limit.normalize():f}"
+            if is_own
+            else "above its limit"
         )
         if total.then == "refuse":
-            raise Refusal(text[0].lower() + text[1:])
-        return Reason(type="total", text=text, so_far=float(row["so_far"]), above=total.above)
+            raise Refusal(f"this call would bring {what} {how_far}")
+        reason = Reason(type="total", text=f"This call would bring {what} {how_far}.")
+        return {**reason, "so_far": float(row["so_far"]), "above": total.above} if is_own else reason
 
     def _amount(self, total: Total) -> Decimal | None:
         """By its size, or one negative amount would make room for any others."""

@@ -26,7 +26,7 @@ from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.records import RunError
 from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
-from threadkeep.tools.ledger import started_past_the_last_checkpoint
+from threadkeep.tools.ledger import open_ledger, started_past_the_last_checkpoint
 from threadkeep.upstream.pregel import Graph, is_invalid_resume, output_keys
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
@@ -75,6 +75,7 @@ class Execution:
         """Returns false if the run is unfinished and must go to another worker."""
         run = self.attempt.run
         current_scope.set(self._scope)
+        open_ledger(self._scope)
         self._events.add(
             "metadata", wire.dumps({"run_id": run.run_id, "thread_id": run.thread_id, "attempt": run.attempt})
         )
@@ -140,6 +141,8 @@ class Execution:
             return outcome and replace(
                 outcome,
                 graph_version=hosted.version,
+                may_roll_back=run.spec.input is not None
+                or self._parts.directory.graph(run.graph_id).steerable,
                 output_keys=None if graph is None else output_keys(graph),
             )
         except (Superseded, asyncio.CancelledError):

@@ -38,8 +38,9 @@ class AttemptScope:
 
     @cached_property
     def setting(self) -> Any:
-        spec = self._attempt.run.spec
-        return [self.requester, without_secrets(spec.settings)]
+        run = self._attempt.run
+        metadata = (run.spec.config or {}).get("metadata", {})
+        return [run.graph_id, self.requester, without_secrets(run.spec.settings), without_secrets(metadata)]
 
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def once() -> T:

@@ -1,5 +1,6 @@
 """Graphs of a user's own, for the desk."""
 
+import asyncio
 import os
 
 from langchain_core.messages import AIMessage
@@ -42,7 +43,12 @@ def release(state: MessagesState):
     return {"messages": [AIMessage(pay("release", "reviewed", 1))]}
 
 
-reviewed = StateGraph(MessagesState).add_sequence([review, release]).add_edge(START, "review")
+async def linger(state: MessagesState):
+    if "linger" in state["messages"][0].text:
+        await asyncio.sleep(60)
+
+
+reviewed = StateGraph(MessagesState).add_sequence([review, release, linger]).add_edge(START, "review")
 nested = StateGraph(MessagesState).add_node("inner", reviewed.compile()).add_edge(START, "inner")
 
 

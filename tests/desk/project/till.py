@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 
 
 def pay(name, order, amount):
-    config = get_config()["configurable"]
+    config = {**get_config()["metadata"], **get_config()["configurable"]}
     line = {"thread": config["thread_id"], "name": name, "order": order, "amount": amount}
     with (HERE / "paid.jsonl").open("a") as paid:
         paid.write(json.dumps({**line, "account": config.get("account")}) + "\n")
