@@ -32,7 +32,10 @@ def merged(base, more):
 def project_files():
     config = {"dependencies": ["."]}
     for part in sorted(PROJECT.glob("*.part.json")):
-        config = merged(config, json.loads(part.read_text()))
+        more = json.loads(part.read_text())
+        taken = config.get("graphs", {}).keys() & more.get("graphs", {}).keys()
+        assert not taken, f"{part.name} uses names that another part has: {taken}"
+        config = merged(config, more)
     files = {str(path.relative_to(PROJECT)): path for path in PROJECT.rglob("*.py")}
     return {**files, "langgraph.json": json.dumps(config)}
 

@@ -169,5 +169,5 @@ def test_a_run_that_waits_on_another_graph_does_not_change_how_a_thread_is_read(
 
 
 def test_an_entrypoint_has_schemas_with_the_standard_librarys_typed_dict(client, threadkeep_only):
-    schemas = client.assistants.get_schemas("functional")
+    schemas = client.assistants.get_schemas("takes_an_order")
     assert [list(schemas[name]["properties"]) for name in ("input_schema", "output_schema")] == [["item"]] * 2

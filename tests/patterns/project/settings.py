@@ -95,5 +95,5 @@ class Order(typing.TypedDict):
 
 
 @entrypoint()
-def functional(order: Order) -> Order:
+def takes_an_order(order: Order) -> Order:
     return order

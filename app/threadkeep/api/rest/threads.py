@@ -23,7 +23,7 @@ from threadkeep.wire import Json
 
 router = new_router("Threads")
 
-_PATH = r"^(values|metadata|interrupts|config|context)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
+_PATH = r"^(values|metadata|interrupts|config)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
 
 _STEP = re.compile(r"\[(-?[0-9]+)\]|([^.\[\]]+)")
 
