@@ -103,6 +103,13 @@ def test_text_that_spells_no_allowed_value_is_refused(typed):
         )
 
 
+def test_agent_inbox_is_shown_no_null_and_can_accept_what_it_was_shown():
+    asked = tool_approval({"note": None, "id": 2**60 + 1}, {})
+    assert asked.value["action_requests"][0]["arguments"]["note"] == "null"
+    seen = {"action": "f", "args": {"note": "null", "id": 1152921504606847000}}
+    assert answers.checked(asked, [{"type": "accept", "args": seen}]) == APPROVE
+
+
 def test_agent_inboxs_response_rejects_where_responding_is_not_allowed():
     response, rejection = [{"type": "response", "args": "No."}], {"type": "reject", "message": "No."}
     asked = tool_approval({}, {})
@@ -239,3 +246,30 @@ def test_an_answer_may_name_the_current_checkpoint_of_a_paused_subgraph(case):
         case.run(command={"resume": "yes"}, checkpoint=inner["checkpoint"])["messages"][1]["content"]
         == "review: yes"
     )
+
+
+@pytest.mark.parametrize("graph", ["desk", "node"])
+def test_the_history_does_not_offer_a_call_that_is_decided(case):
+    """Agent Chat UI draws its buttons from it, and their answer would go to the other call."""
+    case.run("refund A 500, refund B 600")
+    case.answer(APPROVE, question=case.questions[0])
+    newest = case.post("/history").json()[0]
+    for shown in (newest["interrupts"], [one for task in newest["tasks"] for one in task["interrupts"]]):
+        assert [one["id"] for one in shown] == [case.question["interrupt_id"]]
+
+
+@pytest.mark.parametrize("graph", ["desk", "node"])
+def test_agent_inboxs_mark_as_resolved_ends_the_turn(server, graph):
+    case = Case(server, graph, "fay")
+    case.run("refund A 500, refund B 5")
+    case.post("/state", {"values": None, "as_node": "__end__"}).raise_for_status()
+    assert (case.paid, case.questions, case.get()["status"]) == ([5], [], "idle")
+    case.run("hello")
+    assert sorted(text[:7] for text in case.results) == ["Not run", "paid 5."]
+
+
+@pytest.mark.parametrize("graph", ["asks_twice"])
+def test_the_history_offers_a_nodes_second_question(case):
+    case.run("hello")
+    case.answer("one", "ann")
+    assert [one["value"] for one in case.post("/history").json()[0]["interrupts"]] == ["Second?"]

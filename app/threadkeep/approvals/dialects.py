@@ -17,9 +17,10 @@ _DISMISSED = "__agui_cancelled__"
 
 
 def fields_for_frontends(name: str, args: Json, description: str, allowed: Sequence[str]) -> Json:
+    # Agent Inbox reads `arguments` in place of `args`, and its page breaks on a null among them.
+    shown = {key: "null" if value is None else value for key, value in args.items()}
     return {
-        # Agent Inbox reads `arguments`. Without it, it offers to approve a call and shows none of them.
-        "action_requests": [{"name": name, "args": args, "arguments": args, "description": description}],
+        "action_requests": [{"name": name, "args": args, "arguments": shown, "description": description}],
         "review_configs": [{"action_name": name, "allowed_decisions": list(allowed)}],
         "action_request": {"action": name, "args": args},
         "config": {

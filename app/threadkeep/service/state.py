@@ -9,6 +9,7 @@ from uuid import UUID
 
 import psycopg
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END
 from langgraph.types import StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
 
@@ -85,10 +86,13 @@ class StateService:
             return []
         until: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
         async with self._graph(caller, thread, self.savers.reader(), at) as (graph, config):
-            return [
+            states = [
                 one
                 async for one in graph.aget_state_history(config, filter=metadata, before=until, limit=limit)
             ]
+        if states and states[0].config["configurable"]["checkpoint_id"] == thread.checkpoint_id:
+            states[0] = _without_answered_interrupts(states[0])
+        return states
 
     async def edit(self, caller: Caller, thread_id: UUID, at: CheckpointRef, edit: Edit) -> RunnableConfig:
         # The graph's reducers and routers run inside the transaction.
@@ -113,6 +117,14 @@ class StateService:
                 stored_at = await graph.abulk_update_state(
                     config, [[_update(one, graph) for one in step] for step in steps]
                 )
+                # Ending a paused step keeps its finished tasks' writes, which may lead on to another node.
+                if (
+                    was_next
+                    and steps == [[Edit(None, END)]]
+                    and not at.get("checkpoint_ns")
+                    and (await graph.aget_state(head)).next
+                ):
+                    stored_at = await graph.aupdate_state(head, None, as_node=END)
             except psycopg.Error:
                 raise
             # A project's reducers may refuse a value with any exception.
@@ -198,6 +210,12 @@ class StateService:
 
 def _named_assistant(thread: Thread) -> str:
     return str((thread.paused_with or thread.metadata).get("assistant_id"))
+
+
+def _without_answered_interrupts(state: StateSnapshot) -> StateSnapshot:
+    """Chat pages take their buttons from the newest state of the history, where LangGraph leaves them in."""
+    tasks = tuple(task if task.result is None else task._replace(interrupts=()) for task in state.tasks)
+    return state._replace(tasks=tasks, interrupts=tuple(one for task in tasks for one in task.interrupts))
 
 
 def _update(edit: Edit, graph: Graph) -> StateUpdate:
