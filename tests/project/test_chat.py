@@ -4,20 +4,25 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 
 import threadkeep.cli
-from support.model import Hold, Reply, ScriptedModel
-from support.server import clean_env
+from support.model import Hold, Reply, ScriptedModel, call
+from support.server import clean_env, run_body, until
 from threadkeep.cli.entry import main
 
 TEMPLATE = Path(threadkeep.cli.__file__).with_name("template")
 KEY = "key-of-ann"
 MORE = """
   scripted: {model: {name: m, base_url: "${URL}"}}
+  desk:
+    model: {name: m, base_url: "${URL}"}
+    tools: [./tools.py:delete_note]
+    policies: {delete_note: {approval: always, role: finance}}
 graphs: {survey: "./survey.py:graph"}
 auth:
-  api_keys: [{key: key-of-ann, user: ann}]
+  api_keys: [{key: key-of-ann, user: ann}, {key: key-of-fay, user: fay, roles: [finance]}]
 """
 SURVEY = """
     from langgraph.graph import START, MessagesState, StateGraph
@@ -52,12 +57,34 @@ def server(serve_module, model):
     return serve_module(files, env={"URL": model.url})
 
 
+class Typist(io.StringIO):
+    """Takes each line from a generator, which may do other things meanwhile."""
+
+    def __init__(self, lines):
+        super().__init__()
+        self._lines = lines
+
+    def readline(self):
+        return next((f"{line}\n" for line in self._lines), "")
+
+
+@pytest.fixture
+def ann(server):
+    with server.client(**{"x-api-key": KEY}) as client:
+        yield client
+
+
+@pytest.fixture
+def thread(ann):
+    return ann.post("/threads", json={}).json()["thread_id"]
+
+
 @pytest.fixture
 def chat(server, write, monkeypatch, capsys):
     """Returns the exit code and all that was printed."""
 
     def chat(*args, typed=""):
-        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed) if isinstance(typed, str) else Typist(typed))
         with pytest.raises(SystemExit) as caught:
             main(["chat", "--url", server.url, "--api-key", KEY, *args])
         return caught.value.code, "".join(capsys.readouterr())
@@ -118,3 +145,55 @@ def test_a_models_text_stays_text_and_ctrl_c_stops_only_the_answer(server, model
 def test_a_wrong_key_is_explained_and_not_shown(chat):
     code, shown = chat("assistant", "--api-key", "hunter2")
     assert code == 1 and "Give --api-key" in shown and "hunter2" not in shown
+
+
+def test_a_request_whose_reply_is_lost_is_repeated_and_acts_once(chat, ann, thread, monkeypatch):
+    send, seen = httpx.HTTPTransport.handle_request, set()
+
+    def lose_each_first_reply(transport, request):
+        response, key = send(transport, request), request.headers.get("idempotency-key")
+        if key and key not in seen:
+            seen.add(key)
+            response.close()
+            raise httpx.ReadError("lost")
+        return response
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lose_each_first_reply)
+    code, shown = chat("assistant", "--thread", thread, typed="hello\nhello\ndelete x\nn\nnot now\n")
+    assert (code, len(seen), len(ann.get(f"/threads/{thread}/runs").json())) == (0, 4, 4)
+    assert "Reason: not now" in shown and "already decided" not in shown
+
+
+def test_an_answer_is_not_taken_for_a_question_that_was_asked_again_meanwhile(chat, server, thread):
+    def typing():
+        yield "delete x"
+        # A new entry for the same interrupt, as when an answer's run is cancelled before it starts.
+        server.sql("UPDATE approvals SET approval_id = DEFAULT WHERE thread_id = %s", [thread])
+        yield "y"
+
+    _, shown = chat("assistant", "--thread", thread, typed=typing())
+    assert "is not the pending one" in shown and shown.count("Approval needed") == 2
+
+
+def test_a_message_that_waits_for_the_users_own_decision_is_answered_after_it(chat, ann, thread):
+    ann.post(f"/threads/{thread}/runs/wait", json=run_body("assistant", "delete x"))
+    ann.post(f"/threads/{thread}/runs", json=run_body("assistant", "add a note later: yes"))
+    _, shown = chat("--thread", thread, typed="n\n\n")
+    assert shown.index("Rejected") < shown.index('(offline demo model) Added the note "later".')
+
+
+def test_a_message_waits_for_someone_elses_decision_and_the_prompt_stays_free(
+    chat, server, model, ann, thread
+):
+    script = model.script(call("delete_note", title="x"), "It is settled.", "No news.")
+
+    def typing():
+        yield from (script.prompt, "y", "any news?")
+        approval = {"resume": {"type": "reject"}}
+        ann.post(f"/threads/{thread}/resume", json=approval, headers={"x-api-key": "key-of-fay"})
+        until(lambda: ann.get(f"/threads/{thread}").json()["status"] == "idle")
+        yield ""
+
+    code, shown = chat("desk", "--thread", thread, typed=typing())
+    assert 'needs the role "finance"' in shown and shown.count("Messages wait for the decision") == 2
+    assert (code, shown.count("It is settled."), shown.count("No news.")) == (0, 1, 1)
