@@ -145,7 +145,9 @@ def test_the_description_has_the_projects_way_to_sign_in(closed, threadkeep_only
 
 def test_the_chosen_headers_are_logged_without_secrets(closed, threadkeep_only):
     headers = {"x-shop-id": "shop-seven", "x-shop-token": "t0ps3cret", "x-other": "unlisted"}
-    assert closed.http.get("/ask/missing", headers=headers).status_code == 500
+    # A client of its own, since the server closes a connection after a 500.
+    with closed.client(**headers) as http:
+        assert http.get("/ask/missing").status_code == 500
     until(lambda: "shop-seven" in closed.log)
     assert "t0ps3cret" not in closed.log and "unlisted" not in closed.log
 
