@@ -20,6 +20,11 @@ agents:
     policies:
       refund: {approval: always, expires_after: 1h, args: {amount: {maximum: 500}}}
       shop__*: {approval: never}
+  desk:
+    model: scripted
+    tools: [./toolbox.py:refund]
+    policies:
+      refund: {approval: always, on_message: wait, unique: [order]}
 
 auth:
   api_keys:

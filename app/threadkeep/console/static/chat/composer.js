@@ -4,10 +4,7 @@ import * as api from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { compact, parseTyped } from "../lib/json.js";
 import { attempt, button } from "../lib/widgets.js";
-
-// randomUUID exists only on https and localhost.
-const newId = () =>
-  [...crypto.getRandomValues(new Uint32Array(4))].map((part) => part.toString(16)).join("-");
+import { unconfirmed } from "./unconfirmed.js";
 
 const MESSAGES = { placeholder: "Write a message", isJson: () => false };
 const UNKNOWN = {
@@ -25,7 +22,14 @@ async function kindOf(assistantId) {
   return { placeholder: `This graph takes JSON: ${example}`, isJson: () => true };
 }
 
+function hintFor({ running, asking, holding }) {
+  if (holding) return "A new message waits for the decision.";
+  if (asking) return "A new message drops the open question.";
+  return running ? "A new message waits its turn." : "";
+}
+
 export function composer({ draftKey, send, stop }) {
+  const last = unconfirmed(draftKey);
   const draft = `threadkeep.draft ${draftKey}`;
   const attributes = {
     rows: 1,
@@ -73,10 +77,12 @@ export function composer({ draftKey, send, stop }) {
     const typed = text.value;
     if (!typed.trim()) return;
     attempt(form, problems, async () => {
+      const sent = last.identify({ typed, agent, stepping: stepping.checked });
       // With an id of its own, the message can be shown before it is stored, and only once after.
-      const message = { role: "user", content: typed, id: newId() };
+      const message = { role: "user", content: typed, id: sent.id };
       const input = (await kind).isJson(typed) ? parseTyped(typed) : { messages: [message] };
-      await send(input, typed, stepping.checked);
+      await send({ assistant_id: sent.agent, input }, sent);
+      last.forget();
       if (text.value.startsWith(typed)) text.value = text.value.slice(typed.length);
       keepDraft();
     });
@@ -90,15 +96,12 @@ export function composer({ draftKey, send, stop }) {
     if (agent === assistantId) text.placeholder = placeholder;
   }
 
-  function showState({ running, asking }) {
-    stopButton.hidden = !running;
-    hint.textContent = asking
-      ? "A new message drops the open question."
-      : running
-        ? "A new message waits its turn."
-        : "";
+  function showState(state) {
+    stopButton.hidden = !state.running && !state.queued;
+    stopButton.textContent = state.running ? "Stop" : "Take back";
+    hint.textContent = hintFor(state);
   }
 
   showState({});
-  return { element: h("div", { class: "dock" }, problems, form), useAgent, showState };
+  return { element: h("div", { class: "dock" }, problems, form), useAgent, showState, startAfresh: last.forget };
 }

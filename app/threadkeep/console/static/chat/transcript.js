@@ -5,15 +5,8 @@ import { clipped, duration } from "../lib/format.js";
 import { compact, isObject, pretty } from "../lib/json.js";
 import { markdown } from "../lib/markdown.js";
 import { callsOf, reasoningOf, roleOf, textOf } from "../lib/messages.js";
-import { badge, code, fields, icon } from "../lib/widgets.js";
+import { badge, code, fields, icon, outcomeBadge } from "../lib/widgets.js";
 
-const TONES = new Map([
-  ["ok", "good"],
-  ["responded", ""],
-  ["rejected", ""],
-  ["not_run", ""],
-  ["unknown", "warn"],
-]);
 // The server's own bookkeeping, which the Inspector shows.
 const NOT_SHOWN = ["messages", "context_memory"];
 
@@ -87,10 +80,8 @@ const working = (text) => h("p", { class: "working muted", role: "status" }, `${
 const otherState = ({ values, open }, old) =>
   h("details", { class: "thought", open: old?.open ?? open }, h("summary", null, "State"), fields(values));
 
-function outcomeOf({ response_metadata: metadata, status }) {
-  const outcome = String(metadata?.outcome ?? (status === "error" ? "failed" : "ok"));
-  return [outcome.replaceAll("_", " "), TONES.get(outcome) ?? "bad"];
-}
+const outcomeOf = ({ response_metadata: metadata, status }) =>
+  String(metadata?.outcome ?? (status === "error" ? "failed" : "ok"));
 
 function toolCall({ call, result, status }, old) {
   const { duration_ms, edited_args, full_content, may_have_happened } = result?.response_metadata ?? {};
@@ -109,7 +100,7 @@ function toolCall({ call, result, status }, old) {
       edited_args && badge("edited"),
       may_have_happened && badge("may have happened", "warn"),
       duration_ms != null && h("span", { class: "muted time" }, duration(duration_ms)),
-      badge(...(result ? outcomeOf(result) : status)),
+      result ? outcomeBadge(outcomeOf(result)) : badge(...status),
     ),
     h(
       "div",

@@ -21,10 +21,14 @@ function newThread({ agents, signal }) {
   const options = agents.map(({ assistant_id, name }) =>
     h("option", { value: assistant_id, selected: assistant_id === localStorage.getItem(LAST_AGENT) }, name),
   );
-  const picker = h("select", { onchange: picked }, options);
+  const picker = h("select", { onchange }, options);
   const about = h("span");
   const box = composer({ draftKey: "new", send });
-  let thread;
+
+  function onchange() {
+    box.startAfresh();
+    picked();
+  }
 
   function picked() {
     localStorage.setItem(LAST_AGENT, picker.value);
@@ -32,11 +36,11 @@ function newThread({ agents, signal }) {
     box.useAgent(picker.value);
   }
 
-  async function send(input, text, stepping) {
-    // Kept, so that trying again after a refusal leaves no empty thread behind.
-    thread ??= await api.post("threads", { metadata: { title: titleFrom(text) } });
-    await startRun(thread.thread_id, { assistant_id: picker.value, input }, stepping);
-    location.hash = `#/${stepping ? "inspector" : "chat"}/${thread.thread_id}`;
+  async function send(body, { typed, stepping, id, firstId: thread_id }) {
+    // Every try goes to one thread, since a key holds only within its thread.
+    await api.post("threads", { thread_id, if_exists: "do_nothing", metadata: { title: titleFrom(typed) } });
+    await startRun(thread_id, body, stepping, id);
+    location.hash = `#/${stepping ? "inspector" : "chat"}/${thread_id}`;
   }
 
   picked();
@@ -62,8 +66,11 @@ function openThread({ place, agents, pending, signal }) {
   const assistantId = () => live.assistantId ?? agents[0]?.assistant_id;
   let asked = 0;
 
-  async function send(input, _, stepping) {
-    await live.run({ assistant_id: assistantId(), input }, stepping);
+  async function send(body, { stepping, id }) {
+    // A kept draft can be sent before the thread has loaded.
+    if (!live.thread) await live.refresh();
+    if (!live.thread) throw live.error;
+    await live.run({ ...body, assistant_id: body.assistant_id ?? assistantId() }, stepping, id);
     scroller.scrollTop = scroller.scrollHeight;
     if (stepping) location.hash = `#/inspector/${place}`;
   }
@@ -75,7 +82,12 @@ function openThread({ place, agents, pending, signal }) {
     if (asked !== live.approvals.length) pending.refresh();
     asked = live.approvals.length;
     box.useAgent(assistantId());
-    box.showState({ running: Boolean(live.activeRun), asking: live.approvals.some((one) => !one.live) });
+    box.showState({
+      running: Boolean(live.activeRun),
+      queued: live.queuedRuns.length > 0,
+      asking: live.approvals.some((one) => !one.live),
+      holding: live.holdsMessages,
+    });
   }
 
   return workspace({

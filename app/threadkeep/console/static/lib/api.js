@@ -52,19 +52,20 @@ async function send(method, path, { body, headers, signal } = {}) {
   throw new ApiError(response.status, message, Number(response.headers.get("retry-after")) || 0);
 }
 
-async function json(method, path, body) {
-  const text = await (await send(method, path, { body })).text();
+async function json(method, path, body, headers) {
+  const text = await (await send(method, path, { body, headers })).text();
   return text ? parse(text) : null;
 }
 
 export const get = (path, query) => json("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
-export const post = (path, body = {}) => json("POST", path, body);
+export const post = (path, body = {}, headers) => json("POST", path, body, headers);
 export const patch = (path, body) => json("PATCH", path, body);
 export const remove = (path) => json("DELETE", path);
 
 /** Returns once the answer is accepted. The run goes on without this connection. */
-export async function answer({ thread_id, interrupt_id }, resume) {
-  const options = { body: { resume, interrupt_id }, headers: { accept: "text/event-stream" } };
+export async function answer({ thread_id, interrupt_id, approval_id }, resume) {
+  // A question that is asked again keeps its interrupt_id, so that alone could approve what nobody has read.
+  const options = { body: { resume, interrupt_id, approval_id }, headers: { accept: "text/event-stream" } };
   await (await send("POST", `threads/${thread_id}/resume`, options)).body.cancel();
 }
 

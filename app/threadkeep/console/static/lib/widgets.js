@@ -23,6 +23,18 @@ export const icon = (name) =>
 /** `tone` is good, warn, bad or busy. */
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
+const TONES = new Map([
+  ["ok", "good"],
+  ["started", "busy"],
+  ["responded", ""],
+  ["rejected", ""],
+  ["not_run", ""],
+  ["unknown", "warn"],
+]);
+
+/** How a tool call ended. */
+export const outcomeBadge = (outcome) => badge(outcome.replaceAll("_", " "), TONES.get(outcome) ?? "bad");
+
 export const notice = (tone, ...content) =>
   h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : "status" }, content);
 

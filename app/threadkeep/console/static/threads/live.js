@@ -13,13 +13,16 @@ const NOTES = new Map([
   ["tools_unavailable", ({ server }) => `The tools of ${server} are unavailable`],
 ]);
 
-/** `stepping` pauses before each step. Going on from a pause runs the step that it stopped at. */
-export const startRun = (threadId, body, stepping) =>
-  api.post(`threads/${threadId}/runs`, {
-    ...body,
-    stream_mode: STREAM_MODES,
-    interrupt_before: stepping ? "*" : null,
-  });
+/**
+ * `stepping` pauses before each step. Going on from a pause runs the step that it stopped at.
+ * A repeat with the same `key` starts no second run.
+ */
+export const startRun = (threadId, body, stepping, key) =>
+  api.post(
+    `threads/${threadId}/runs`,
+    { ...body, stream_mode: STREAM_MODES, interrupt_before: stepping ? "*" : null },
+    key && { "idempotency-key": key },
+  );
 
 const isUnfinished = (run) => run.status === "pending" || run.status === "running";
 
@@ -48,8 +51,27 @@ export class LiveThread extends EventTarget {
     this.#poll = poll(() => this.#load(), { seconds: 2, signal, onError: (error) => this.#failed(error) });
   }
 
+  /** Whether new messages wait until an approval is decided. */
+  get holdsMessages() {
+    return this.approvals.some((one) => one.holds_messages);
+  }
+
+  /** The run that is running or about to. An answer's run overtakes the messages that waited for it. */
   get activeRun() {
-    return this.runs.findLast(isUnfinished);
+    const running = this.runs.find(({ status }) => status === "running");
+    return running ?? (this.holdsMessages ? undefined : this.runs.findLast(isUnfinished));
+  }
+
+  /** Oldest first. */
+  get queuedRuns() {
+    const { activeRun } = this;
+    return this.runs.filter((run) => isUnfinished(run) && run !== activeRun).reverse();
+  }
+
+  /** The run that ended last, which needn't be the newest. */
+  get lastEnded() {
+    const ended = this.runs.filter((run) => !isUnfinished(run));
+    return ended.sort((one, other) => Date.parse(other.updated_at) - Date.parse(one.updated_at))[0];
   }
 
   /** Whether the graph has steps left, and nothing is running or being asked. */
@@ -67,12 +89,11 @@ export class LiveThread extends EventTarget {
     const known = new Set(stored.map(({ id }) => id));
     const isNew = ({ id }) => id && !known.has(id);
     const inputOf = (run) => messagesIn(run?.kwargs.input).filter(isNew);
-    const [active, ...queued] = this.runs.filter(isUnfinished).reverse();
     return [
       ...stored,
-      ...inputOf(active),
+      ...inputOf(this.activeRun),
       ...[...this.#streamed.values()].filter(isNew),
-      ...queued.flatMap(inputOf).map((message) => ({ ...message, queued: true })),
+      ...this.queuedRuns.flatMap(inputOf).map((message) => ({ ...message, queued: true })),
     ];
   }
 
@@ -81,14 +102,16 @@ export class LiveThread extends EventTarget {
     return this.#poll();
   }
 
-  async run(body, stepping) {
-    await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping);
+  async run(body, stepping, key) {
+    await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping, key);
     await this.refresh();
   }
 
+  /** Cancels the active run, or else the last message that waits. */
   async stop() {
+    const run = this.activeRun ?? this.queuedRuns.at(-1);
     try {
-      if (this.activeRun) await api.post(`threads/${this.id}/runs/${this.activeRun.run_id}/cancel`);
+      if (run) await api.post(`threads/${this.id}/runs/${run.run_id}/cancel`);
     } catch (error) {
       // 409: it finished first.
       if (error.status !== 409) throw error;

@@ -35,7 +35,8 @@ export function workspace({ view, live, title, signal, content, draw }) {
     const warning = h(
       "p",
       null,
-      "Its messages, history and approval records go with it. This can't be undone.",
+      "Its messages and history go with it, and so do its approval records unless the project keeps them. " +
+        "This can't be undone.",
     );
     const action = () => api.remove(`threads/${live.id}`).then(() => (location.hash = `#/${view}`));
     ask("Delete this thread?", warning, [["Delete", "danger", action]]);
@@ -69,10 +70,9 @@ export function workspace({ view, live, title, signal, content, draw }) {
 
 /** A row for `reconcile`: why the thread is at rest before its end, and the ways to go on. */
 export function restRow(live) {
-  const [run] = live.runs;
-  const { canContinue, state } = live;
+  const { canContinue, state, lastEnded: run } = live;
   const failure = !live.activeRun && run?.error;
-  const stopped = run?.status === "interrupted";
+  const stopped = run?.status === "interrupted" && !live.approvals.length;
 
   function build() {
     const problems = h("div");
