@@ -1,8 +1,10 @@
 """examples/react-chat in Chromium, on the demo agent with a scripted model. It installs from npm."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,10 +12,12 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import yaml
 
 from support.browser import browser, page  # noqa: F401
 from support.model import Hold, Reply, call
 from support.server import until
+from threadkeep.demo.notes_project import DEMO_FILE
 
 pytestmark = [pytest.mark.optin, pytest.mark.timeout(600)]
 
@@ -22,7 +26,11 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "react-chat"
 
 @pytest.fixture(scope="module")
 def demo(serve_module, protocol_model):
-    return serve_module(env={"OPENAI_BASE_URL": protocol_model.url, "OPENAI_API_KEY": "unused"})
+    """The demo, with the `on_message` that `threadkeep init` writes."""
+    project = yaml.safe_load(DEMO_FILE.read_text()) | {"approvals": {"on_message": "wait"}}
+    project["agents"]["notes"]["model"] = {"name": "scripted", "base_url": protocol_model.url, "api_key": "x"}
+    env = {"PYTHON": sys.executable, "NOTES_FILE": "notes.db"}
+    return serve_module({"threadkeep.yaml": json.dumps(project)}, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -128,3 +136,84 @@ def test_stop_cancels_the_run_and_the_next_message_works(chat, demo, model, relo
     chat.shows("Ready", *([] if "older" in chat.page.url else ["Never"]))
     chat.send("Are you there?")
     chat.shows("Ready", "Never", "Back again")
+
+
+def deletion(chat, model, *then):
+    """Has the page wait for one approval."""
+    script = model.script()
+    title = script.prompt
+    script.add(call("notes__add_note", title=title, text="x"), call("notes__delete_note", title=title), *then)
+    chat.send(script.prompt)
+    chat.shows("Waiting for you")
+    return script
+
+
+@pytest.mark.parametrize("then", ["approve", "reload and approve", "someone else approves"])
+def test_a_message_waits_behind_an_approval_which_can_still_be_decided(chat, demo, model, then):
+    deletion(chat, model, "Gone", "No news")
+    chat.send("Any news?")
+    chat.page.get_by_text("after the decision").wait_for()
+    if "reload" in then:
+        chat.page.reload()
+        chat.page.get_by_text("after the decision").wait_for()
+    assert chat.page.get_by_text("Any news?").count() == chat.page.locator(".question").count() == 1
+    if "else" in then:
+        demo.resume(chat.thread, {"type": "approve"}).raise_for_status()
+    else:
+        chat.press("Approve")
+    chat.shows("Ready", "Gone", "No news")
+    assert chat.page.get_by_text("Any news?").count() == 1
+
+
+def test_stop_takes_back_a_waiting_message_and_leaves_the_approval(chat, demo, model):
+    deletion(chat, model, "Gone")
+    chat.send("Never mind")
+    chat.page.get_by_text("after the decision").wait_for()
+    chat.press("Stop")
+    until(lambda: demo.get(f"/threads/{chat.thread}/runs")[0]["status"] == "interrupted")
+    chat.press("Approve")
+    chat.shows("Ready", "Gone")
+    assert "Never mind" not in json.dumps(demo.messages(chat.thread))
+
+
+def test_an_answer_names_the_approval_that_was_shown(chat, demo, model):
+    deletion(chat, model)
+    chat.page.route("**/approvals?*", lambda route: route.abort())
+    [shown] = demo.get("/approvals", thread_id=chat.thread)
+    # A new entry for the same interrupt, as when an answer's run is cancelled before it starts.
+    demo.sql("UPDATE approvals SET approval_id = DEFAULT WHERE thread_id = %s", [chat.thread])
+    chat.press("Approve")
+    chat.page.get_by_role("alert").get_by_text(
+        f"Approval {shown['approval_id']} is not the pending"
+    ).wait_for()
+
+
+def test_each_message_has_a_key_of_its_own(chat, demo, model):
+    script = model.script("One", "Two", "Three")
+    for count, text in enumerate([script.prompt, "Again", "Again"], 1):
+        chat.send(text)
+        chat.shows("Ready", *["One", "Two", "Three"][:count])
+    keys = demo.sql("SELECT idempotency_key FROM runs WHERE thread_id = %s", [chat.thread])
+    assert len({key for [key] in keys if key}) == 3
+
+
+@pytest.mark.parametrize("chat", ["", "hook=older"], indirect=True, ids=["sse", "older hook"])
+@pytest.mark.parametrize("is_first", [True, False], ids=["first", "later"])
+def test_a_message_whose_reply_was_lost_is_sent_again_and_runs_once(chat, demo, model, is_first):
+    answers = ["One"] if is_first else ["One", "Two"]
+    script = model.script(*answers)
+    if not is_first:
+        chat.send(script.prompt)
+        chat.shows("Ready", "One")
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    chat.page.route(lambda url: url.endswith(("/commands", "/runs/stream")), lose_the_reply, times=1)
+    chat.send(script.prompt if is_first else "More")
+    chat.page.get_by_role("button", name="Send again").wait_for()
+    until(lambda: demo.get(f"/threads/{chat.thread}")["status"] == "idle")
+    chat.press("Send again")
+    chat.shows("Ready", *answers)
+    assert len(demo.get(f"/threads/{chat.thread}/runs")) == len(answers)

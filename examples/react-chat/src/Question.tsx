@@ -4,6 +4,13 @@ interface ToolApproval {
   type: "tool_approval";
   name: string;
   args: unknown;
+  /** A warning, such as that this call has run before. */
+  problem?: string;
+}
+
+interface Props {
+  value: unknown;
+  onAnswer: (answer: unknown) => Promise<void>;
 }
 
 function isToolApproval(value: unknown): value is ToolApproval {
@@ -11,17 +18,25 @@ function isToolApproval(value: unknown): value is ToolApproval {
 }
 
 /** A tool call that waits for approval, or any other `interrupt()`, which is answered with text. */
-export function Question({ value, onAnswer }: { value: unknown; onAnswer: (answer: unknown) => void }) {
+export function Question({ value, onAnswer }: Props) {
   const [text, setText] = useState("");
+  const [isSending, setIsSending] = useState(false);
+  const answer = (given: unknown) => {
+    setIsSending(true);
+    onAnswer(given).finally(() => setIsSending(false));
+  };
   if (isToolApproval(value)) {
     return (
       <section className="question">
         <h2>Run {value.name}?</h2>
+        {value.problem && <p>{value.problem}</p>}
         <pre>{JSON.stringify(value.args, null, 2)}</pre>
-        <button className="primary" onClick={() => onAnswer({ type: "approve" })}>
+        <button className="primary" disabled={isSending} onClick={() => answer({ type: "approve" })}>
           Approve
         </button>
-        <button onClick={() => onAnswer({ type: "reject" })}>Reject</button>
+        <button disabled={isSending} onClick={() => answer({ type: "reject" })}>
+          Reject
+        </button>
       </section>
     );
   }
@@ -29,7 +44,7 @@ export function Question({ value, onAnswer }: { value: unknown; onAnswer: (answe
     <section className="question">
       <pre>{typeof value === "string" ? value : JSON.stringify(value, null, 2)}</pre>
       <input aria-label="Answer" value={text} onChange={(event) => setText(event.target.value)} />
-      <button className="primary" onClick={() => onAnswer(text)}>
+      <button className="primary" disabled={isSending} onClick={() => answer(text)}>
         Answer
       </button>
     </section>
