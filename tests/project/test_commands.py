@@ -202,7 +202,7 @@ FLOW = """
 
 def test_reload_waits_out_a_mistake_and_keeps_the_process_and_its_threads(serve):
     files = {"langgraph.json": '{"graphs": {"a": "./flow.py:graph"}}', "flow.py": FLOW, ".env": "ITEM=tea"}
-    server = serve(files, args=["--reload"])
+    server = serve(files, args=["--reload"], fork=False)
     thread = server.thread()
     server.wait(thread, "a", {"said": ""})
 

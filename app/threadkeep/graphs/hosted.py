@@ -44,6 +44,8 @@ class HostedGraph:
     direct: bool = True
     policy_of: Callable[[str], Policy] | None = None
     """By a tool's name, where the project file gives the policies."""
+    guard: Any = None
+    """The ToolGuard that is put around its tools from outside, if it is a graph with `policies`."""
     shares: Sequence[tuple["HostedGraph", float]] = ()
     """All its versions, each with its percentage of new threads, if it has more than one."""
     _has_told_of_replacing = False

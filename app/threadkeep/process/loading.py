@@ -25,6 +25,7 @@ from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
 from threadkeep.telemetry.tracing import tracing
+from threadkeep.tools.declared import declared_guard
 from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
 
 
@@ -71,7 +72,7 @@ class Loader:
         graphs = {}
         for name in project.graphs:
             with self.step():
-                graphs[name] = load_graph(name, project)
+                graphs[name] = self._load_graph(name)
         for name in project.agents:
             with self.step():
                 graphs[name] = self.build_agent(name, supervisor)
@@ -98,6 +99,13 @@ class Loader:
             # Last, because the project's code may set up tracing in its own way.
             return stack.enter_context(tracing())
         return None
+
+    def _load_graph(self, name: str) -> HostedGraph:
+        hosted = load_graph(name, self.project)
+        if (policies := self.project.graphs[name].policies) is not None:
+            hosted.guard = declared_guard(self.project, ("graphs", name), policies, tools=[])
+            hosted.policy_of = hosted.guard.policy
+        return hosted
 
     def _missing(self, server: str, cause: str) -> None:
         with self.step():

@@ -12,6 +12,7 @@ from threadkeep.settings.base import Section
 from threadkeep.settings.document import Location, Source
 from threadkeep.settings.http import HttpConfig
 from threadkeep.settings.mcp import McpServerConfig
+from threadkeep.settings.policies import Policy
 
 Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -28,6 +29,8 @@ class GraphConfig(Section):
     """False lets only admins call it by its own name. Others reach it through `versions`."""
     on_crash: Literal["continue", "fail"] = "continue"
     """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
+    policies: dict[str, Policy] | None = None
+    """Keyed by a tool's name, or a glob. With this key, even empty, all of the graph's tools are guarded."""
 
 
 def _from_path(value: Any) -> Any:
