@@ -110,6 +110,12 @@ def test_agent_inbox_is_shown_no_null_and_can_accept_what_it_was_shown():
     assert answers.checked(asked, [{"type": "accept", "args": seen}]) == APPROVE
 
 
+def test_ignoring_skips_an_unknown_outcome_and_reaches_a_graphs_own_question_as_it_is():
+    ignore = [{"type": "ignore", "args": None}]
+    assert answers.checked(approval({"type": "outcome_unknown"}), ignore) == {"type": "skip"}
+    assert answers.checked(approval("Pay?"), ignore) == ignore
+
+
 def test_agent_inboxs_response_rejects_where_responding_is_not_allowed():
     response, rejection = [{"type": "response", "args": "No."}], {"type": "reject", "message": "No."}
     asked = tool_approval({}, {})

@@ -13,8 +13,6 @@ import pydantic_core
 
 from threadkeep.wire import Json
 
-_DISMISSED = "__agui_cancelled__"
-
 
 def fields_for_frontends(name: str, args: Json, description: str, allowed: Sequence[str]) -> Json:
     # Agent Inbox reads `arguments` in place of `args`, and its page breaks on a null among them.
@@ -133,14 +131,18 @@ def keyed_by_copilotkit(resume: Any) -> Json | None:
             return {
                 interrupt_id: entry.get("payload")
                 if entry.get("status") == "resolved"
-                else {_DISMISSED: True, "interrupt_id": interrupt_id}
+                else {"__agui_cancelled__": True, "interrupt_id": interrupt_id}
                 for interrupt_id, entry in entries.items()
             }
     return None
 
 
 def is_dismissal(answer: Any) -> bool:
-    return isinstance(answer, dict) and answer.get(_DISMISSED) is True
+    """Whether the person closed the question without answering it, in CopilotKit or Agent Inbox."""
+    match answer:
+        case {"__agui_cancelled__": True} | [{"type": "ignore"}]:
+            return True
+    return False
 
 
 def is_placeholder_result(message: Any) -> bool:
