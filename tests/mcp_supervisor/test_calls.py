@@ -21,6 +21,7 @@ from mcp_supervisor.helpers import (
     until,
 )
 from threadkeep.errors import CallLost, CallNotSent, ConfigError
+from threadkeep.graphs.scope import CONFIG_KEY_IDEMPOTENCY
 from threadkeep.mcp.graph_tools import hosting, mcp_tools
 
 
@@ -75,7 +76,7 @@ async def test_a_call_times_out_by_itself_and_the_server_is_told(tmp_path):
 
 
 async def test_the_idempotency_key_travels_in_meta(supervisor):
-    config = {"configurable": {"idempotency_key": "key-1", "pause_timeout": nullcontext}}
+    config = {"configurable": {CONFIG_KEY_IDEMPOTENCY: "key-1", "pause_timeout": nullcontext}}
     seen = json.loads(await tool(supervisor, "s__inspect").ainvoke({}, config))
     assert seen["meta"]["threadkeep/idempotency-key"] == "key-1"
 
