@@ -15,6 +15,7 @@ import watchfiles
 from threadkeep.cli.startup import read_project
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.importing import import_roots
+from threadkeep.settings.extending import files_of
 from threadkeep.settings.loader import PROJECT_FILES
 from threadkeep.settings.project import Project
 
@@ -63,14 +64,22 @@ class _Watcher(threading.Thread):
             self._names.add(place.name)
             # The mistake may be in a prompt's file.
             self._suffixes += (".md", ".txt")
+            files = (
+                [file for name in PROJECT_FILES for file in files_of(place / name)]
+                if place.is_dir()
+                else files_of(place)
+            )
         else:
             self._folders = {
                 *import_roots(project),
                 *(file.resolve().parent for file in project.prompt_files),
             }
-            self._names |= {project.path.name, *(file.resolve().name for file in project.prompt_files)}
+            self._names |= {file.resolve().name for file in project.prompt_files}
+            files = project.files
             if isinstance(project.env, str):
                 self._names.add(Path(project.env).name)
+        self._names |= {file.name for file in files}
+        self._folders |= {file.parent for file in files if os.path.isdir(file.parent)}
         logging.getLogger("watchfiles").setLevel(logging.WARNING)
         self.take_signals()
         self.start()

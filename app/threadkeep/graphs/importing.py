@@ -49,12 +49,15 @@ def import_roots(project: Project) -> list[Path]:
 def _roots(project: Project) -> dict[Path, bool]:
     """Each with whether the project names it as a place to import from."""
     roots: dict[Path, bool] = {}
-    for entry in [".", *project.dependencies]:
-        folder = (project.root / entry).resolve()
+    # A base's folder first, so that its code imports what it would without the file that extends it.
+    homes = [file.parent.resolve() for file in reversed(project.files)]
+    named = [(project.folder_of(("dependencies",)), entry) for entry in project.dependencies]
+    for start, entry in [(homes[0], "."), *named, *((home, ".") for home in homes[1:])]:
+        folder = (start / entry).resolve()
         if not folder.is_dir():
             continue
         # A dependency that is itself a package asks for its own name, and not for those of its files.
-        is_package = folder != project.root.resolve() and _is_package(folder)
+        is_package = folder not in homes and _is_package(folder)
         roots[folder] = not is_package
         if (folder / "src").is_dir():
             roots.setdefault(folder / "src", False)
@@ -98,7 +101,7 @@ def import_module_of(spec: str, project: Project, location: Location) -> ModuleT
         raise project.error(location, f'write "{spec}" as ./file.py:name or package.module:name')
     file = None
     if target.endswith(".py") or "/" in target or "\\" in target:
-        file = (project.root / target.replace("\\", "/")).resolve()
+        file = (project.folder_of(location) / target.replace("\\", "/")).resolve()
         if file.suffix != ".py":
             raise project.error(location, f"{target} is not a .py file. Only Python can be hosted.")
         if not file.is_file():
@@ -152,7 +155,8 @@ def _import_privately(file: Path, levels: int, project: Project) -> ModuleType:
     """For a file whose name is taken or unusable, or whose relative imports need a package around it."""
     folder = file.parents[min(max(levels, 1), len(file.parents)) - 1]
     # Checkpoints record a class by its module's name, so the name mustn't depend on where the project lies.
-    relative = Path(os.path.relpath(folder, project.root.resolve())).as_posix()
+    # Nor on whether another file extends the project's.
+    relative = Path(os.path.relpath(folder, project.files[-1].parent.resolve())).as_posix()
     package = f"_project_{hashlib.sha256(relative.encode()).hexdigest()[:8]}"
     while package in sys.modules and list(sys.modules[package].__path__) != [str(folder)]:
         package += "_"

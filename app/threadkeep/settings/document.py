@@ -1,6 +1,7 @@
 """YAML or JSON as plain values, with the line of each."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,15 +27,29 @@ _MAX_DEPTH = 50
 class Source:
     path: Path
     lines: dict[Location, int] = field(default_factory=dict)
+    bases: tuple[Path, ...] = ()
+    """The file that this one extends, then the one that that extends, and so on."""
+    files: dict[Location, Path] = field(default_factory=dict)
+    """Where there are bases, the file that each of `lines` is in."""
 
     def line(self, location: Location) -> int:
         """The line of a value or, if the file leaves it out, of the nearest section around it."""
+        return self.lines.get(self._nearest(location), 1)
+
+    def file(self, location: Location) -> Path:
+        return self.files.get(self._nearest(location), self.path)
+
+    def beside(self, location: Location, name: str) -> Path:
+        """A path that is written at `location`. It starts at the folder of the file that says it."""
+        return self.file(location).parent / os.path.expanduser(name.replace("\\", "/"))
+
+    def _nearest(self, location: Location) -> Location:
         while location and location not in self.lines:
             location = location[:-1]
-        return self.lines.get(location, 1)
+        return location
 
     def at(self, location: Location, message: str) -> str:
-        return f"{shown(self.path)}:{self.line(location)}: {message}"
+        return f"{shown(self.file(location))}:{self.line(location)}: {message}"
 
 
 def shown(path: Path) -> str:

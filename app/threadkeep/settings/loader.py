@@ -8,18 +8,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from threadkeep.errors import ConfigError
-from threadkeep.settings.document import Location, Source, read_document
+from threadkeep.settings.document import Location, Source
 from threadkeep.settings.environment import VARIABLE_NAME, Environment
+from threadkeep.settings.extending import SHAPE, Layer, merged, read_layers, require_known_graphs
 from threadkeep.settings.mcp import is_disabled
 from threadkeep.settings.mistakes import reworded
 from threadkeep.settings.project import Project
 from threadkeep.settings.prompt_files import read_prompts
-from threadkeep.settings.shape import Shape
 from threadkeep.settings.unsupported_keys import drop_foreign_keys
 from threadkeep.settings.variables import Expander
 
 PROJECT_FILES = ("threadkeep.yaml", "threadkeep.yml", "langgraph.json")
-_SHAPE = Shape.of(Project)
 
 
 def find_project(config: Path | None) -> Path | None:
@@ -43,10 +42,13 @@ def load_project(
     For ${NAME}, `variables` win over the environment. Without `needs_model_keys`, an unset variable in a
     model's `api_key` is only a warning.
     """
-    data, source = _read(path)
-    warnings = drop_foreign_keys(data, source, _SHAPE)
+    layers = read_layers(path)
+    warnings = [text for layer in layers for text in drop_foreign_keys(layer.data, layer.source, SHAPE)]
+    require_known_graphs(layers)
+    whole = merged(layers)
+    data, source = whole.data, whole.source
     expander = Expander(source, variables or {}, may_be_unset=None if needs_model_keys else _is_model_key)
-    warnings += _load_environment(data.get("env"), source, expander)
+    warnings += _load_environment(layers, variables or {})
     expander.unused = _disabled_servers(data.get("mcpServers"), expander)
     data = expander.expand(data, ())
     files, about_prompts = read_prompts(data, source)
@@ -54,10 +56,13 @@ def load_project(
     try:
         project = Project.model_validate(data).read_from(source, warnings, files)
     except ValidationError as error:
-        mistakes = sorted(reworded(error, data, _SHAPE), key=lambda mistake: source.line(mistake[0]))
+        mistakes = sorted(
+            reworded(error, data, SHAPE), key=lambda one: (source.file(one[0]), source.line(one[0]))
+        )
         lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
         raise ConfigError("\n".join(lines)) from None
     _check_names(project)
+    _anchor_inherited_servers(project)
     return project
 
 
@@ -66,35 +71,39 @@ def load_project_environment(path: Path | None) -> None:
     if path is None:
         Environment().load(Path(".env"))
     else:
-        data, source = _read(path)
-        _load_environment(data.get("env"), source, Expander(source, {}))
+        _load_environment(read_layers(path), {})
 
 
 def served_names(path: Path) -> list[str]:
     """The file's graphs and agents, without needing its variables to be set."""
-    data, _ = _read(path)
+    data = merged(read_layers(path)).data
     return [name for key in ("graphs", "agents") if isinstance(data.get(key), dict) for name in data[key]]
 
 
 def has_store_index(path: Path | None) -> bool:
     """Whether the file sets `store.index`, without needing its variables to be set."""
-    store = None if path is None else _read(path)[0].get("store")
+    store = None if path is None else merged(read_layers(path)).data.get("store")
     return isinstance(store, dict) and store.get("index") is not None
 
 
-def _read(path: Path) -> tuple[dict[str, Any], Source]:
-    # Not resolve(): paths are relative to the file as it was named, even if that is a link.
-    data, source = read_document(Path(os.path.abspath(path)), _SHAPE)
-    if not isinstance(data, dict):
-        raise ConfigError(source.at((), "the file must be a mapping, with a key such as graphs or agents"))
-    return data, source
+def _load_environment(layers: list[Layer], variables: Mapping[str, str]) -> list[str]:
+    """Returns warnings."""
+    environment = Environment()
+    for folder in [Path(), *(layer.source.path.parent for layer in layers)]:
+        environment.load(folder / ".env")
+    warnings = []
+    # A file, a mapping and a list can't merge, and adding one variable mustn't lose a base's whole file.
+    for kind in dict.fromkeys(type(layer.data.get("env")) for layer in layers):
+        part = merged([layer for layer in layers if type(layer.data.get("env")) is kind])
+        warnings += _load_env(
+            part.data.get("env"), part.source, Expander(part.source, variables), environment
+        )
+    return environment.warnings + warnings
 
 
-def _load_environment(env: Any, source: Source, expander: Expander) -> list[str]:
+def _load_env(env: Any, source: Source, expander: Expander, environment: Environment) -> list[str]:
     """Returns warnings. An `env` of the wrong type is left for validation to report."""
-    environment, warnings = Environment(), []
-    environment.load(Path(".env"))
-    environment.load(source.path.parent / ".env")
+    warnings = []
     if isinstance(env, str):
         file = source.path.parent / expander.expand(env, ("env",))
         # Not an error: a container gets its variables from outside, and has no such file.
@@ -107,14 +116,14 @@ def _load_environment(env: Any, source: Source, expander: Expander) -> list[str]
                 raise ConfigError(source.at(("env", name), "write each variable of env as NAME: value"))
             if isinstance(value, str):
                 place = ("env", name)
-                environment.set(name, expander.expand(value, place), source.path, source.line(place))
+                environment.set(name, expander.expand(value, place), source.file(place), source.line(place))
     elif isinstance(env, list):
         warnings += [
             source.at(("env", index), _about_missing(name))
             for index, name in enumerate(env)
             if isinstance(name, str) and name not in os.environ
         ]
-    return environment.warnings + warnings
+    return warnings
 
 
 def _about_missing(name: str) -> str:
@@ -126,6 +135,20 @@ def _about_missing(name: str) -> str:
 def _disabled_servers(servers: Any, expander: Expander) -> set[Location]:
     entries = servers.items() if isinstance(servers, dict) else ()
     return {("mcpServers", name) for name, entry in entries if is_disabled(expander.preview(entry))}
+
+
+def _anchor_inherited_servers(project: Project) -> None:
+    """The supervisor starts all paths at the project's folder, but a base's start at the base's."""
+    for name, server in project.mcp_servers.items():
+        paths: dict[str, tuple[Location, str | None]] = {}
+        paths["env_file"] = (("envFile", "env_file"), server.env_file)
+        if server.command:
+            paths["cwd"] = (("cwd",), server.cwd) if server.cwd else (("command",), ".")
+        for field, (keys, path) in paths.items():
+            folders = {project.folder_of(("mcpServers", name, key)) for key in keys} - {project.root}
+            if path and folders:
+                server = server.model_copy(update={field: str(folders.pop() / os.path.expanduser(path))})
+        project.mcp_servers[name] = server
 
 
 def _is_model_key(location: Location) -> bool:

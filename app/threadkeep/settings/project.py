@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr
 
 from threadkeep.errors import ConfigError
 from threadkeep.settings.access import ApprovalConfig, AuthConfig, WebhookConfig
@@ -18,6 +18,9 @@ Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class GraphConfig(Section):
+    # An editor sees one file, and `path` may be in the one that it extends.
+    model_config = ConfigDict(json_schema_extra=lambda schema: schema.pop("required"))
+
     path: str
     """A compiled graph, a builder or a factory, as `./file.py:name` or `package.module:name`."""
     description: str | None = None
@@ -31,6 +34,8 @@ class GraphConfig(Section):
     """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
     policies: dict[str, Policy] | None = None
     """Keyed by a tool's name, or a glob. With this key, even empty, all of the graph's tools are guarded."""
+    runtime_tools: bool = False
+    """Says that the graph gets tools as it runs, so a policy that matches no known tool is only a warning."""
 
 
 def _from_path(value: Any) -> Any:
@@ -84,6 +89,8 @@ class CheckpointerConfig(Section):
 class Project(Section):
     """A Threadkeep project file."""
 
+    extends: str | None = None
+    """Another project file, such as ./langgraph.json. Mappings merge by key, and this file wins."""
     graphs: dict[str, GraphEntry] = Field({})
     """Graphs written in Python, by name."""
     agents: dict[str, AgentConfig] = Field({})
@@ -119,6 +126,15 @@ class Project(Section):
     @property
     def root(self) -> Path:
         return self._source.path.parent
+
+    @property
+    def files(self) -> list[Path]:
+        """The project file, then those that it extends."""
+        return [self.path, *self._source.bases]
+
+    def folder_of(self, location: Location) -> Path:
+        """Where a path that is written at `location` starts."""
+        return self._source.file(location).parent
 
     @property
     def warnings(self) -> list[str]:

@@ -26,7 +26,7 @@ def read_prompts(data: dict[str, Any], source: Source) -> tuple[list[Path], list
         if isinstance(prompt, dict):
             files.append(_file_named(prompt, source, place))
             agent["prompt"] = _text_of(files[-1], source, place)
-        elif isinstance(prompt, str) and _looks_like_a_path(prompt.strip(), source):
+        elif isinstance(prompt, str) and _looks_like_a_path(prompt.strip(), source, place):
             advice = (
                 "To have Python make the text, use dynamic_prompt."
                 if re.search(r"\.py(:\w+)?$", prompt)
@@ -40,11 +40,7 @@ def _file_named(prompt: dict[str, Any], source: Source, place: Location) -> Path
     name = prompt.get("file")
     if len(prompt) != 1 or not isinstance(name, str) or "\0" in name:
         raise ConfigError(source.at(place, "write the prompt as text, or as {file: ./prompt.md}"))
-    return _beside(source, name)
-
-
-def _beside(source: Source, name: str) -> Path:
-    return source.path.parent / os.path.expanduser(name.replace("\\", "/"))
+    return source.beside((*place, "file"), name)
 
 
 def _text_of(file: Path, source: Source, place: Location) -> str:
@@ -57,8 +53,8 @@ def _text_of(file: Path, source: Source, place: Location) -> str:
     return text
 
 
-def _looks_like_a_path(prompt: str, source: Source) -> bool:
+def _looks_like_a_path(prompt: str, source: Source, place: Location) -> bool:
     # Not Path.is_file(), which raises for a name that is too long.
     return "\0" not in prompt and bool(
-        _LIKE_A_PATH.fullmatch(prompt) or os.path.isfile(_beside(source, prompt))
+        _LIKE_A_PATH.fullmatch(prompt) or os.path.isfile(source.beside(place, prompt))
     )

@@ -91,7 +91,7 @@ class Expander:
             problem = "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${."
         elif name in ("workspaceFolder", "userHome"):
             # Cursor's own, so that its mcpServers blocks can be pasted.
-            return str(Path.home() if name == "userHome" else self._source.path.parent)
+            return str(Path.home() if name == "userHome" else self._source.file(location).parent)
         elif (value := self._variables.get(name, os.environ.get(name))) or (value == "" and default is None):
             self._used.append((location, name, value))
             return value
