@@ -32,7 +32,7 @@ def load_model(config: ModelConfig, project: Project, location: tuple[str, ...])
 
 
 def _imported(spec: str, project: Project, location: tuple[str, ...]) -> BaseChatModel:
-    model = import_object(spec, project, (*location, "object"))
+    model = import_object(spec, project, location)
     if not isinstance(model, BaseChatModel):
         raise project.error(location, f"{spec} is a {type(model).__name__}. Name a LangChain chat model")
     return model
