@@ -80,18 +80,22 @@ def start_thread(work: Callable[..., T], *args: Any) -> Future[T]:
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
-    def run() -> None:
-        try:
-            future.set_result(work(*args))
-        except Exception as error:
-            future.set_exception(_carriable(error))
-        except BaseException as error:
-            # A SystemExit that reached the event loop would stop the whole server.
-            future.set_exception(RuntimeError(repr(error)))
-
     context = contextvars.copy_context()
-    threading.Thread(target=context.run, args=(run,), name="threadkeep", daemon=True).start()
+    threading.Thread(
+        target=context.run, args=(settle, future, work, *args), name="threadkeep", daemon=True
+    ).start()
     return future
+
+
+def settle(future: Future[T], work: Callable[..., T], *args: Any) -> None:
+    """Do `work`, and put what comes of it in a future that an event loop may await."""
+    try:
+        future.set_result(work(*args))
+    except Exception as error:
+        future.set_exception(_carriable(error))
+    except BaseException as error:
+        # A SystemExit that reached the event loop would stop the whole server.
+        future.set_exception(RuntimeError(repr(error)))
 
 
 def _carriable(error: Exception) -> Exception:

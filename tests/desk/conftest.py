@@ -26,6 +26,7 @@ def with_newer_keys(project):
         },
     }
     project["agents"]["strict"] = agent(policies)
+    project["agents"]["twin"] = project["agents"]["desk"]
     project["agents"]["desk2"]["direct"] = False
     return {**project, "approvals": {"keep": "365d"}}
 

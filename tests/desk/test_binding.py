@@ -253,7 +253,7 @@ def test_a_total_that_refuses_holds_against_retries(server, case):
 def test_a_decision_does_not_move_to_another_agents_tool_of_the_same_name(server, case):
     case.run("confirm A 500")
     case.answer(APPROVE)
-    case.graph = "split"
+    case.graph = "twin"
     case.run()
     assert (case.paid, case.question["value"]["type"]) == ([], "tool_approval")
 

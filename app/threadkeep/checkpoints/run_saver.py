@@ -1,6 +1,6 @@
 """The saver that a run uses. It commits less often, and holds back what a repeat of the run must not find."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -60,12 +60,19 @@ class RunSaver(Saver):
         self._messages[messages.thread_id] = messages
         self.checkpoint_id: str | None = None
         """Of the root graph: the last one that this run read or wrote."""
+        self.namespaces: set[str] = set()
+        """Of the graphs that have used it. A subgraph without a checkpointer never does."""
+        self.added: set[str] = set()
+        """The ids of the checkpoints that it has written."""
+        self.on_subgraph_checkpoint: Callable[[], None] = lambda: None
+        """Called in the subgraph's context. Rows that it adds to the sink are stored with the checkpoint."""
 
     async def _settle(self) -> None:
         if self._has_written:
             await super()._settle()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        self.namespaces.add(config["configurable"].get("checkpoint_ns", ""))
         if self._thread_is_new and not self._has_written:
             return None
         saved = await until_available(partial(super().aget_tuple, config))
@@ -87,7 +94,10 @@ class RunSaver(Saver):
         for key, held in list(self._held.items()):
             if key[0] == namespace and held.checkpoint_id < checkpoint["id"]:
                 self.sink.rows.extend(self._held.pop(key).rows)
-        if not namespace:
+        self.added.add(checkpoint["id"])
+        if namespace:
+            self.on_subgraph_checkpoint()
+        else:
             self.checkpoint_id = checkpoint["id"]
         is_input = metadata.get("source") == "input"
         follows_input, self._after_input = self._after_input, is_input and not namespace
@@ -131,14 +141,14 @@ class RunSaver(Saver):
         return rows
 
     def interrupts(self) -> list[tuple[str, Interrupt, str | None]]:
-        """What the root graph's tasks are asking, each with its task's id and its place among Sends."""
+        """What the root graph's tasks are asking, each with its task's id and its place among calls."""
         asked: dict[str, tuple[str, Interrupt]] = {}
         places: dict[str, str | None] = {}
         # Outermost first, so that a place is that of the task which raised the interrupt.
         for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[0][0]):
-            for interrupt in held.interrupts:
-                is_sent = is_sent_task(held.task_path)
-                places[interrupt.id] = f"{namespace}\t{held.task_path}" if is_sent else None
+            is_in_order = is_sent_task(held.task_path) or len(held.interrupts) > 1
+            for number, interrupt in enumerate(held.interrupts):
+                places[interrupt.id] = f"{namespace}\t{held.task_path} {number:06}" if is_in_order else None
                 if not namespace:
                     asked[interrupt.id] = task_id, interrupt
         return [(*asked[one], places[one]) for one in sorted(asked, key=lambda one: places[one] or "")]

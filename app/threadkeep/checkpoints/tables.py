@@ -134,6 +134,25 @@ async def has_checkpoint(conn: Connection, thread_id: UUID, checkpoint: Mapping[
     return found.rowcount == 1
 
 
+async def follows_step(conn: Connection, thread_id: UUID, checkpoint_id: str, step: str) -> bool:
+    """Whether the root graph came to this checkpoint by way of running the step from that one to its end."""
+    found = await conn.execute(
+        """
+        WITH RECURSIVE root AS NOT MATERIALIZED (
+            SELECT checkpoint_id AS id, parent_checkpoint_id AS parent, metadata->>'source' AS source
+            FROM checkpoints WHERE thread_id = %(thread)s AND checkpoint_ns = ''
+        ), line AS (
+            SELECT * FROM root WHERE id = %(id)s
+            UNION ALL
+            SELECT root.* FROM root JOIN line ON root.id = line.parent AND line.parent > %(step)s
+        )
+        SELECT FROM line WHERE parent = %(step)s AND source = 'loop'
+        """,
+        {"thread": str(thread_id), "id": checkpoint_id, "step": step},
+    )
+    return found.rowcount > 0
+
+
 async def root_if_latest(conn: Connection, thread_id: UUID, checkpoint: Mapping[str, Any]) -> str | None:
     """The root graph's checkpoint under which a subgraph runs, if this is the subgraph's latest."""
     rows = await fetch_all(

@@ -70,6 +70,7 @@ def _listed(setting: AllowedClasses) -> Any:
 
 STRICT = Serializer(frozenset(), None, keeps_classes=False)
 """Gives a project's classes back as plain data."""
+_KEEPING = serializer()
 
 
 def encode(value: Any) -> bytes:
@@ -77,8 +78,8 @@ def encode(value: Any) -> bytes:
     return STRICT.dumps_typed([value])[1]
 
 
-def decode(data: bytes) -> Any:
-    return STRICT.loads_typed(("msgpack", data))[0]
+def decode(data: bytes, *, keep_classes: bool = False) -> Any:
+    return (_KEEPING if keep_classes else STRICT).loads_typed(("msgpack", data))[0]
 
 
 def compress(data: bytes) -> bytes:

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
 from threadkeep.db.pool import Connection
+from threadkeep.db.rows import Sink
 
 T = TypeVar("T")
 
@@ -31,6 +32,16 @@ class RunScope(Protocol):
     @property
     def setting(self) -> Any:
         """What the graph's code can see of the request, beside its input. A decision holds only in this."""
+
+    @property
+    def sink(self) -> Sink:
+        """For rows that are fenced in the same way, and share a commit with other runs."""
+
+    def stores(self, namespace: str) -> bool:
+        """Whether the graph that runs under this namespace has checkpoints."""
+
+    def is_fresh(self, checkpoint_id: str) -> bool:
+        """Whether this attempt has made the checkpoint from new input, so that its calls are new too."""
 
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """Run `work` in one transaction, provided that this worker still holds the run.

@@ -26,6 +26,7 @@ from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
 from threadkeep.telemetry.tracing import tracing
 from threadkeep.tools.declared import declared_guard
+from threadkeep.tools.outside.self_check import install_and_prove
 from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
 
 
@@ -76,6 +77,9 @@ class Loader:
         for name in project.agents:
             with self.step():
                 graphs[name] = self.build_agent(name, supervisor)
+        with self.step():
+            if any(entry.policies is not None for entry in project.graphs.values()):
+                await install_and_prove()
         loaded.graphs = dict(graphs)
         for name, shares in project.versions.items():
             with self.step():

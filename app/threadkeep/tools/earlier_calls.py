@@ -7,16 +7,16 @@ from dataclasses import replace
 from threadkeep.graphs.scope import current_scope
 from threadkeep.tools.history import as_repeated
 from threadkeep.tools.ledger import Entry, Ledger
-from threadkeep.tools.results import message_in
-from threadkeep.tools.transcript import ModelReply
+from threadkeep.tools.results import message_in, outcome_in
+from threadkeep.wire import Json
 
 
 @asynccontextmanager
 async def sole_entry(
-    ledger: Ledger, blank: Entry, reply: ModelReply | None, call_id: str | None
+    ledger: Ledger, blank: Entry, call_id: str | None, *, on_any_branch: bool
 ) -> AsyncIterator[Entry]:
     """The call's entry, for one task at a time. It is taken over from another branch if it started there."""
-    load = ledger.load_on_any_branch if reply and reply.message.id else ledger.load
+    load = ledger.load_on_any_branch if on_any_branch else ledger.load
     while True:
         found = await load(blank)
         entry = _for_this_branch(found, blank, call_id)
@@ -39,10 +39,15 @@ def _for_this_branch(found: Entry, blank: Entry, call_id: str | None) -> Entry:
         # A person decided this call before, and so may decide to repeat it.
         reasons = [as_repeated(found, scope.thread_id)]
         return replace(blank, questions=[{**found.questions[0], "problem": None, "reasons": reasons}])
-    # This branch has none of the answers that stood at the other's positions.
-    return replace(
-        found, step=blank.step, by_position=False, questions=[] if found.by_position else found.questions
-    )
+    # This branch has none of the other's subgraphs, nor of the answers that stood at its positions.
+    here: Json = {
+        "step": blank.step,
+        "task": blank.task,
+        "place": blank.place,
+        "numbers": {},
+        "runs_a_graph": False,
+    }
+    return replace(found, **here, by_position=False, questions=[] if found.by_position else found.questions)
 
 
 def _progress(entry: Entry) -> tuple[object, ...]:
@@ -53,4 +58,4 @@ def _failed_for_certain(entry: Entry, call_id: str | None) -> bool:
     """The model would be free to repeat such a call too. `tools.history` is stricter, where money moves."""
     message = message_in(entry.result, call_id)
     details = message.response_metadata if message else {}
-    return details.get("outcome") in ("failed", "not_run") and not details.get("may_have_happened")
+    return outcome_in(message) in ("failed", "not_run") and not details.get("may_have_happened")

@@ -14,6 +14,13 @@ _LONGEST_DESCRIPTION = 2000
 _NEVER_SENT = (CallNotSent, ConnectionRefusedError, httpx.ConnectError, httpx.ConnectTimeout)
 
 
+class Handled(Exception):
+    """A tool raised `error`, and its ToolNode has made `result` of that."""
+
+    def __init__(self, error: Exception, result: Any) -> None:
+        self.error, self.result = error, result
+
+
 def describe(error: BaseException) -> str:
     # HTTP and database clients quote their URLs and headers in their errors.
     text = without_url_details(scrubbed(str(error))[:_LONGEST_DESCRIPTION])

@@ -2,8 +2,11 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 import structlog
 from langchain.agents.middleware import ModelRequest
@@ -31,6 +34,44 @@ log = structlog.get_logger(__name__)
 _PAGING_RULES = Rules(paging.read_result, Policy(effect="none", max_result_chars=sys.maxsize))
 
 
+@dataclass
+class Running:
+    """The call that a guard is running."""
+
+    name: str
+    task_id: str | None
+    error: Exception | None = None
+    """What its tool has raised, as far as that is seen."""
+
+
+in_progress: ContextVar[Running | None] = ContextVar("threadkeep_running", default=None)
+outer_guard: ContextVar["ToolGuard | None"] = ContextVar("threadkeep_outer_guard", default=None)
+"""The guard that the project file puts around the running graph."""
+
+
+class Site:
+    """Where a call is made. This is for a guard in the graph's own code, where each call has its task."""
+
+    as_written = False
+    shares_its_task = False
+    """Whether the call is made again when something else in its task has paused."""
+    has_identity = True
+    """Whether it is one of the calls in the model's latest reply."""
+
+    def blank(self, request: ToolCallRequest, call_ref: UUID | None) -> Entry:
+        call = request.tool_call
+        # The arguments are part of the key, so that an approval never carries over to different ones.
+        return Entry.blank(
+            request.runtime.execution_info, call["name"], call["id"], call["args"], call_ref=call_ref
+        )
+
+    def prepare(self, entry: Entry, rules: Rules) -> None:
+        """Sees the entry as it was stored, before anything is decided from it."""
+
+
+_IN_CODE = Site()
+
+
 class ToolGuard:
     """Checks, approvals, limits and the effect ledger for every tool call.
 
@@ -39,6 +80,7 @@ class ToolGuard:
 
     def __init__(self, policies: Policies | None = None, *, resolve: Resolve | None = None) -> None:
         self._book = PolicyBook(policies, resolve)
+        self._combined: dict[ToolGuard, PolicyBook] = {}
 
     def verify(self, tools: Iterable[BaseTool]) -> None:
         """Raise ConfigError now, rather than refuse calls later, if a policy doesn't fit its tool."""
@@ -49,12 +91,12 @@ class ToolGuard:
         return self._book.policy_by_name(name)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return block_on(self._guard(request, blocking_runner(handler)))
+        return block_on(self.run(request, blocking_runner(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        return await self._guard(request, async_runner(handler))
+        return await self.run(request, async_runner(handler))
 
     def with_usable_tools(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """The request less the tools that are withdrawn, and with `read_result` if a result was cut."""
@@ -69,30 +111,25 @@ class ToolGuard:
             for tool in tools
             if isinstance(tool, BaseTool)
             and tool.name in failures
-            and failures[tool.name] >= self._book.policy(tool.name, tool).max_failures
+            and failures[tool.name] >= self._policies.policy(tool.name, tool).max_failures
         }
         if not withdrawn:
             return request.override(tools=tools)
         usable = [tool for tool in tools if _name(tool) not in withdrawn]
         return request.override(tools=usable, messages=_told_of(withdrawn, request.messages))
 
-    async def _guard(self, request: ToolCallRequest, run: Runner) -> ToolResult:
+    async def run(self, request: ToolCallRequest, run: Runner, site: Site = _IN_CODE) -> ToolResult:
         call, ledger = request.tool_call, current_ledger()
         if request.tool is None and call["name"] == paging.read_result.name:
             request = request.override(tool=paging.read_result)
         messages = transcript.messages_of(request.state)
-        reply = ModelReply.latest(messages)
-        ref = reply.ref(call) if reply else None
-        # The arguments are part of the key, so that an approval never carries over to different ones.
-        entry = Entry.blank(
-            request.runtime.execution_info, call["name"], call["id"], call["args"], call_ref=ref
-        )
+        reply = ModelReply.latest(messages) if site.has_identity else None
+        entry = site.blank(request, reply.ref(call) if reply else None)
         schedule = self._schedule(request, reply, entry.step)
-        awaited = schedule is not None and schedule.is_awaited(call)
-
-        rules = self._rules_or_answer(request)
+        must_remember = site.shares_its_task or (schedule is not None and schedule.is_awaited(call))
+        rules = self._rules_or_answer(request, site)
         # Without rules, the tool may be one that started before a crash and has gone since.
-        is_recorded = awaited or isinstance(rules, ToolMessage) or rules.uses_the_ledger
+        is_recorded = must_remember or isinstance(rules, ToolMessage) or rules.uses_the_ledger
 
         async with AsyncExitStack() as stack:
             watched = stack.enter_context(
@@ -101,7 +138,16 @@ class ToolGuard:
             if schedule:
                 stack.enter_context(schedule.attending(call))
             if is_recorded:
-                entry = await stack.enter_async_context(sole_entry(ledger, entry, reply, call["id"]))
+                on_any_branch = reply is not None and reply.message.id is not None
+                entry = await stack.enter_async_context(
+                    sole_entry(ledger, entry, call["id"], on_any_branch=on_any_branch)
+                )
+            if isinstance(rules, Rules):
+                site.prepare(entry, rules)
+            task = request.runtime.execution_info
+            stack.callback(
+                in_progress.reset, in_progress.set(Running(call["name"], task.task_id if task else None))
+            )
 
             result: ToolResult
             guarded = None
@@ -125,14 +171,24 @@ class ToolGuard:
                 message = message_in(result, call["id"])
                 watched.ended(outcome := outcome_in(message), message and message.content)
                 guard_tripped(outcome)
-            if not entry.finished and (entry.starts or entry.questions or awaited):
+            if not entry.finished and (entry.starts or entry.questions or must_remember):
                 entry.finished, entry.result = True, result
-                await (guarded.record_end() if guarded else ledger.save(entry))
+                # A node may be given any object. Unrecorded, the next pass asks what came of the call.
+                with suppress(TypeError) if site.as_written else nullcontext():
+                    await (guarded.record_end() if guarded else ledger.save(entry))
             if schedule:
                 schedule.report(call, result)
         return result
 
-    def _rules_or_answer(self, request: ToolCallRequest) -> Rules | ToolMessage:
+    @property
+    def _policies(self) -> PolicyBook:
+        """A call gets one guard. So one in a graph's code also applies the project file's policies."""
+        if (outer := outer_guard.get()) in (None, self):
+            return self._book
+        assert outer is not None
+        return self._combined.get(outer) or self._combined.setdefault(outer, self._book.under(outer._book))
+
+    def _rules_or_answer(self, request: ToolCallRequest, site: Site) -> Rules | ToolMessage:
         call = request.tool_call
         if request.tool is paging.read_result:
             return _PAGING_RULES
@@ -141,7 +197,7 @@ class ToolGuard:
             hint = did_you_mean(call["name"], names, "Use one of the tools that you were given.")
             return answer(call, "unknown_tool", f'Not run: there is no tool named "{call["name"]}".{hint}')
         try:
-            return self._book.rules(request.tool)
+            return self._policies.rules(request.tool, as_written=site.as_written)
         except ConfigError as error:
             log.error("a policy doesn't fit its tool", error=str(error))
             return answer(call, "refused", f"Not run: the tool is set up wrongly, so tell the user. {error}")
@@ -151,7 +207,7 @@ class ToolGuard:
             return None
         tools = {tool.name: tool for tool in [*request.runtime.tools, *filter(None, [request.tool])]}
         names = [call["name"] for call in reply.message.tool_calls]
-        policies = {name: self._book.policy(name, tools.get(name)) for name in set(names)}
+        policies = {name: self._policies.policy(name, tools.get(name)) for name in set(names)}
         return schedule_for(reply, [policies[name] for name in names], step)
 
 
@@ -160,8 +216,10 @@ def _obstacle(
 ) -> ToolMessage | None:
     """Why this call can't run at this point of the conversation, whatever its arguments."""
     failures = transcript.failures_this_turn(messages)[call["name"]]
-    if failures >= rules.policy.max_failures:
+    if rules.max_failures and failures >= rules.max_failures:
         return answer(call, "withdrawn", f"Not run. {_withdrawal(call['name'], failures)}")
+    if not rules.checks_calls:
+        return None
     if reply and reply.was_cut_off_in(call):
         return refusal(call, "your reply hit its length limit, so the arguments may be incomplete")
     if rules.effect == "once" and any(

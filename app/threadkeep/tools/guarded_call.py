@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import cast
 
 import structlog
 from langchain_core.messages import ToolCall, ToolMessage
@@ -20,6 +21,7 @@ from threadkeep.tools.asking import Asking
 from threadkeep.tools.concurrency import Hold, per_tool
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.effects import Skipped, UnknownOutcome, keyed
+from threadkeep.tools.failures import Handled
 from threadkeep.tools.history import History
 from threadkeep.tools.ledger import Entry, Ledger, Work
 from threadkeep.tools.ordering import Schedule
@@ -86,20 +88,22 @@ class GuardedCall:
 
     async def record_end(self) -> None:
         """Store the finished entry, and with it what follows for the totals and the record of approvals."""
-        entry, scope = self.entry, current_scope.get()
-        message = results.message_in(entry.result, self._call["id"])
-        report = self._report(results.outcome_in(message), message.text if message else None)
+        message = results.message_in(self.entry.result, self._call["id"])
+        await self._record(results.outcome_in(message), message.text if message else None)
+
+    async def _record(self, outcome: str, text: str | None) -> None:
+        entry, scope, report = self.entry, current_scope.get(), self._report(outcome, text)
         is_void = bool(entry.fingerprints) and not self._may_have_acted
 
-        async def also(conn: Connection) -> None:
-            if scope and is_void and self.rules.is_counted:
-                await tally.remove(conn, scope.thread_id, entry.key)
+        async def uncount(conn: Connection) -> None:
+            assert scope is not None
+            await tally.remove(conn, scope.thread_id, entry.key)
             if report is not None:
                 await report(conn)
 
         if is_void:
             entry.fingerprints = []
-        await self.ledger.save(entry, also)
+        await self.ledger.save(entry, uncount if is_void and self.rules.is_counted else report)
 
     def _report(self, outcome: str, text: str | None = None) -> Work | None:
         if not (approval_ids := self._asking.approval_ids):
@@ -113,7 +117,7 @@ class GuardedCall:
         policy, starts_before = self.rules.policy, self.entry.starts
         in_doubt = starts_before > 0
         began = time.monotonic()
-        for tries in range(policy.retries + 1):
+        for tries in range(self.rules.retries + 1):
             if tries:
                 await asyncio.sleep(backoff(tries - 1, _FIRST_BACKOFF, _LONGEST_BACKOFF))
             hold = Hold()
@@ -128,9 +132,11 @@ class GuardedCall:
             finally:
                 hold.release()
 
+            handled = outcome if isinstance(outcome, Handled) else None
+            outcome = handled.error if handled else outcome
             self._may_have_acted |= not failures.shows_no_effect(outcome, self._call["id"], self.rules.tool)
             if not isinstance(outcome, Exception):
-                return self._shaped(outcome, began)
+                return self._shaped(outcome, began) if self.rules.shapes_results else outcome
             if isinstance(outcome, OutOfTime):
                 return self._error("timed_out", f"Timed out after {policy.timeout:g} s.", began, True)
             log.warning("a tool failed", tool=self._call["name"], error=type(outcome).__name__)
@@ -141,6 +147,16 @@ class GuardedCall:
             if not (repeatable and failures.may_pass(outcome)):
                 break
         assert isinstance(outcome, Exception)
+        if handled:
+            return cast(ToolResult, handled.result)
+        if self.rules.as_written:
+            # The graph's code may try again. Where that could pay twice, a person is then asked first.
+            is_harmless = self.rules.effect != "once" or not (self.rules.looks_back or in_doubt)
+            if is_harmless or not self._may_have_acted:
+                self.entry.starts = starts_before
+            if self.rules.uses_the_ledger:
+                await self._record("failed", failures.describe(outcome))
+            raise outcome
         return self._error("failed", f"Failed: {failures.describe(outcome)}", began, in_doubt)
 
     async def _record_start(self) -> bool:
@@ -162,7 +178,8 @@ class GuardedCall:
             async with asyncio.timeout(policy.max_wait):
                 if self.schedule:
                     await hold.take(self.schedule.gate, self.schedule.gate.places if policy.alone else 1)
-                await hold.take(per_tool.gate(name, policy.concurrency))
+                if self.rules.concurrency:
+                    await hold.take(per_tool.gate(name, self.rules.concurrency))
                 # Last, or calls that queued above would all start together with tokens saved up.
                 if policy.rate_limit:
                     await per_tool.wait_for_rate(name, policy.rate_limit, policy.max_wait)
@@ -173,14 +190,14 @@ class GuardedCall:
     async def _try(self, hold: Hold, starts_before: int) -> ToolResult | Exception:
         try:
             with keyed(self.entry):
-                return await run_timed(self.request, self.run, hold, self.rules.policy.timeout)
+                return await run_timed(self.request, self.run, hold, self.rules)
         # A shutdown that stops a graph inside the tool is no pause of its own, so its start stands.
         except (Superseded, ParentCommand, GraphDrained):
             raise
         except Exception as error:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 # The tool paused itself, so it expects to be run again from its start.
-                if self.entry.starts > starts_before:
+                if self.entry.starts > starts_before or self.entry.numbers:
                     self.entry.starts = starts_before
                     await self.ledger.save(self.entry, self._report("paused"))
                 raise
@@ -190,7 +207,9 @@ class GuardedCall:
         shaped: ToolResult = results.rewritten(
             result,
             self._call["id"],
-            lambda message: results.shaped(message, self.rules.policy, _ms_since(began)),
+            lambda message: results.shaped(
+                message, self.rules.policy, self.rules.max_result_chars, _ms_since(began)
+            ),
         )
         return shaped
 

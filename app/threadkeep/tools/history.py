@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from threadkeep.checkpoints import tables
 from threadkeep.db.pool import Connection
 from threadkeep.graphs.scope import RunScope, current_scope
 from threadkeep.tools import ledger, tally
@@ -116,12 +117,19 @@ class History:
         if self.rules.effect == "none" or (fingerprint := self._fingerprint(args)) is None:
             return reasons
         for earlier in await ledger.equal_calls(conn, scope.thread_id, self.entry, fingerprint):
-            if not self._is_on_this_branch(earlier):
+            if not (self._is_in_the_transcript(earlier) or await self._led_here(conn, scope, earlier)):
                 repeat = as_repeated(earlier, scope.thread_id)
                 return [repeat, *(one for one in reasons if one.get("call") != repeat["call"])]
         return reasons
 
-    def _is_on_this_branch(self, earlier: Entry) -> bool:
+    async def _led_here(self, conn: Connection, scope: RunScope, earlier: Entry) -> bool:
+        """For calls that a node makes itself, which no transcript need show."""
+        now, then = self.entry.root_step, earlier.root_step
+        return bool(
+            now and then and (now == then or await tables.follows_step(conn, scope.thread_id, now, then))
+        )
+
+    def _is_in_the_transcript(self, earlier: Entry) -> bool:
         """Whether the model knew of the earlier call, and of what came of it, when it made this one."""
         for age, reply in enumerate(ModelReply.newest_first(self.messages)):
             for call in reply.message.tool_calls:

@@ -17,7 +17,7 @@ from uuid import UUID, uuid5
 
 from langgraph.runtime import ExecutionInfo
 
-from threadkeep.db import codec
+from threadkeep.db import codec, rows
 from threadkeep.db.pool import Connection, fetch_all, fetch_one
 from threadkeep.graphs.scope import RunScope, current_scope
 
@@ -76,6 +76,19 @@ class Entry:
     by_position: bool = True
     """Whether its questions go through `interrupt()`. See `tools.asking`."""
 
+    # For a call that is guarded from outside its graph. See `tools.outside`.
+    task: str | None = None
+    place: str | None = None
+    """Stands for its tool, and its position among the task's calls."""
+    call_id: str | None = None
+    root_step: str | None = None
+    """Set if no transcript need show the call: the root graph's checkpoint when it was made."""
+    numbers: dict[str, list[int]] = field(default_factory=dict)
+    """What it has drawn from its task's counters."""
+    runs_a_graph: bool = False
+    returned: list[Any] = field(default_factory=list)
+    """Holds the tool's own return value, where its caller wanted no message."""
+
     @classmethod
     def blank(cls, task: ExecutionInfo | None, name: str, *identity: Any, call_ref: UUID | None) -> "Entry":
         """A task's id survives a crash and a resume, and a fork gets new ones."""
@@ -92,29 +105,38 @@ class Entry:
     @classmethod
     def from_row(cls, row: Row) -> "Entry":
         columns = dict(row)
-        detail = codec.decode(columns.pop("detail"))
+        detail = codec.decode(columns.pop("detail"), keep_classes=True)
         return cls(**columns, **detail)
 
 
-_DETAIL = ("questions", "edited_args", "result", "started_at", "by_position")
-_SELECT = """
-    SELECT key, name, step, call_ref, starts, finished, fingerprints, detail FROM effects
-    WHERE thread_id = %(thread_id)s
-"""
+_COLUMNS = {"key": "uuid", "name": "text", "step": "text", "call_ref": "uuid", "starts": "int"}
+_COLUMNS |= {"finished": "boolean", "fingerprints": "uuid[]"}
+_DETAIL = [name for name in Entry.__dataclass_fields__ if name not in _COLUMNS]
+_SELECT = f"SELECT {', '.join(_COLUMNS)}, detail FROM effects WHERE thread_id = %(thread_id)s"
 
 # Writes whole values, never increments: `fenced` may run it twice.
-_SAVE = """
-    INSERT INTO effects (thread_id, key, name, step, call_ref, starts, finished, fingerprints, detail)
-    VALUES (%(thread_id)s, %(key)s, %(name)s, %(step)s, %(call_ref)s, %(starts)s, %(finished)s,
-            %(fingerprints)s::uuid[], %(detail)b)
-    ON CONFLICT (thread_id, key) DO UPDATE
-    SET step = excluded.step, starts = excluded.starts, finished = excluded.finished,
-        fingerprints = excluded.fingerprints, detail = excluded.detail, updated_at = clock_timestamp()
-"""
+_EFFECTS = rows.Table(
+    "effects",
+    {"thread_id": "uuid", **_COLUMNS},
+    key=("thread_id", "key"),
+    blob_column="detail",
+    on_conflict="""
+        DO UPDATE SET step = excluded.step, starts = excluded.starts, finished = excluded.finished,
+            fingerprints = excluded.fingerprints, detail = excluded.detail, updated_at = clock_timestamp()
+    """,
+    replaces=lambda row: True,
+)
+
+
+def _add(batch: rows.Rows, thread_id: UUID, entry: Entry) -> None:
+    row = entry.as_row()
+    detail = row.pop("detail")
+    batch.add(_EFFECTS, {**row, "thread_id": thread_id}, detail)
 
 
 async def write(conn: Connection, thread_id: UUID, entry: Entry) -> None:
-    await conn.execute(_SAVE, {**entry.as_row(), "thread_id": thread_id})
+    _add(batch := rows.Rows(), thread_id, entry)
+    await rows.insert(conn, batch)
 
 
 async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerprint: UUID) -> list[Entry]:
@@ -122,13 +144,14 @@ async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerpri
     query = (
         f"{_SELECT} AND %(wanted)s = ANY(fingerprints) AND key <> %(key)s ORDER BY updated_at DESC LIMIT 50"
     )
-    rows = await fetch_all(conn, query, {"thread_id": thread_id, "wanted": fingerprint, "key": entry.key})
-    return [Entry.from_row(row) for row in rows]
+    found = await fetch_all(conn, query, {"thread_id": thread_id, "wanted": fingerprint, "key": entry.key})
+    return [Entry.from_row(row) for row in found]
 
 
 class _PostgresLedger:
     def __init__(self, scope: RunScope) -> None:
         self._scope = scope
+        self._tasks: set[tuple[str, str]] = set()
         self._turns: dict[UUID, asyncio.Lock] = {}
 
     def is_known(self, key: UUID) -> bool:
@@ -141,7 +164,7 @@ class _PostgresLedger:
 
     async def load(self, blank: Entry) -> Entry:
         """The stored entry with the same key, or else `blank`."""
-        return await self._one("key = %(key)s", key=blank.key) or blank
+        return blank if self._is_new(blank) else await self._one("key = %(key)s", key=blank.key) or blank
 
     async def load_on_any_branch(self, blank: Entry) -> Entry:
         """As `load`, but before `blank` comes the latest entry in which the same call started."""
@@ -149,7 +172,27 @@ class _PostgresLedger:
             (key = %(key)s OR call_ref = %(ref)s AND starts > 0)
             ORDER BY key = %(key)s DESC, updated_at DESC LIMIT 1
         """
-        return await self._one(best, key=blank.key, ref=blank.call_ref) or blank
+        return (
+            blank
+            if self._is_new(blank)
+            else await self._one(best, key=blank.key, ref=blank.call_ref) or blank
+        )
+
+    def _is_new(self, blank: Entry) -> bool:
+        """Spares most calls a query. Not those of `once`, which take no turn and so are never known."""
+        is_a_tool_call = blank.call_ref is not None or blank.task is not None
+        return is_a_tool_call and self._scope.is_fresh(blank.step) and not self.is_known(blank.key)
+
+    async def of_task(self, step: str, task: str) -> list[Entry]:
+        """What earlier passes through the task have stored."""
+        if self._scope.is_fresh(step) and (step, task) not in self._tasks:
+            self._tasks.add((step, task))
+            return []
+        params = {"thread_id": self._scope.thread_id, "step": step}
+        found = await self._scope.fenced(
+            lambda conn: fetch_all(conn, f"{_SELECT} AND step = %(step)s", params)
+        )
+        return [entry for entry in map(Entry.from_row, found) if entry.task == task]
 
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
         """The latest entry for a call of the transcript, and if it has started anywhere, one that says so."""
@@ -162,10 +205,18 @@ class _PostgresLedger:
     async def save(self, entry: Entry, also: Work | None = None) -> None:
         async def both(conn: Connection) -> None:
             await write(conn, self._scope.thread_id, entry)
-            if also is not None:
-                await also(conn)
+            assert also is not None
+            await also(conn)
 
-        await self._scope.fenced(both)
+        if also is None:
+            self.save_soon(entry)
+            await self._scope.sink.commit()
+        else:
+            await self._scope.fenced(both)
+
+    def save_soon(self, entry: Entry) -> None:
+        """With the run's next commit."""
+        _add(self._scope.sink.rows, self._scope.thread_id, entry)
 
     async def _one(self, condition: str, **params: Any) -> Entry | None:
         params["thread_id"] = self._scope.thread_id
@@ -177,6 +228,11 @@ class _MemoryLedger:
     def __init__(self) -> None:
         self._rows: OrderedDict[UUID, Row] = OrderedDict()
         self._lock = threading.Lock()
+
+    async def of_task(self, step: str, task: str) -> list[Entry]:
+        with self._lock:
+            found = [Entry.from_row(row) for row in self._rows.values() if row["step"] == step]
+        return [entry for entry in found if entry.task == task]
 
     def is_known(self, key: UUID) -> bool:
         return False
@@ -199,6 +255,9 @@ class _MemoryLedger:
         return None
 
     async def save(self, entry: Entry, also: Work | None = None) -> None:
+        self.save_soon(entry)
+
+    def save_soon(self, entry: Entry) -> None:
         row = entry.as_row()
         with self._lock:
             self._rows[entry.key] = row

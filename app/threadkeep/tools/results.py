@@ -103,7 +103,7 @@ def with_edit_note(result: R, call_id: str | None, args: dict[str, Any] | None) 
     return noted
 
 
-def shaped(message: ToolMessage, policy: Policy, duration_ms: int) -> ToolMessage:
+def shaped(message: ToolMessage, policy: Policy, limit: int, duration_ms: int) -> ToolMessage:
     """A tool's own message as the model should see it: plain text, checked, and no longer than allowed."""
     text, artifact = _text_of(message), _storable(message.artifact)
     data = artifact.get(STRUCTURED) if isinstance(artifact, dict) else None
@@ -123,9 +123,9 @@ def shaped(message: ToolMessage, policy: Policy, duration_ms: int) -> ToolMessag
         shown = json.dumps(_picked(data, policy.result_fields), ensure_ascii=False)
 
     details = {**message.response_metadata, "outcome": outcome, "duration_ms": duration_ms}
-    if outcome != "bad_output" and (shown != text or len(text) > policy.max_result_chars):
-        shown = paging.excerpt(shown, text, message.tool_call_id, policy.max_result_chars)
-        details |= {paging.WHOLE: text, paging.PAGE_CHARS: policy.max_result_chars}
+    if outcome != "bad_output" and (shown != text or len(text) > limit):
+        shown = paging.excerpt(shown, text, message.tool_call_id, limit)
+        details |= {paging.WHOLE: text, paging.PAGE_CHARS: min(limit, 2**31)}
     return message.model_copy(
         update={
             # Some providers refuse an empty result.

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from functools import partial
@@ -43,25 +44,38 @@ _OPERATORS = {
 
 
 class Rules:
-    """One tool's policy, ready to apply."""
+    """One tool's policy, ready to apply.
 
-    def __init__(self, tool: BaseTool, policy: Policy) -> None:
+    `as_written` leaves the tool as its graph's author wrote it: only the keys that the policy sets apply.
+    """
+
+    def __init__(self, tool: BaseTool, policy: Policy, *, as_written: bool = False) -> None:
+        def applies(key: str) -> bool:
+            return not as_written or key in policy.model_fields_set
+
         marks = tool.metadata or {}
-        read_only = bool(marks.get("read_only"))
-        self.tool = tool
-        self.policy = policy
+        read_only = bool(marks.get("read_only") or (as_written and marks.get("readOnlyHint")))
+        self.tool, self.policy, self.as_written = tool, policy, as_written
         self.contract = Contract(tool, policy.args)
         self.effect: Effect = policy.effect or ("none" if read_only else "once")
-        self._approval = policy.approval or ("always" if "mcp_server" in marks and not read_only else "never")
+        asks_unless_told = "mcp_server" in marks and not read_only and not as_written
+        self._approval = policy.approval or ("always" if asks_unless_told else "never")
+        self.timeout = policy.timeout if applies("timeout") else None
+        self.retries = policy.retries if applies("retries") else 0
+        self.concurrency = policy.concurrency if applies("concurrency") else None
+        self.max_failures = policy.max_failures if applies("max_failures") else None
+        self.max_result_chars = policy.max_result_chars if applies("max_result_chars") else sys.maxsize
+        self.shapes_results = any(map(applies, ("max_result_chars", "result_fields", "output_schema")))
         self.is_counted = bool(policy.unique or policy.totals)
         may_ask = self._approval != "never"
         self.uses_the_ledger = self.effect != "none" or may_ask or self.is_counted
         self.looks_back = self.is_counted or (self.effect != "none" and (may_ask or policy.effect == "once"))
         """Whether a call is held against earlier ones. Not by default, or a repeated search would pause."""
+        self.checks_calls = bool(not as_written or may_ask or self.looks_back or policy.args or policy.check)
 
     async def admit(self, args: Json) -> Json:
         """The arguments' values, if they pass the schema, the limits and the check. Raises Refusal."""
-        values = self.contract.values(args)
+        values = self.contract.values(args) if self.checks_calls else args
         if callable(self.policy.check):
             verdict = await self._call(self.policy.check, values)
             if verdict not in (None, True):
@@ -163,7 +177,14 @@ class PolicyBook:
             pattern: with_functions(Policy.model_validate(policy), pattern, resolve)
             for pattern, policy in (policies or {}).items()
         }
-        self._rules: dict[str, Rules] = {}
+        self._rules: dict[tuple[str, bool], Rules] = {}
+        self._upper: PolicyBook | None = None
+
+    def under(self, upper: "PolicyBook") -> "PolicyBook":
+        """These policies, with each key that `upper` sets taken from there."""
+        combined = PolicyBook(None)
+        combined._policies, combined._upper = self._policies, upper
+        return combined
 
     def verify(self, tools: list[BaseTool]) -> None:
         """Raises PolicyError. A glob's `unique` and `totals` must fit one of its tools, at the least."""
@@ -179,35 +200,27 @@ class PolicyBook:
             if errors and len(errors) == len(matching):
                 raise PolicyError(str(errors[0]), (pattern, *errors[0].place[1:]))
 
-    def rules(self, tool: BaseTool) -> Rules:
+    def rules(self, tool: BaseTool, *, as_written: bool = False) -> Rules:
         """Raises ConfigError if the tool's own policy doesn't fit it."""
-        rules = self._rules.get(tool.name)
+        rules = self._rules.get((tool.name, as_written))
         # An MCP server that restarts may bring a new tool under the same name.
         if rules is None or rules.tool is not tool:
-            rules = Rules(tool, self.policy(tool.name, tool))
+            rules = Rules(tool, self.policy(tool.name, tool), as_written=as_written)
             if own := self._policies.get(tool.name):
                 rules.require_known_arguments(own)
-            self._rules[tool.name] = rules
+            self._rules[tool.name, as_written] = rules
         return rules
 
     def policy_by_name(self, name: str) -> Policy:
-        known = self._rules.get(name)
+        known = self._rules.get((name, False))
         return self.policy(name, known.tool if known else None)
 
     def policy(self, name: str, tool: BaseTool | None) -> Policy:
-        """From weakest to strongest: short globs, long globs, the skill's decorator, the exact name."""
-        if (known := self._rules.get(name)) and known.tool is tool:
+        if (known := self._rules.get((name, False))) and known.tool is tool:
             return known.policy
-        globs = [pattern for pattern in self._policies if pattern != name and fnmatchcase(name, pattern)]
         function = getattr(tool, "coroutine", None) or getattr(tool, "func", None)
-        layers = [
-            *(
-                self._policies[pattern]
-                for pattern in sorted(globs, key=lambda glob: len(glob.replace("*", "")))
-            ),
-            getattr(function, SKILL_POLICY, None),
-            self._policies.get(name),
-        ]
+        layers = self._layers(name, getattr(function, SKILL_POLICY, None))
+        layers += self._upper._layers(name, None) if self._upper else []
         merged: Json = {}
         limits: dict[str, Json] = {}
         for layer in filter(None, layers):
@@ -215,6 +228,12 @@ class PolicyBook:
             for argument, keywords in layer.args.items():
                 limits[argument] = limits.get(argument, {}) | keywords
         return _DEFAULT.model_copy(update={**merged, "args": limits})
+
+    def _layers(self, name: str, of_skill: Policy | None) -> list[Policy | None]:
+        """From weakest to strongest: short globs, long globs, the skill's decorator, the exact name."""
+        globs = [pattern for pattern in self._policies if pattern != name and fnmatchcase(name, pattern)]
+        globs.sort(key=lambda glob: len(glob.replace("*", "")))
+        return [*(self._policies[pattern] for pattern in globs), of_skill, self._policies.get(name)]
 
 
 _DEFAULT = Policy()

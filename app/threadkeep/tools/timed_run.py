@@ -14,6 +14,7 @@ from threadkeep.tasks import start_thread
 from threadkeep.tools.concurrency import Hold
 from threadkeep.tools.effects import idempotency_key
 from threadkeep.tools.results import ToolResult
+from threadkeep.tools.rules import Rules
 from threadkeep.upstream.base_tool import is_blocking
 
 Runner = Callable[[ToolCallRequest, Hold], Awaitable[ToolResult]]
@@ -23,14 +24,17 @@ class OutOfTime(Exception):
     """Our own clock ran out, as opposed to a TimeoutError from inside the tool."""
 
 
-async def run_timed(request: ToolCallRequest, run: Runner, hold: Hold, seconds: float) -> ToolResult:
+async def run_timed(request: ToolCallRequest, run: Runner, hold: Hold, rules: Rules) -> ToolResult:
     """Raises OutOfTime, or whatever the tool raised."""
-    timeout = PausableTimeout(seconds)
     # The tool node hands this very dict to the tool, and makes one for each call.
-    config = request.runtime.config
-    key = idempotency_key()
-    extra = {"idempotency_key": key, CONFIG_KEY_IDEMPOTENCY: key, "pause_timeout": timeout.paused}
-    config["configurable"] = {**config.get("configurable", {}), **extra}
+    config, key = request.runtime.config, idempotency_key()
+    told = config["configurable"] = {**config.get("configurable", {}), CONFIG_KEY_IDEMPOTENCY: key}
+    if not rules.as_written:
+        told["idempotency_key"] = key
+    if rules.timeout is None:
+        return await run(request, hold)
+    timeout = PausableTimeout(rules.timeout)
+    told["pause_timeout"] = timeout.paused
 
     # A task of its own, so that a tool which ignores its cancellation can be left behind.
     work = asyncio.ensure_future(run(request, hold))

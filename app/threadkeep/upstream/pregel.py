@@ -13,12 +13,25 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.errors import is_invalid_resume
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.pregel._loop import PregelLoop
 from langgraph.stream import ProtocolEvent
 from langgraph.stream._mux import StreamMux
 
 __all__ = ["CONFIG_KEY_CHECKPOINTER", "NULL_TASK_ID", "is_invalid_resume"]
 
 Graph = Pregel[Any, Any, Any, Any]
+
+
+class _NothingToWaitFor:
+    def result(self) -> None:
+        pass
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+# With `sync` durability a loop waits for its last checkpoint, even in a subgraph that stores none.
+PregelLoop._put_checkpoint_fut = _NothingToWaitFor()  # type: ignore[assignment]
 
 
 def is_sent_task(task_path: str) -> bool:

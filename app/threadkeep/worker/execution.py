@@ -1,7 +1,7 @@
 """Executes one attempt at a run: opens its graph, streams it, and stores the outcome."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AbstractContextManager, AsyncExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -27,6 +27,7 @@ from threadkeep.runs.records import RunError
 from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import open_ledger, started_past_the_last_checkpoint
+from threadkeep.tools.outside.interception import Interception
 from threadkeep.upstream.pregel import Graph, is_invalid_resume, output_keys
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
@@ -54,7 +55,7 @@ class Execution:
         self._writer.seal = self._events.seal
         self._saver = parts.savers.for_run(self._writer, run.thread_id, run.run_id, attempt.head)
         self._streamer = streamer_for(run, self._events, self._saver)
-        self._scope = AttemptScope(parts, attempt, self._writer, self._streamer)
+        self._scope = AttemptScope(parts, attempt, self._saver, self._streamer)
         self._final = FinalState(run, self._saver, self._streamer, self._scope)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
         self._control = RunControl()
@@ -136,7 +137,8 @@ class Execution:
                 elif failed := await self._failure_if_effects_could_repeat():
                     outcome = await self._final.cut_short(graph, config, failed)
                 else:
-                    outcome = await self._supervise(graph, config)
+                    with self._guarded_by(hosted):
+                        outcome = await self._supervise(graph, config)
             # During a deploy, the process that accepted the run may host another version than this one.
             return outcome and replace(
                 outcome,
@@ -170,6 +172,13 @@ class Execution:
             return None
         finally:
             self._opening = None
+
+    def _guarded_by(self, hosted: HostedGraph) -> AbstractContextManager[None]:
+        if hosted.guard is None:
+            return nullcontext()
+        interception = Interception(hosted.guard)
+        self._saver.on_subgraph_checkpoint = interception.subgraph_stored
+        return interception.active()
 
     def _as_stopped(self) -> Outcome | None:
         if self._stopped == "taken over" or isinstance(self._writer.failure, Superseded):

@@ -11,8 +11,8 @@ import psycopg
 
 from threadkeep.approvals.records import Approval, Asker, Question, latest
 from threadkeep.auth.caller import user_of
+from threadkeep.checkpoints.run_saver import RunSaver
 from threadkeep.db.pool import Connection, until_available
-from threadkeep.db.rows import Sink
 from threadkeep.errors import NotFound, Superseded
 from threadkeep.events.feed import Watch
 from threadkeep.queue import jobs
@@ -25,10 +25,11 @@ T = TypeVar("T")
 
 
 class AttemptScope:
-    def __init__(self, parts: WorkerParts, attempt: Attempt, sink: Sink, streamer: Streamer) -> None:
+    def __init__(self, parts: WorkerParts, attempt: Attempt, saver: RunSaver, streamer: Streamer) -> None:
         self._parts = parts
         self._attempt = attempt
-        self._sink = sink
+        self._saver = saver
+        self.sink = saver.sink
         self._streamer = streamer
         self.thread_id = attempt.run.thread_id
         self.run_id = attempt.run.run_id
@@ -42,6 +43,12 @@ class AttemptScope:
         metadata = (run.spec.config or {}).get("metadata", {})
         return [run.graph_id, self.requester, without_secrets(run.spec.settings), without_secrets(metadata)]
 
+    def stores(self, namespace: str) -> bool:
+        return namespace in self._saver.namespaces
+
+    def is_fresh(self, checkpoint_id: str) -> bool:
+        return self._attempt.run.spec.input is not None and checkpoint_id in self._saver.added
+
     async def fenced(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def once() -> T:
             async with self._parts.runs.db.transaction() as conn:
@@ -49,7 +56,7 @@ class AttemptScope:
                 return await work(conn)
 
         # An effect is known by its step's checkpoint, which must therefore outlast any crash that it does.
-        await self._sink.commit()
+        await self.sink.commit()
         return await until_available(once)
 
     async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:

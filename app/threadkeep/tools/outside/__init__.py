@@ -1,0 +1,1 @@
+"""Puts the guard around the tools of a graph whose code has never heard of it."""
