@@ -46,8 +46,9 @@ def test_init_overwrites_nothing(write, capsys):
     assert run("init", "new") == 0
     assert gitignore.read_text() == ".env\n*.log\n.threadkeep/\n"
     write("old/langgraph.json", "{}")
+    write("old/threadkeep.yml", "")
     assert run("init", "old") == 1
-    assert "old/langgraph.json exists already" in capsys.readouterr().err
+    assert "old/threadkeep.yml exists already" in capsys.readouterr().err
 
 
 def test_migrate_needs_the_projects_database_but_not_its_keys(write, threadkeep, new_database):

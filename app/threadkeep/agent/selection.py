@@ -10,11 +10,12 @@ from langchain_core.tools import tool as as_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.errors import ConfigError, did_you_mean
+from threadkeep.errors import ConfigError
 from threadkeep.graphs.importing import import_object
 from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.document import Location
 from threadkeep.settings.project import Project
+from threadkeep.tools.coverage import advice, may_yet_offer, no_match, unmatched
 
 _LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -38,14 +39,9 @@ class ToolSelection:
 
     def check_policies(self, names: list[str]) -> None:
         """A policy with a misspelt name would leave its tool unguarded."""
-        for key, policy in self._config.policies.items():
-            places: list[tuple[str, Location]] = [(key, ("policies", key))]
-            places += [(name, ("policies", key, "after", i)) for i, name in enumerate(policy.after)]
-            for pattern, place in places:
-                unseen = any(self._may_yet_offer(server, pattern) for server in self.mcp_patterns)
-                if not unseen and not any(fnmatchcase(name, pattern) for name in names):
-                    problem = f'has a policy for "{pattern}", which matches none of its tools.'
-                    raise self._error(place, problem + _advice(pattern, names))
+        for place, pattern in unmatched(self._config.policies, names):
+            if not any(may_yet_offer(self._supervisor, server, pattern) for server in self.mcp_patterns):
+                raise self._error(place, no_match(pattern, names))
 
     def dynamic_part(self) -> DynamicPart | None:
         if (config := self._config.dynamic_prompt) is None:
@@ -93,20 +89,14 @@ class ToolSelection:
         servers = [
             server
             for server in self._project.mcp_servers
-            if self._may_yet_offer(server, pattern)
+            if may_yet_offer(self._supervisor, server, pattern)
             or any(fnmatchcase(name, pattern) for name in self._mcp_names([server]))
         ]
         if not servers:
             choices = [*self._project.mcp_servers, *self._mcp_names(self._project.mcp_servers), *self.python]
-            advice = _advice(pattern, choices) or " Write an MCP server, server__tool or ./file.py:name."
-            raise self._error(place, f'lists unknown tool "{pattern}".{advice}')
+            hint = advice(pattern, choices) or " Write an MCP server, server__tool or ./file.py:name."
+            raise self._error(place, f'lists unknown tool "{pattern}".{hint}')
         return servers
-
-    def _may_yet_offer(self, server: str, pattern: str) -> bool:
-        """A server that is down at start can't say what it has."""
-        return not self._supervisor.tools(server) and (
-            pattern.startswith(("*", f"{server}__")) or fnmatchcase(server, pattern.partition("__")[0])
-        )
 
     def _mcp_names(self, servers: Iterable[str]) -> list[str]:
         return [tool.name for server in servers for tool in self._supervisor.tools(server)]
@@ -116,8 +106,3 @@ class ToolSelection:
 
     def _error(self, place: Location, problem: str) -> ConfigError:
         return self._project.error(self._location(place), f'agent "{self._agent}" {problem}')
-
-
-def _advice(word: str, choices: list[str]) -> str:
-    prefixed = next((choice for choice in choices if choice.endswith(f"__{word}")), word)
-    return did_you_mean(prefixed, choices)

@@ -8,13 +8,13 @@ import openai
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.store.memory import InMemoryStore
 from pydantic import SecretStr
 
 from threadkeep.agent.build import build_agent
 from threadkeep.agent.models import load_model
 from threadkeep.agent.openai_compatible import CompatibleModel
 from threadkeep.agent.selection import ToolSelection
+from threadkeep.cli.inspection import inspect_graph, listing
 from threadkeep.cli.report import Report
 from threadkeep.cluster.folder import locate
 from threadkeep.cluster.private import require_usable
@@ -34,6 +34,8 @@ from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import require_pgvector
 from threadkeep.tasks import Tasks
+from threadkeep.tools.coverage import check_graph_policies
+from threadkeep.tools.declared import declared_guard
 
 _SECONDS_TO_ANSWER = 5
 _STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
@@ -81,7 +83,7 @@ async def check_all(project: Project, settings: Settings) -> bool:
             if name in project.agents:
                 _check_agent(name, project, loaded.supervisor, report)
             elif name in project.graphs:
-                await _check_graph(hosted, project, report)
+                await _check_graph(hosted, project, loaded.supervisor, report)
         _check_record(project, report)
         for config, model in checker.models:
             if config.name and isinstance(model, CompatibleModel) and model.openai_api_base:
@@ -116,18 +118,24 @@ def _check_servers(project: Project, supervisor: Supervisor, report: Report) -> 
             report.warn(str(project.error(("mcpServers", status.name), str(cause))))
 
 
-async def _check_graph(hosted: HostedGraph, project: Project, report: Report) -> None:
-    try:
-        async with hosted.open(
-            {"configurable": {}}, store=InMemoryStore(), access="assistants.read"
-        ) as graph:
-            nodes = [node for node in graph.nodes if not node.startswith("__")]
-    # Not a fault: a factory may need what only a run's config or user gives it.
-    except Exception as error:
-        cause = f"its factory failed with an empty config: {describe_failure(error, project)}"
-        report.warn(str(project.error(("graphs", hosted.name), f'graph "{hosted.name}": {cause}')))
+async def _check_graph(hosted: HostedGraph, project: Project, supervisor: Supervisor, report: Report) -> None:
+    name, policies = hosted.name, project.graphs[hosted.name].policies
+    seen = await inspect_graph(hosted, project)
+    lines = list(listing(seen.found, policies))
+    if seen.failure:
+        headline = str(project.error(("graphs", name), f'graph "{name}": {seen.failure}'))
+        report.warn("\n  ".join([headline, *lines]))
     else:
-        report.ok(f'graph "{hosted.name}", with the nodes {", ".join(nodes)}')
+        if hosted.is_factory and seen.found.tools:
+            lines.insert(0, "with an empty config, its factory gives these tools:")
+        report.ok("\n  ".join([f'graph "{name}", with the nodes {", ".join(seen.nodes)}', *lines]))
+    try:
+        for warning in check_graph_policies(name, project, seen.found, supervisor):
+            report.warn(warning)
+        declared_guard(project, ("graphs", name), policies or {}, seen.found.tools if policies else [])
+    # Loading has found all that stops a start. This is about a tool that only the factory's call shows.
+    except ConfigError as error:
+        report.warn(str(error))
 
 
 def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Report) -> None:
@@ -139,11 +147,13 @@ def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Re
 
 
 def _check_record(project: Project, report: Report) -> None:
-    for name, agent in project.agents.items() if project.approvals.keep is None else ():
-        for tool in (tool for tool, policy in agent.policies.items() if policy.role):
+    owners = {("agents", name): agent.policies for name, agent in project.agents.items()}
+    owners |= {("graphs", name): graph.policies or {} for name, graph in project.graphs.items()}
+    for owner, policies in owners.items() if project.approvals.keep is None else ():
+        for tool in (tool for tool, policy in policies.items() if policy.role):
             loss = "so deleting a thread erases who approved what. Add approvals: {keep: 365d}"
             message = f'the policy for "{tool}" names a role, but approvals.keep is not set, {loss}'
-            report.warn(str(project.error(("agents", name, "policies", tool, "role"), message)))
+            report.warn(str(project.error((*owner, "policies", tool, "role"), message)))
 
 
 def _check_descriptions(tool: BaseTool, report: Report) -> None:
@@ -186,9 +196,9 @@ async def _ask_for_models(model: CompatibleModel, report: Report) -> None:
         report.ok(f"{subject} answers")
 
 
-def _names_in(listing: bytes) -> list[str]:
+def _names_in(body: bytes) -> list[str]:
     try:
-        return [str(one["id"]) for one in json.loads(listing)["data"]]
+        return [str(one["id"]) for one in json.loads(body)["data"]]
     except (ValueError, LookupError, TypeError):
         return []
 

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, AsyncExitStack, nullcontext, supp
 from dataclasses import dataclass, field
 from typing import Any
 
+import structlog
 from langgraph.store.postgres.base import PostgresIndexConfig
 from langgraph_sdk import Auth
 from opentelemetry.trace import Tracer
@@ -25,9 +26,12 @@ from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import load_index
 from threadkeep.telemetry.tracing import tracing
+from threadkeep.tools.coverage import check_graph_policies, tools_of
 from threadkeep.tools.declared import declared_guard
 from threadkeep.tools.outside.self_check import install_and_prove
 from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
+
+log = structlog.get_logger(__name__)
 
 
 @dataclass
@@ -73,7 +77,7 @@ class Loader:
         graphs = {}
         for name in project.graphs:
             with self.step():
-                graphs[name] = self._load_graph(name)
+                graphs[name] = self._load_graph(name, supervisor)
         for name in project.agents:
             with self.step():
                 graphs[name] = self.build_agent(name, supervisor)
@@ -104,10 +108,13 @@ class Loader:
             return stack.enter_context(tracing())
         return None
 
-    def _load_graph(self, name: str) -> HostedGraph:
+    def _load_graph(self, name: str, supervisor: Supervisor) -> HostedGraph:
         hosted = load_graph(name, self.project)
+        found = tools_of(name, self.project, hosted.source)
+        for warning in check_graph_policies(name, self.project, found, supervisor):
+            log.warning(warning)
         if (policies := self.project.graphs[name].policies) is not None:
-            hosted.guard = declared_guard(self.project, ("graphs", name), policies, tools=[])
+            hosted.guard = declared_guard(self.project, ("graphs", name), policies, found.tools)
             hosted.policy_of = hosted.guard.policy
         return hosted
 
