@@ -12,13 +12,14 @@ import psycopg
 
 from benchmarks.database import Cluster, throwaway_cluster
 from benchmarks.report import conditions, described, markdown, save
-from benchmarks.scale import agent, footprint, loaded, processes, storage
+from benchmarks.scale import agent, footprint, loaded, outside, processes, storage
 from benchmarks.scale.findings import FULL, QUICK, Finding, Sizes
 
 PARTS: dict[str, Callable[[Cluster, Sizes], Awaitable[list[Finding]]]] = {
     "idle": footprint.idle,
     "start": processes.start,
     "agent": agent.agent,
+    "outside": outside.outside,
     "workers": processes.workers,
     "streams": footprint.streams,
     "loaded": loaded.loaded,

@@ -55,6 +55,8 @@ class Site:
     as_written = False
     shares_its_task = False
     """Whether the call is made again when something else in its task has paused."""
+    ends_its_step = False
+    """Whether a checkpoint follows at once, whose commit its result can share."""
     has_identity = True
     """Whether it is one of the calls in the model's latest reply."""
 
@@ -175,7 +177,7 @@ class ToolGuard:
                 entry.finished, entry.result = True, result
                 # A node may be given any object. Unrecorded, the next pass asks what came of the call.
                 with suppress(TypeError) if site.as_written else nullcontext():
-                    await (guarded.record_end() if guarded else ledger.save(entry))
+                    await (guarded.record_end(may_wait=site.ends_its_step) if guarded else ledger.save(entry))
             if schedule:
                 schedule.report(call, result)
         return result

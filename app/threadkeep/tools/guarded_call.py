@@ -86,8 +86,11 @@ class GuardedCall:
             return unreported(self._call) if self.entry.starts else refusal(self._call, reason)
         return results.with_edit_note(result, self._call["id"], self.entry.edited_args)
 
-    async def record_end(self) -> None:
+    async def record_end(self, *, may_wait: bool) -> None:
         """Store the finished entry, and with it what follows for the totals and the record of approvals."""
+        if may_wait and not (self.entry.fingerprints or self._asking.approval_ids):
+            self.ledger.save_soon(self.entry)
+            return
         message = results.message_in(self.entry.result, self._call["id"])
         await self._record(results.outcome_in(message), message.text if message else None)
 

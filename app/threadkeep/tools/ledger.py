@@ -217,6 +217,7 @@ class _PostgresLedger:
     def save_soon(self, entry: Entry) -> None:
         """With the run's next commit."""
         _add(self._scope.sink.rows, self._scope.thread_id, entry)
+        self._scope.sink.commit_soon()
 
     async def _one(self, condition: str, **params: Any) -> Entry | None:
         params["thread_id"] = self._scope.thread_id

@@ -28,6 +28,10 @@ from langgraph.runtime import ExecutionInfo
 COUNTERS = ("interrupt_counter", "subgraph_counter", "call_counter")
 """By these a task numbers its interrupts, subgraphs and functional tasks, to find each again on a resume."""
 
+_LIBRARIES = ("langgraph", "langchain_core", "threadkeep", "asyncio", "contextlib")
+# Those of their coroutines that await a node, a tool or another function of the project's.
+_CALLERS = ("RunnableCallable.ainvoke", "RunnableLambda._ainvoke", "StructuredTool._arun", "Tool._arun")
+
 
 @dataclass(frozen=True)
 class NodeCall:
@@ -100,6 +104,17 @@ class Task:
 
     def set_counter(self, name: str, counter: Callable[[], int]) -> None:
         object.__setattr__(self._configurable[CONFIG_KEY_SCRATCHPAD], name, counter)
+
+
+def may_run_project_code(work: Any) -> bool:
+    """Of a coroutine that is about to become a task."""
+    frame = getattr(work, "cr_frame", None)
+    if frame is None or frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+        return True
+    if work.__qualname__ == "ToolNode._arun_one":
+        node = frame.f_locals["self"]
+        return bool(node._wrap_tool_call or node._awrap_tool_call)
+    return work.__qualname__ in _CALLERS and not isinstance(frame.f_locals.get("self"), ToolNode)
 
 
 def without_injected(tool: BaseTool, args: dict[str, Any]) -> dict[str, Any]:

@@ -13,13 +13,11 @@ from typing import Any
 import greenback
 
 from threadkeep.tasks import running_loop, settle
+from threadkeep.upstream.tool_hooks import may_run_project_code
 
 Work = Callable[[], Any]
 Guarding = Callable[[Callable[[Work], Awaitable[Any]]], Coroutine[Any, Any, Any]]
 """Is given a function that does work at the caller's end."""
-
-# A portal costs each `await` inside it, and these tasks call no tool themselves.
-_LIBRARY_TASKS = ("arun_with_retry", "AsyncPregelLoop.", "AsyncBackgroundExecutor.", "AsyncQueue.", "gated")
 
 
 def from_blocking_code(loop: asyncio.AbstractEventLoop, guarding: Guarding) -> Any:
@@ -56,7 +54,8 @@ def open_portals(loop: asyncio.AbstractEventLoop, wanted: contextvars.ContextVar
     """Lets `tool.invoke()` in an async node wait for the guard, in the tasks where `wanted` is set."""
 
     def new_task(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
-        if wanted.get() is None or getattr(work, "__qualname__", "").startswith(_LIBRARY_TASKS):
+        # A portal costs time at each `await` inside it, and most tasks are the libraries' own.
+        if wanted.get() is None or not may_run_project_code(work):
             return asyncio.Task(work, loop=loop, **options)
         task = asyncio.Task(greenback.with_portal_run(lambda: work), loop=loop, **options)
         # A task that is cancelled before its first step never gets to start `work`.

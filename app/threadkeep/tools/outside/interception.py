@@ -144,6 +144,7 @@ class _OutsideCall(Site):
         self.shares_its_task = isinstance(call.made, DirectCall) or not (
             call.made.is_alone or len(calls) == 1
         )
+        self.ends_its_step = isinstance(call.made, NodeCall) and len(calls) == 1
         self.has_identity = the_models is not None
         self._seat = current.seat(calls.index(the_models) if the_models else None)
         self._key = digest(current.step, current.stored_as, identity, number)
