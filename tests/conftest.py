@@ -7,6 +7,7 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
+from support.downloads import deepagents_in
 from support.server import Server
 from threadkeep.cluster.private import private_cluster
 from threadkeep.db.migrate import migrate
@@ -27,6 +28,11 @@ def new_database(tmp_path_factory):
 
         migrate(create(migrated=False, name="migrated"))
         yield create
+
+
+@pytest.fixture(scope="session")
+def with_deepagents(tmp_path_factory):
+    return deepagents_in(tmp_path_factory.mktemp("deepagents"))
 
 
 def _serving(new_database, tmp_path_factory):

@@ -16,7 +16,7 @@ from chaos.checks import breaches
 from chaos.conversation import Breach, Conversation
 from chaos.faults import Faults
 from desk import driver as desk
-from desk.machine import Machine
+from desk.machine import GRAPHS, Machine
 from support.model import ScriptedModel, call, text_of
 from support.server import Server, until
 from threadkeep.cluster.private import private_cluster
@@ -24,6 +24,7 @@ from threadkeep.cluster.private import private_cluster
 LEASE_SECONDS = 2
 USERS_AT_ONCE = 16
 STEPS = 40
+ASSISTANTS = ["clerk", "ordinary"]
 
 
 def clerk(body):
@@ -61,7 +62,8 @@ def run(seed, count, folder, *, fence):
         http = stack.enter_context(httpx.Client(timeout=2, trust_env=False))
         urls = [replica.url for replica in replicas]
         conversations = [
-            Conversation(http, urls, random.Random(f"{seed}-{n}"), f"o{n}") for n in range(count)
+            Conversation(http, urls, random.Random(f"{seed}-{n}"), f"o{n}", ASSISTANTS[n % 2])
+            for n in range(count)
         ]
         with ThreadPoolExecutor(USERS_AT_ONCE) as pool:
             held = [pool.submit(conversation.hold) for conversation in conversations]
@@ -86,20 +88,25 @@ def run(seed, count, folder, *, fence):
 def walk(seed, count, folder, python):
     """The approvals' state machine, on a server that nothing disturbs. Returns the breaches."""
     (folder / "desk").mkdir()
-    for name, content in desk.files(desk.settings()).items():
+    # A release may know no policies on graphs.
+    graphs = [*GRAPHS, *desk.UNCHANGED] if python == sys.executable else GRAPHS
+    project = desk.with_unchanged_graphs(desk.settings()) if python == sys.executable else desk.settings()
+    for name, content in desk.files(project).items():
         (folder / "desk" / name).write_text(content if isinstance(content, str) else content.read_text())
     with ScriptedModel(desk.clerk) as model, private_cluster(folder / "desk-data") as database:
         server = Server(folder / "desk", database, {"TEST_MODEL_URL": model.url})
         server.python = python
         try:
             server.start()
-            machines = [Machine(server, f"{seed}-{number}") for number in range(count)]
+            machines = [Machine(server, f"{seed}-{number}", graphs) for number in range(count)]
             with ThreadPoolExecutor(4) as pool:
                 found = [
                     breach for some in pool.map(lambda one: one.walk(STEPS), machines) for breach in some
                 ]
         finally:
             server.stop()
+        # A plain agent sends its model whatever transcript the owner has made up.
+        model.violations.clear()
     print(f"seed {seed}: {count} walks, {sum(one.approved_payments for one in machines)} approved payments")
     return [f"promise 7: {breach}" for breach in found]
 

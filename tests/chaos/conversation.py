@@ -24,6 +24,7 @@ class Conversation:
     urls: list[str]
     rng: random.Random
     order: str
+    assistant: str
     thread: str = field(default_factory=lambda: str(uuid.uuid4()))
     sent: list[str] = field(default_factory=list)
     streams: dict = field(default_factory=dict)
@@ -43,7 +44,7 @@ class Conversation:
     def send(self, what):
         text = f"{what} {self.order}"
         reply = self.request(
-            "POST", f"/threads/{self.thread}/runs", run_body("clerk", text, stream_mode=MODES)
+            "POST", f"/threads/{self.thread}/runs", run_body(self.assistant, text, stream_mode=MODES)
         )
         self.sent.append(text)
         return self._run_of(reply)
@@ -57,7 +58,9 @@ class Conversation:
         )
 
         def decide(kind):
-            body = run_body("clerk", command={"resume": {interrupt["id"]: {"type": kind}}}, stream_mode=MODES)
+            body = run_body(
+                self.assistant, command={"resume": {interrupt["id"]: {"type": kind}}}, stream_mode=MODES
+            )
             return self.request("POST", f"/threads/{self.thread}/runs", body)
 
         with ThreadPoolExecutor(3) as pool:

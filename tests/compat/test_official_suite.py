@@ -1,6 +1,5 @@
 """The Python SDK's own integration suite, and a deepagents agent. Both are downloaded for the run."""
 
-import json
 import subprocess
 import sys
 import tarfile
@@ -9,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from compat.talking import texts
+from support.downloads import pip
 from support.model import call
 from support.server import clean_env
 
@@ -30,21 +30,6 @@ DEEP_AGENT = """
     model = ChatOpenAI(model="scripted", base_url=os.environ["MODEL_URL"], api_key="none")
     graph = create_deep_agent(model, [pay], system_prompt="Be brief.", interrupt_on={"pay": True})
 """
-
-
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", "--quiet", *map(str, arguments)], check=True)
-
-
-@pytest.fixture(scope="module")
-def with_deepagents(tmp_path_factory):
-    """An environment that can import it. Only what is missing is installed, in a folder of its own."""
-    folder = tmp_path_factory.mktemp("deepagents")
-    pip("install", "--dry-run", "--report", folder / "plan.json", "deepagents>=0.6.2")
-    plan = json.loads((folder / "plan.json").read_text())["install"]
-    if missing := ["{name}=={version}".format(**one["metadata"]) for one in plan]:
-        pip("install", "--no-deps", "--no-compile", "--target", folder / "site", *missing)
-    return {"PYTHONPATH": str(folder / "site")}
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from desk.driver import FINANCE, Case, agent, clerk, files, settings
+from desk.driver import FINANCE, Case, agent, clerk, files, settings, with_unchanged_graphs
 from support.model import ScriptedModel
 
 
@@ -28,7 +28,7 @@ def with_newer_keys(project):
     project["agents"]["strict"] = agent(policies)
     project["agents"]["twin"] = project["agents"]["desk"]
     project["agents"]["desk2"]["direct"] = False
-    return {**project, "approvals": {"keep": "365d"}}
+    return {**with_unchanged_graphs(project), "approvals": {"keep": "365d"}}
 
 
 @pytest.fixture(scope="package")

@@ -10,6 +10,7 @@ from support.server import run_body, until
 
 APPROVE = {"type": "approve"}
 FINANCE = {"approval": "amount > 100", "role": "finance"}
+UNCHANGED = ["tool_node", "gather", "invoke", "agent"]
 USERS = {"ann": [], "bea": [], "fay": ["finance"], "gus": ["finance"], "root": ["admin"]}
 
 
@@ -45,6 +46,12 @@ def settings(users=USERS, finance=FINANCE):
         },
         "versions": {"split": {"desk": 50, "desk2": 50}, "mixed": {"loose": 60, "fixed": 40}},
     }
+
+
+def with_unchanged_graphs(project):
+    policies = {"refund": FINANCE, "confirm": FINANCE}
+    graphs = {name: {"path": f"./shapes.py:{name}", "policies": policies} for name in UNCHANGED}
+    return {**project, "graphs": {**project["graphs"], **graphs}}
 
 
 def files(project):

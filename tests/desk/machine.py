@@ -18,6 +18,7 @@ NEEDS_APPROVAL = ("refund", "confirm")
 
 class Machine:
     def __init__(self, server, seed, graphs=GRAPHS):
+        self.graphs = graphs
         self.server, self.random = server, random.Random(seed)
         self.cases = [Case(server, self.random.choice(graphs))]
         self.case = self.cases[0]
@@ -195,7 +196,7 @@ class Machine:
         self.case = self.random.choice(self.cases)
 
     def switch_version(self):
-        self.case.graph = self.random.choice(GRAPHS)
+        self.case.graph = self.random.choice(self.graphs)
 
     def prune(self):
         body = {"thread_ids": [self.case.id], "strategy": "keep_latest"}

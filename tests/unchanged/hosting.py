@@ -1,6 +1,5 @@
 """The project whose graphs are guarded from outside, and a thread on one of them."""
 
-import json
 from pathlib import Path
 
 from desk import driver as desk
@@ -42,7 +41,7 @@ def graphs():
 def files(hosted=None):
     code = {path.name: path for path in (Path(__file__).parent / "project").glob("*.py")}
     project = {"auth": desk.settings()["auth"], "graphs": hosted or graphs()}
-    return {**code, "till.py": desk.files({})["till.py"], "threadkeep.yaml": json.dumps(project, indent=1)}
+    return {**desk.files(project), **code}
 
 
 def paid_for(server, *orders):

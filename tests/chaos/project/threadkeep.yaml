@@ -9,3 +9,9 @@ agents:
     retry_delay: 50ms
     policies:
       refund: {approval: always, timeout: 5m}
+graphs:
+  ordinary:
+    path: ./ordinary.py:graph
+    policies:
+      refund: {approval: always}
+      notes__list_notes: {effect: none}
