@@ -202,13 +202,23 @@ FLOW = """
 
 
 def test_reload_waits_out_a_mistake_and_keeps_the_process_and_its_threads(serve):
-    files = {"langgraph.json": '{"graphs": {"a": "./flow.py:graph"}}', "flow.py": FLOW, ".env": "ITEM=tea"}
-    server = serve(files, args=["--reload"], fork=False)
+    base = '{"graphs": {"a": "./flow.py:graph"}}'
+    files = {
+        "base.json": base,
+        "ops/threadkeep.yaml": "extends: ../base.json",
+        "flow.py": FLOW,
+        ".env": "ITEM=tea",
+    }
+    server = serve(files, args=["--reload", "--config", "ops"], fork=False)
     thread = server.thread()
     server.wait(thread, "a", {"said": ""})
 
-    (server.folder / ".env").write_text("ITEM coffee")
+    (server.folder / "base.json").write_text("{")
     until(lambda: "Waiting for a change" in server.log)
+    assert "base.json:1: this is not valid JSON" in server.log
+    (server.folder / ".env").write_text("ITEM coffee")
+    (server.folder / "base.json").write_text(base)
+    until(lambda: ".env:1:" in server.log.rpartition("Waiting for a change")[0])
     assert ".env:1: write this line as NAME=value" in server.log
     (server.folder / ".env").write_text("ITEM=coffee")
     until(lambda: server.log.count("is serving on") == 2)

@@ -79,7 +79,7 @@ def start(project):
 
 KNOWN = {
     "tool node": "graph = around(ToolNode([refund, search]).with_fallbacks([ToolNode([])]))",
-    "create_agent": "graph = create_agent(model, [refund, search], middleware=[ToolRetryMiddleware()])",
+    "agent": "graph = create_agent(model, [refund, search], middleware=[HumanInTheLoopMiddleware({})])",
     "create_react_agent": "graph = create_react_agent(model, [refund, search])",
     "guards": "graph = create_agent(model, [refund, search], middleware=guards())",
     "guarded_tool_node": "graph = around(guarded_tool_node([refund, search]))",
@@ -124,6 +124,16 @@ KNOWN = {
             def node(self, state): return self.pay.invoke(state), self.look(state)
             def look(self, state): return search.invoke(state)
         graph = around(Desk().node)
+    """,
+    "class that builds its graph": """
+        class SupportAgent:
+            def __init__(self): self.graph = self.build()
+            def build(self):
+                return StateGraph(MessagesState).add_sequence([self.think, ToolNode([refund])])
+            def think(self, state): return Helper().tool.invoke(state)
+        class Helper:
+            def __init__(self): self.tool = search
+        graph = SupportAgent().graph.add_edge(START, "think")
     """,
     "router": """
         builder = StateGraph(MessagesState).add_node("tools", ToolNode([refund]))
@@ -174,6 +184,11 @@ UNSEEN = {
             def __call__(self, state): return self.tools
         graph = around(Desk())
     """,
+    "Registry.items is still empty": """
+        class Registry:
+            items = {}
+        graph = around(lambda state: Registry.items["refund"].invoke(state))
+    """,
     "the search stopped": "ROWS = [[[n]] for n in range(40_000)]\ngraph = around(lambda state: ROWS)",
 }
 
@@ -182,6 +197,17 @@ UNSEEN = {
 def test_a_sign_of_tools_at_run_time_is_named(find, write, reason):
     write("other.py", "raise SystemExit('imported')")
     assert reason in "\n".join(find(UNSEEN[reason]).unseen)
+
+
+def test_an_installed_projects_code_is_read_and_its_lifespan_may_add_tools(write):
+    write("shop.py", SHOP)
+    write("site-packages/desk/nodes.py", "import shop\nUSED = [shop.refund]\ndef node(state): return USED")
+    write("site-packages/desk/flow.py", "import shop, desk.nodes\ngraph = shop.around(desk.nodes.node)")
+    text = "graphs: {a: 'desk.flow:graph'}\ndependencies: [site-packages]\nhttp: {app: 'desk.web:app'}"
+    prepare_imports(project := load_project(write("threadkeep.yaml", text)))
+    found = tools_of("a", project, load_graph("a", project).source)
+    assert found.names == ["refund"]
+    assert found.unseen == ["node (site-packages/desk/nodes.py:3) reads USED, which a lifespan may add to"]
 
 
 def test_what_gets_past_a_guard_is_named(find):

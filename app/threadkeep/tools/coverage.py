@@ -1,5 +1,6 @@
 """Holds policies against the tools that are known at start, since a misspelt name would guard nothing."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
@@ -49,7 +50,10 @@ def policies_in_code(guard: ToolGuard) -> Mapping[str, Policy]:
 
 def tools_of(name: str, project: Project, *sources: object) -> FoundTools:
     """What can be known about the tools of the project's graph of this name."""
-    found = find_tools(*sources, has_lifespan=project.http.app is not None)
+    module = re.fullmatch(r"(\w+)[\w.]*(?<!\.py):[\w.]+", project.graphs[name].path)
+    found = find_tools(
+        *sources, package=module[1] if module else None, has_lifespan=project.http.app is not None
+    )
     if project.graphs[name].runtime_tools:
         found.unseen.insert(0, "the project file says so with runtime_tools")
     return found

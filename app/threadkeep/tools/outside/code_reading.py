@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -56,13 +57,13 @@ def closure_of(function: FunctionType) -> dict[str, Any]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # A variable that has no value yet.
             found[name] = cell.cell_contents
+    # Only `super()` needs this one.
+    found.pop("__class__", None)
     return found
 
 
 def place_of(function: FunctionType) -> str:
     code = function.__code__
-    if _is_installed(code.co_filename):
-        return f"{function.__module__}.{function.__qualname__}"
     return f"{code.co_name} ({shown(Path(code.co_filename))}:{code.co_firstlineno})"
 
 
@@ -83,7 +84,9 @@ def replaces_tools(function: FunctionType) -> bool:
 class Modules:
     """Decides whose code is worth reading: the project's, and that of a library which builds on LangChain."""
 
-    def __init__(self) -> None:
+    def __init__(self, package: str | None) -> None:
+        """`package` is the project's, where it is installed like a library."""
+        self._package = package
         self._verdicts: dict[int, bool] = {}
 
     def is_read(self, names: dict[str, Any]) -> bool:
@@ -91,7 +94,9 @@ class Modules:
         if id(names) not in self._verdicts:
             file = names.get("__file__") or next(iter(names.get("__path__", ())), None)
             name = str(names.get("__name__"))
-            if file is None:
+            if name.partition(".")[0] == self._package:
+                verdict = True
+            elif file is None:
                 verdict = name.partition(".")[0] not in sys.stdlib_module_names
             elif _is_installed(file):
                 verdict = not _FRAMEWORK.match(name) and any(map(_is_of_langchain, list(names.values())))
@@ -99,6 +104,11 @@ class Modules:
                 verdict = name.partition(".")[0] != "threadkeep"
             self._verdicts[id(names)] = verdict
         return self._verdicts[id(names)]
+
+    def library_of(self, module: str) -> str | None:
+        """None if the module is the project's own."""
+        top, file = module.partition(".")[0], attributes(sys.modules.get(module)).get("__file__")
+        return top if top != self._package and file and _is_installed(file) else None
 
     def has_read(self, kind: type) -> bool:
         module = sys.modules.get(kind.__module__)
@@ -111,6 +121,8 @@ class Reading:
     """The globals, closures, imports and modules' attributes that the function names."""
     signs: list[str] = field(default_factory=list)
     """Each says how it may get tools as it runs, and follows the function's name in a sentence."""
+    names: set[str] = field(default_factory=set)
+    """All that it names, which includes the methods that it calls."""
     unwrapped: list[BaseTool] = field(default_factory=list)
     """Tools whose own function it takes out, as in `refund.func(…)`."""
 
@@ -118,7 +130,7 @@ class Reading:
 def read(function: FunctionType) -> Reading:
     reading, closure = Reading(), closure_of(function)
     codes = list(_with_inner(function.__code__))
-    names = {name for code in codes for name in code.co_names}
+    names = reading.names = {name for code in codes for name in code.co_names}
     for code in codes:
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for index, step in enumerate(steps):
@@ -210,7 +222,7 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
 
 
 def _is_empty(value: Any) -> bool:
-    return value is None or (is_a(value, (list, dict, set)) and not value)
+    return value is None or is_a(value, ContextVar) or (is_a(value, (list, dict, set)) and not value)
 
 
 def _is_installed(file: str) -> bool:

@@ -1,6 +1,6 @@
 """Finds a graph's tools without running it, by following what its nodes hold and refer to."""
 
-from collections import deque
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property, partial
@@ -8,7 +8,7 @@ from itertools import islice
 from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
@@ -38,6 +38,8 @@ _PLAIN = frozenset({str, bytes, int, float, bool, type(None)})
 _MAPPINGS = (dict, MappingProxyType)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _ENTRIES = ("run", "arun", "invoke", "ainvoke")
+_CONSTRUCTORS = {"__init__", "__new__", "__post_init__", "model_post_init"}
+_OPERATORS = {"__call__", "__getitem__", "__getattr__", "__iter__", "__enter__", "__aenter__"}
 
 
 @dataclass
@@ -60,9 +62,9 @@ class FoundTools:
         return sorted({tool.name for tool in self.tools})
 
 
-def find_tools(*sources: Any, has_lifespan: bool = False) -> FoundTools:
+def find_tools(*sources: Any, package: str | None = None, has_lifespan: bool = False) -> FoundTools:
     """`sources` are graphs or factories. With `has_lifespan`, the project's code may yet add to a list."""
-    walk = _Walk(has_lifespan)
+    walk = _Walk(Modules(package), has_lifespan)
     walk.follow(sources)
     found = walk.found
     found.unseen, found.bypasses = list(dict.fromkeys(found.unseen)), list(dict.fromkeys(found.bypasses))
@@ -72,13 +74,17 @@ def find_tools(*sources: Any, has_lifespan: bool = False) -> FoundTools:
 
 
 class _Walk:
-    def __init__(self, has_lifespan: bool) -> None:
+    def __init__(self, modules: Modules, has_lifespan: bool) -> None:
         self.found = FoundTools()
         self._has_lifespan = has_lifespan
-        self._modules = Modules()
+        self._modules = modules
         # The objects are kept, so that no id is used twice.
         self._seen: dict[int, Any] = {}
         self._waiting: deque[Any] = deque()
+        self._classes: set[type] = set()
+        self._used: set[str] = set()
+        self._members: dict[str, list[Any]] = {}
+        """Those of the classes so far, by name, until some code uses that name."""
 
     def follow(self, values: Iterable[Any]) -> None:
         self._add(values)
@@ -125,6 +131,9 @@ class _Walk:
             self._add([value.fget if is_a(value, property) else value.func])
         elif is_a(value, type):
             self._visit_class(value)
+            # Code that names a class may make one.
+            own = filter(self._modules.has_read, value.__mro__)
+            self._add(vars(base).get(name) for base in own for name in _CONSTRUCTORS)
         elif is_a(value, (Pregel, StateGraph)):
             self._visit_graph(value)
         elif is_a(value, PregelProtocol):
@@ -143,8 +152,9 @@ class _Walk:
 
     def _visit_tool_node(self, node: ToolNode) -> None:
         tools = list(node.tools_by_name.values())
-        self._add([*tools, *call_wrappers(node), type(node)])
-        around = _GuardSearch(has_lifespan=False)
+        self._add([*tools, *call_wrappers(node)])
+        self._visit_class(type(node))
+        around = _GuardSearch(self._modules, has_lifespan=False)
         around.follow(call_wrappers(node))
         for guard in around.found.guards:
             self.found.guards.setdefault(guard, []).extend(tools)
@@ -154,7 +164,8 @@ class _Walk:
             return
         self.found.tools.append(tool)
         # It may hold other tools, or a graph, as the one that starts a subagent does.
-        self._add([*(held for name, held in attributes(tool).items() if name != "args_schema"), type(tool)])
+        self._add(held for name, held in attributes(tool).items() if name != "args_schema")
+        self._visit_class(type(tool))
         kinds = type(tool).__mro__
         for kind in kinds[: kinds.index(BaseTool)]:
             for name in (name for name in _ENTRIES if name in vars(kind)):
@@ -171,41 +182,76 @@ class _Walk:
         reading, place = read(function), place_of(function)
         self.found.out_of_reach.setdefault(function.__name__, "a plain function")
         self._add_named(reading.values)
+        self._use(reading.names)
         signs = [*reading.signs, *(["changes a request's tools"] if replaces_tools(function) else [])]
         if self._has_lifespan:
             signs += [
                 f"reads {name}, which a lifespan may add to" for name, v in reading.values if _may_grow(v)
             ]
-        self.found.unseen += [f"{place} {sign}" for sign in signs[:1]]
+        self._doubt(str(function.__globals__.get("__name__")), [f"{place} {sign}" for sign in signs])
         self.found.bypasses += [
             f'{place} takes the function out of "{one.name}"' for one in reading.unwrapped
         ]
 
     def _visit_class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            if self._modules.has_read(base):
-                # Not what Python and pydantic keep on a class, which is large and holds no tools.
-                held = vars(base).items()
-                self._add_named((name, v) for name, v in held if not name.startswith("__") or callable(v))
-                self._add(one.default for one in vars(base).get("__pydantic_fields__", {}).values())
-            elif issubclass(base, AgentMiddleware):
+        """Of its methods, only those that can be called: another may just have built the graph."""
+        if kind in self._classes:
+            return
+        self._classes.add(kind)
+        own = [base for base in kind.__mro__ if self._modules.has_read(base)]
+        others = [base for base in kind.__mro__ if base not in own]
+        hooks = {name for base in others for name in vars(base)} - _CONSTRUCTORS | _OPERATORS
+        for base in own:
+            held = {name: v for name, v in vars(base).items() if name in hooks and callable(v)}
+            self._add(held.values())
+            for name, value in vars(base).items():
+                self._members.setdefault(name, []).append(value)
+            data = {
+                name: v for name, v in vars(base).items() if name not in hooks and not name.startswith("__")
+            }
+            self._note_gap(base, data)
+            self._add(one.default for one in vars(base).get("__pydantic_fields__", {}).values())
+        self._use(set())
+        for base in others:
+            # That one only swaps a call's tool for another of the agent's.
+            if issubclass(base, AgentMiddleware) and base is not HumanInTheLoopMiddleware:
                 methods = [method for method in vars(base).values() if is_a(method, FunctionType)]
                 if any(map(replaces_tools, methods)):
                     self.found.unseen.append(f"the middleware {base.__name__} changes a request's tools")
+
+    def _use(self, names: set[str]) -> None:
+        """Follow the classes' members of these names, and of all names that were used before."""
+        # `super().__init__()` and the like mean one class's, which is followed already.
+        self._used |= names - _CONSTRUCTORS
+        is_any = "getattr" in names
+        for name in [name for name in self._members if name in self._used or (is_any and name[:2] != "__")]:
+            self._add_named((name, member) for member in self._members.pop(name))
+
+    def _doubt(self, module: str, reasons: list[str]) -> None:
+        # One line for a library, whose inner workings tell its user nothing.
+        library = self._modules.library_of(module)
+        for reason in reasons[:1]:
+            self.found.unseen.append(f"{library} may make or change tools as it runs" if library else reason)
 
     def _visit_object(self, value: Any) -> None:
         kind, held = type(value), attributes(value)
         if is_a(value, Factory):
             self.found.unseen.append("a factory makes the graph")
-        is_own = self._modules.has_read(kind) or is_a(value, SimpleNamespace)
-        if is_own and not is_a(value, AgentMiddleware):
-            gaps = [name for name in held if is_unfilled(name, held[name])]
-            self.found.unseen += [f"{kind.__name__}.{name} is still empty" for name in gaps[:1]]
+        is_own = self._modules.has_read(kind) or is_a(value, (SimpleNamespace, UserDict, UserList, ChainMap))
+        if is_own:
+            self._note_gap(kind, held)
         is_record = is_dataclass(kind) and kind.__module__.startswith("lang")
         # Not any object: a client or a pool leads to half of the process, and to no tool.
         if is_own or is_record or is_a(value, (Runnable, AgentMiddleware, Factory)) or "__wrapped__" in held:
             self._add_named(held.items())
-            self._add([kind])
+            self._visit_class(kind)
+
+    def _note_gap(self, kind: type, held: dict[str, Any]) -> None:
+        # A middleware's `tools` are read once, when its agent is made.
+        if not issubclass(kind, (AgentMiddleware, BaseTool)):
+            named = {f"{kind.__name__}.{name}": value for name, value in held.items()}
+            gaps = [f"{name} is still empty" for name, value in named.items() if is_unfilled(name, value)]
+            self._doubt(kind.__module__, gaps)
 
     def _note_offer(self, schema: dict[str, Any]) -> None:
         """A tool that the model is offered as a dict."""
