@@ -41,6 +41,12 @@ def test_a_key_with_nothing_under_it_removes_nothing_from_the_base(write):
     assert (project.auth.path, project.graphs["a"].path) == ("./auth.py:auth", "./a.py:g")
 
 
+def test_a_graph_stays_guarded_when_its_last_policy_is_commented_out(write):
+    write("langgraph.json", BASE)
+    text = EXTENDS + "graphs:\n  support:\n    policies:\n      # refund: {}"
+    assert load_project(write("threadkeep.yaml", text)).graphs["support"].policies == {}
+
+
 def test_each_path_starts_at_the_file_that_it_is_written_in(write, tmp_path):
     base = """
         graphs: {a: ./flow.py:graph}

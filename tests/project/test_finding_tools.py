@@ -5,8 +5,8 @@ from textwrap import dedent
 
 import pytest
 from ruamel.yaml import YAML
+from structlog.testing import capture_logs
 
-from compat.test_official_suite import with_deepagents  # noqa: F401
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.hosted import load_graph
 from threadkeep.graphs.importing import prepare_imports
@@ -269,7 +269,9 @@ def test_a_policy_that_would_guard_nothing_stops_the_start(start, policy, expect
     ],
 )
 def test_where_tools_may_come_later_the_graph_starts_guarded(start, code, more):
-    hosted = start(code, f"policies: {{mail__send: {{role: boss}}}}\n    {more}")
+    with capture_logs() as logs:
+        hosted = start(code, f"policies: {{mail__send: {{role: boss}}}}\n    {more}")
+    assert 'threadkeep.yaml:4: graph "a" has a policy for "mail__send"' in logs[0]["event"]
     assert hosted.policy_of("mail__send").role == "boss"
 
 
@@ -350,7 +352,7 @@ def test_init_lists_a_projects_tools_and_check_says_what_covers_each(write, thre
 
 @pytest.mark.optin
 @pytest.mark.timeout(900)
-def test_the_tools_of_a_deep_agents_subagents_are_found(write, threadkeep, tmp_path, with_deepagents):  # noqa: F811
+def test_the_tools_of_a_deep_agents_subagents_are_found(write, threadkeep, tmp_path, with_deepagents):
     write("shop.py", SHOP)
     flow = """
         from deepagents import create_deep_agent

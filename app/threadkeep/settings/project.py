@@ -32,7 +32,10 @@ class GraphConfig(Section):
     """False lets only admins call it by its own name. Others reach it through `versions`."""
     on_crash: Literal["continue", "fail"] = "continue"
     """What becomes of a run whose worker dies. To continue, the interrupted step runs again."""
-    policies: dict[str, Policy] | None = None
+    # Commenting out the last policy mustn't take the ledger away.
+    policies: Annotated[
+        dict[str, Policy] | None, BeforeValidator(lambda given: {} if given is None else given)
+    ] = None
     """Keyed by a tool's name, or a glob. With this key, even empty, all of the graph's tools are guarded."""
     runtime_tools: bool = False
     """Says that the graph gets tools as it runs, so a policy that matches no known tool is only a warning."""
