@@ -59,6 +59,22 @@ def test_the_chosen_headers_reach_the_graph_and_beat_the_body(client):
     assert {name: value for name, value in told.items() if name.startswith("x-")} == {"x-shop-id": "7"}
 
 
+@pytest.mark.parametrize(
+    ("answerer", "expected"),
+    [
+        ({}, {"x-shop-id": "8", "x-shop-token": "fresh"}),
+        ({"Authorization": "Bearer root"}, {"x-shop-id": "7"}),
+    ],
+)
+def test_an_answers_headers_reach_only_a_run_of_the_same_user(server, threadkeep_only, answerer, expected):
+    path, body = f"/threads/{server.thread()}/runs/wait", {"assistant_id": "asks_then_shows"}
+    server.http.post(path, json={**body, "input": {}}, headers={"x-shop-id": "7"})
+    headers = {**answerer, "x-shop-id": "8", "x-shop-token": "fresh"}
+    told = server.http.post(path, json={**body, "command": {"resume": "yes"}}, headers=headers).json()["seen"]
+    for settings in (told["configurable"], told["context"]):
+        assert {name: value for name, value in settings.items() if name.startswith("x-")} == expected
+
+
 def test_no_pattern_passes_the_servers_own_key_on(server):
     body = {"assistant_id": "shows_settings", "input": {}}
     told = server.http.post("/runs/wait", json=body, headers={"x-api-key": "k", "x-api-level": "2"}).json()

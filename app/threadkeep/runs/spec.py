@@ -133,6 +133,16 @@ class RunSpec:
             context=self.context and {name: headers.get(name, value) for name, value in self.context.items()},
         )
 
+    def without_headers(self, headers: Mapping[str, str]) -> "RunSpec":
+        if not headers:
+            return self
+        configurable, context = (
+            {name: value for name, value in settings.items() if name not in headers}
+            for settings in (self.configurable, self.context or {})
+        )
+        config = {**(self.config or {}), "configurable": configurable}
+        return replace(self, config=config if any(config.values()) else None, context=context or None)
+
     def with_metadata(self, *, under: Json | None = None, above: Json | None = None) -> "RunSpec":
         """With more in `config["metadata"]`, which gives way to what is there, or replaces it."""
         config = self.config or {}

@@ -134,6 +134,11 @@ class RunService:
         if request.idempotency and (earlier := await _earlier(caller, locked, request.idempotency)):
             return earlier
         if answer is not None:
+            user = thread.paused_with["acting_for"] if thread.paused_with else None
+            if user and user["identity"] != caller.name:
+                # The run goes on as its own user, and must not get the approver's credentials or tenant.
+                request = replace(request, spec=spec.without_headers(caller.headers))
+                submission = replace(submission, request=request)
             return await self.answers.take(submission, answer)
 
         assistant, replays = submission.assistant, spec.replays(thread)

@@ -46,7 +46,13 @@ def show_user(state, config):
     return {"seen": seen}
 
 
+def ask_then_show(state, config, runtime):
+    interrupt("Go on?")
+    return show_settings(state, config, runtime)
+
+
 shows_settings = graph_of(show_settings)
+asks_then_shows = graph_of(ask_then_show)
 shows_user = graph_of(show_user)
 
 
