@@ -80,6 +80,16 @@ def test_a_threads_context_has_no_secrets_and_is_never_a_strangers(server, clien
     assert client.threads.create(metadata={"assistant_id": key}, headers=BOB)["context"] == {}
 
 
+def test_a_thread_stops_showing_an_assistant_that_is_no_longer_shared(server, client, anns):
+    server.http.patch(anns, json={"shared": True}, headers=ROOT)
+    thread = client.threads.create(headers=BOB)["thread_id"]
+    client.runs.wait(thread, anns.rpartition("/")[2], input={}, headers=BOB)
+    assert client.threads.get(thread, headers=BOB)["context"] == {"step": "review"}
+    server.http.patch(anns, json={"shared": False}, headers=ROOT)
+    server.http.patch(anns, json={"context": {"draft": "private again"}}).raise_for_status()
+    assert client.threads.get(thread, headers=BOB)["context"] == {}
+
+
 def test_a_threads_time_limit_is_shown_when_it_is_asked_for(client, threadkeep_only):
     thread = client.threads.create(ttl={"ttl": 90, "strategy": "keep_latest"})
     assert "ttl" not in client.threads.get(thread["thread_id"])

@@ -185,10 +185,10 @@ class StateService:
         return next((one for one in found.values() if one.graph_id == graph_id), self.directory.own[graph_id])
 
     async def assistants_of(self, threads: Sequence[Thread]) -> dict[UUID, Assistant]:
-        """The assistant that each thread ran on last, by thread, where there still is one."""
-        return await self._assistants(
-            {thread.thread_id: _named_assistant(thread) for thread in threads}, None
-        )
+        """The assistant that each thread ran on last, by thread, unless it is someone else's private one."""
+        owners = {thread.thread_id: thread.owner for thread in threads}
+        found = await self._assistants({one.thread_id: _named_assistant(one) for one in threads}, None)
+        return {key: one for key, one in found.items() if one.shared or one.owner in (None, owners[key])}
 
     async def _assistants(self, named: Mapping[UUID, str], conn: Connection | None) -> dict[UUID, Assistant]:
         found, stored = {}, {}

@@ -111,7 +111,7 @@ class ThreadReply(ReplyModel):
     """Pending ones, by the id of their task."""
     usage: Usage
     config: Json
-    """With `context`, that of the assistant that it ran on last, without secrets."""
+    """With `context`, that of the assistant that it ran on last, if its owner's or shared. No secrets."""
     context: Json
     error: RunError | None
     """Why its last run failed, while its status is `error`."""
