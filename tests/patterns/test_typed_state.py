@@ -10,7 +10,7 @@ from threadkeep.threads.archive import sealed
 
 CLASSES = ["model", "validated", "dataclass", "enum", "namedtuple", "nested", "late"]
 # langgraph dev gives these back as plain data.
-HARDER_CLASSES = ["aliased", "generic", "root", "derived", "inner"]
+HARDER_CLASSES = ["aliased", "generic", "root", "derived", "inner", "computed"]
 SHOWN_BY_BOTH = {"address": "192.0.2.1", "network": "2001:db8::/32"}
 # langgraph dev shows most of these as null, or as their constructor's arguments.
 SHOWN_HERE = {
@@ -55,6 +55,11 @@ def test_a_structured_response_outlasts_a_pause(server, model):
 def test_so_does_one_whose_class_a_factory_makes(server, model, threadkeep_only):
     script = model.script(call("Verdict", item="tea"))
     assert seen(server, paused(server, "structured", script.prompt), "structured") == ["Verdict"]
+
+
+@pytest.mark.parametrize("kind", ["open", "partial", "renamed"])
+def test_so_does_a_functions_model_that_is_not_dumped_field_for_field(server, threadkeep_only, kind):
+    assert seen(server, paused(server, "untyped", {"kind": kind}), "untyped") == ["same"]
 
 
 @pytest.mark.parametrize(("kind", "shown"), (SHOWN_BY_BOTH | SHOWN_HERE).items())

@@ -89,7 +89,18 @@ def _descendants(base: type, seen: set[int]) -> Iterator[type]:
 
 
 def _has_room_for(kind: type, payload: Any) -> bool:
-    if issubclass(kind, BaseModel) and not issubclass(kind, RootModel):
-        names = {*kind.model_fields, *kind.model_computed_fields}
-        return isinstance(payload, dict) and payload.keys() == names
-    return True
+    """Whether the payload has the keys that this class dumps."""
+    if not issubclass(kind, BaseModel) or issubclass(kind, RootModel):
+        return True
+    if not isinstance(payload, dict):
+        return False
+    by_alias = kind.model_config.get("serialize_by_alias")
+    is_always_dumped = {
+        (by_alias and one.serialization_alias) or name: not one.exclude_if
+        for name, one in kind.model_fields.items()
+        if not one.exclude
+    } | {(by_alias and one.alias) or name: True for name, one in kind.model_computed_fields.items()}
+    lacks_none = all(name in payload for name, always in is_always_dumped.items() if always)
+    return lacks_none and (
+        kind.model_config.get("extra") == "allow" or payload.keys() <= is_always_dumped.keys()
+    )

@@ -139,6 +139,9 @@ def _make(kind: Any, code: int, payload: Any) -> Any:
             return _from_fields(kind, payload)
     if issubclass(kind, RootModel):
         return kind(payload)
+    # They are dumped, but a model would refuse them as extra keys, or keep them twice.
+    if computed := getattr(kind, "model_computed_fields", None):
+        payload = {name: value for name, value in payload.items() if name not in computed}
     # A validator may raise anything.
     with suppress(Exception):
         # The data has the fields' own names, which a model with aliases would take for missing.

@@ -20,7 +20,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Send, interrupt
-from pydantic import BaseModel, Field, HttpUrl, RootModel, field_validator
+from pydantic import BaseModel, Field, HttpUrl, RootModel, computed_field, field_validator
 from typing_extensions import TypedDict
 
 T = TypeVar("T")
@@ -64,6 +64,31 @@ class Page(BaseModel):
 
 class Aliased(BaseModel):
     first_line: Line = Field(alias="firstLine")
+
+
+class Totalled(BaseModel, extra="forbid"):
+    lines: list[Line]
+
+    @computed_field
+    def total(self) -> int:
+        return len(self.lines)
+
+
+def made_in_a_function(kind):
+    class Open(BaseModel, extra="allow"):
+        item: str
+
+    class Partial(BaseModel):
+        item: str
+        note: str = Field("", exclude=True)
+        tag: str = Field("", exclude_if=lambda tag: not tag)
+
+    class Renamed(BaseModel, serialize_by_alias=True):
+        item: str = Field(alias="Item")
+
+    return {"open": Open(item="tea", cups=2), "partial": Partial(item="tea"), "renamed": Renamed(Item="tea")}[
+        kind
+    ]
 
 
 class Box(BaseModel, Generic[T]):
@@ -122,6 +147,7 @@ VALUES = {
     "late": imported_late,
     "aliased": lambda: Aliased(firstLine=LINE),
     "generic": lambda: Box[Line](content=LINE),
+    "computed": lambda: Totalled(lines=[LINE]),
     "root": lambda: Lines([LINE]),
     "derived": lambda: Measured("tea"),
     "inner": lambda: Shop.Till(cash=1),
@@ -138,6 +164,8 @@ VALUES = {
     "array": lambda: array("i", [1, 2]),
     "matrix": lambda: numpy().arange(4).reshape(2, 2).T,
     "score": lambda: numpy().float32(0.5),
+    # Made once, which keeps their classes alive.
+    **{kind: [made_in_a_function(kind)].copy for kind in ("open", "partial", "renamed")},
 }
 
 
