@@ -18,7 +18,12 @@ def new_database(tmp_path_factory):
     """A function that returns the URL of a new database, in a cluster that the tests share."""
     numbers = itertools.count()
 
-    with private_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+    folder = tmp_path_factory.mktemp("cluster")
+    # The servers that tests share stay up, each with its pool. The setting takes a restart.
+    with private_cluster(folder) as cluster, psycopg.connect(cluster, autocommit=True) as conn:
+        conn.execute("ALTER SYSTEM SET max_connections = 400")
+
+    with private_cluster(folder) as cluster:
 
         def create(*, migrated=True, name=None):
             name = name or f"test_{next(numbers)}"

@@ -10,7 +10,7 @@ PARALLEL = [
 ]
 IN_TURN = ["invoke", "invoke_in_async", "own_loop", "catching"]
 HABITS = ["varied", "one_node", "own_errors", "retrying", "retrying_node"]
-NODES = ["typed", "makes_up_an_id", "unstorable", "wrapping"]
+DETOURS = ["own_thread", "catches_a_subagent", "raises_its_own", "task_group", "insists", "chain"]
 FINANCE = {"refund": desk.FINANCE}
 
 
@@ -25,6 +25,7 @@ def graphs():
         "dawdle": {"timeout": "50ms"},
         "look": {"effect": "none"},
     }
+    for_nested = {**FINANCE, "carefully": {"effect": "idempotent"}, "pay_and_report": desk.FINANCE}
     return {
         **{name: guarded(f"./shapes.py:{name}", FINANCE) for name in [*PARALLEL, *IN_TURN]},
         **{name: guarded(f"./habits.py:{name}", for_habits) for name in HABITS},
@@ -33,7 +34,11 @@ def graphs():
         "typed": guarded("./habits.py:typed", {"charge": desk.FINANCE}),
         "makes_up_an_id": guarded("./habits.py:makes_up_an_id", FINANCE),
         "unstorable": guarded("./habits.py:unstorable", {}),
-        "wrapping": guarded("./habits.py:wrapping", FINANCE),
+        **{name: guarded(f"./detours.py:{name}", FINANCE) for name in [*DETOURS, "lazy_worker"]},
+        "plain_lazy_worker": "./detours.py:lazy_worker",
+        "nested": guarded("./detours.py:nested", for_nested),
+        "opaque": guarded("./detours.py:opaque", {"wire": {"approval": "always"}}),
+        "polling": guarded("./detours.py:polling", {"poll": {"effect": "none"}}),
         "both": guarded("./guarded_in_code.py:graph", {"refund": {"role": "finance"}}),
     }
 

@@ -36,9 +36,14 @@ def test_of_three_calls_one_is_free_one_approved_and_one_rejected(server, case, 
 def test_after_a_crash_inside_a_tool_no_shape_pays_again_unasked(serve, model, shapes):
     server = serve(files(), env={"TEST_MODEL_URL": model.url, "THREADKEEP_LEASE": "1s"})
     # Its tool blocks the server's loop, so it must be the last to start.
-    shapes = sorted(shapes, key=lambda name: name == "invoke_in_async")
+    shapes = sorted([*shapes, "own_thread"], key=lambda name: name == "invoke_in_async")
     cases = {name: (Case(server, name), new_order(), f"stuck{new_order()}") for name in shapes}
-    runs = {}
+    # It has paid by the time that its graph is cut off, so going on from there would pay again.
+    reporting, report = Case(server, "nested"), f"stuck{new_order()}"
+    reporting.run(f"pay_and_report {report} 500")
+    answer = {"assistant_id": "nested", "command": {"resume": APPROVE}}
+    runs = {"nested": f"/runs/{reporting.post('/runs', answer, 'fay').json()['run_id']}"}
+    until(lambda: len(reporting.paid) == 2)
     for name, (case, done, stuck) in cases.items():
         # Only a direct call has ended for certain by the time that the next one starts.
         runs[name] = case.start(
@@ -51,6 +56,8 @@ def test_after_a_crash_inside_a_tool_no_shape_pays_again_unasked(serve, model, s
         (server.folder / f"{stuck}.open").touch()
     server.start()
 
+    reporting.get(f"{runs['nested']}/join")
+    assert (reporting.question["value"]["name"], reporting.paid) == ("pay_and_report", [500, 0])
     for number, (name, (case, done, stuck)) in enumerate(cases.items()):
         case.get(f"{runs[name]}/join")
         asked = case.question
@@ -92,14 +99,6 @@ def test_subagents_in_one_node_each_go_on_from_their_own_checkpoint(case):
         case.answer(question=about(case, amount))
     assert case.results == ["paid 10.0 for A", "paid 500.0 for B", "paid 600.0 for C"]
     assert case.paid == [10, 600, 500]
-
-
-@pytest.mark.parametrize("graph", ["wrapping"])
-def test_a_tool_that_another_tool_calls_is_guarded_too(case):
-    case.run("settle_up A 10, settle_up B 500")
-    assert (case.paid, case.question["value"]["name"]) == ([10], "refund")
-    case.answer(APPROVE)
-    assert case.paid == [10, 500]
 
 
 @pytest.mark.parametrize("graph", ["both"])

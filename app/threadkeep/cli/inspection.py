@@ -9,7 +9,7 @@ from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.graphs.importing import describe_failure
 from threadkeep.settings.policies import Policy
 from threadkeep.settings.project import Project
-from threadkeep.tools.coverage import covering, policies_in_code, tools_of
+from threadkeep.tools.coverage import covering, tools_of
 from threadkeep.tools.outside.discovery import FoundTools
 
 
@@ -40,7 +40,7 @@ def listing(found: FoundTools, policies: Mapping[str, Policy] | None) -> Iterato
         covers = _described(policies or {}, name)
         for guard, tools in found.guards.items():
             if any(tool.name == name for tool in tools):
-                own = _described(policies_in_code(guard), name) or ["guarded"]
+                own = _described(guard.policies, name) or ["guarded"]
                 covers += [f"{text} in its code" for text in own]
         otherwise = "not guarded, since the graph has no policies" if policies is None else "ledger only"
         yield f"{name}: {'; '.join(dict.fromkeys(covers)) or otherwise}"

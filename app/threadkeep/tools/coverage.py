@@ -44,10 +44,6 @@ def covering(policies: Iterable[str], name: str) -> list[str]:
     return [key for key in policies if fnmatchcase(name, key)]
 
 
-def policies_in_code(guard: ToolGuard) -> Mapping[str, Policy]:
-    return guard._book._policies
-
-
 def tools_of(name: str, project: Project, *sources: object) -> FoundTools:
     """What can be known about the tools of the project's graph of this name."""
     module = re.fullmatch(r"(\w+)[\w.]*(?<!\.py):[\w.]+", project.graphs[name].path)
@@ -83,7 +79,7 @@ def check_graph_policies(name: str, project: Project, found: FoundTools, supervi
         note(warnings, ("policies",), f"may call a tool past the guard: {bypass}.")
 
     for guard, tools in found.guards.items():
-        own, names = policies_in_code(guard), sorted({tool.name for tool in tools})
+        own, names = guard.policies, sorted({tool.name for tool in tools})
         for _, pattern in unmatched(own, names):
             note(warnings, ("path",), f"in its code {no_match(pattern, names)}")
         counts = {key: Policy(unique=policy.unique, totals=policy.totals) for key, policy in own.items()}

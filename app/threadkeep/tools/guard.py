@@ -1,7 +1,7 @@
 """Puts every tool call through its policy, and gives the ledger's answer for one that has run before."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -40,6 +40,9 @@ class Running:
 
     name: str
     task_id: str | None
+    args: Any
+    is_inside: bool = False
+    """Whether its tool has been entered."""
     error: Exception | None = None
     """What its tool has raised, as far as that is seen."""
 
@@ -67,8 +70,9 @@ class Site:
             request.runtime.execution_info, call["name"], call["id"], call["args"], call_ref=call_ref
         )
 
-    def prepare(self, entry: Entry, rules: Rules) -> None:
-        """Sees the entry as it was stored, before anything is decided from it."""
+    def prepare(self, entry: Entry, rules: Rules) -> str | None:
+        """Sees the entry as it was stored, before anything is decided. May give a reason to refuse."""
+        return None
 
 
 _IN_CODE = Site()
@@ -92,6 +96,14 @@ class ToolGuard:
         """For a tool that `verify` has seen, with the policy of its `@skill`."""
         return self._book.policy_by_name(name)
 
+    def restricts(self, tool: BaseTool) -> bool:
+        """Whether a policy may keep a call of this tool from running."""
+        return self._book.rules(tool, as_written=True).checks_calls
+
+    @property
+    def policies(self) -> Mapping[str, Policy]:
+        return self._book.policies
+
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return block_on(self.run(request, blocking_runner(handler)))
 
@@ -113,7 +125,7 @@ class ToolGuard:
             for tool in tools
             if isinstance(tool, BaseTool)
             and tool.name in failures
-            and failures[tool.name] >= self._policies.policy(tool.name, tool).max_failures
+            and failures[tool.name] >= self._applicable.policy(tool.name, tool).max_failures
         }
         if not withdrawn:
             return request.override(tools=tools)
@@ -144,11 +156,12 @@ class ToolGuard:
                 entry = await stack.enter_async_context(
                     sole_entry(ledger, entry, call["id"], on_any_branch=on_any_branch)
                 )
-            if isinstance(rules, Rules):
-                site.prepare(entry, rules)
+            if isinstance(rules, Rules) and (reason := site.prepare(entry, rules)):
+                rules = refusal(call, reason)
             task = request.runtime.execution_info
             stack.callback(
-                in_progress.reset, in_progress.set(Running(call["name"], task.task_id if task else None))
+                in_progress.reset,
+                in_progress.set(Running(call["name"], task.task_id if task else None, call["args"])),
             )
 
             result: ToolResult
@@ -183,7 +196,7 @@ class ToolGuard:
         return result
 
     @property
-    def _policies(self) -> PolicyBook:
+    def _applicable(self) -> PolicyBook:
         """A call gets one guard. So one in a graph's code also applies the project file's policies."""
         if (outer := outer_guard.get()) in (None, self):
             return self._book
@@ -199,7 +212,7 @@ class ToolGuard:
             hint = did_you_mean(call["name"], names, "Use one of the tools that you were given.")
             return answer(call, "unknown_tool", f'Not run: there is no tool named "{call["name"]}".{hint}')
         try:
-            return self._policies.rules(request.tool, as_written=site.as_written)
+            return self._applicable.rules(request.tool, as_written=site.as_written)
         except ConfigError as error:
             log.error("a policy doesn't fit its tool", error=str(error))
             return answer(call, "refused", f"Not run: the tool is set up wrongly, so tell the user. {error}")
@@ -209,7 +222,7 @@ class ToolGuard:
             return None
         tools = {tool.name: tool for tool in [*request.runtime.tools, *filter(None, [request.tool])]}
         names = [call["name"] for call in reply.message.tool_calls]
-        policies = {name: self._policies.policy(name, tools.get(name)) for name in set(names)}
+        policies = {name: self._applicable.policy(name, tools.get(name)) for name in set(names)}
         return schedule_for(reply, [policies[name] for name in names], step)
 
 

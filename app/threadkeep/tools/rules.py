@@ -173,7 +173,7 @@ def _told_who_calls(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 class PolicyBook:
     def __init__(self, policies: Policies | None, resolve: Resolve | None = None) -> None:
-        self._policies = {
+        self.policies = {
             pattern: with_functions(Policy.model_validate(policy), pattern, resolve)
             for pattern, policy in (policies or {}).items()
         }
@@ -183,13 +183,13 @@ class PolicyBook:
     def under(self, upper: "PolicyBook") -> "PolicyBook":
         """These policies, with each key that `upper` sets taken from there."""
         combined = PolicyBook(None)
-        combined._policies, combined._upper = self._policies, upper
+        combined.policies, combined._upper = self.policies, upper
         return combined
 
     def verify(self, tools: list[BaseTool]) -> None:
         """Raises PolicyError. A glob's `unique` and `totals` must fit one of its tools, at the least."""
         known = [self.rules(tool) for tool in tools]
-        for pattern, policy in self._policies.items():
+        for pattern, policy in self.policies.items():
             counts, errors = Policy(unique=policy.unique, totals=policy.totals), []
             matching = [rules for rules in known if fnmatchcase(rules.tool.name, pattern)]
             for rules in matching:
@@ -206,7 +206,7 @@ class PolicyBook:
         # An MCP server that restarts may bring a new tool under the same name.
         if rules is None or rules.tool is not tool:
             rules = Rules(tool, self.policy(tool.name, tool), as_written=as_written)
-            if own := self._policies.get(tool.name):
+            if own := self.policies.get(tool.name):
                 rules.require_known_arguments(own)
             self._rules[tool.name, as_written] = rules
         return rules
@@ -231,9 +231,9 @@ class PolicyBook:
 
     def _layers(self, name: str, of_skill: Policy | None) -> list[Policy | None]:
         """From weakest to strongest: short globs, long globs, the skill's decorator, the exact name."""
-        globs = [pattern for pattern in self._policies if pattern != name and fnmatchcase(name, pattern)]
+        globs = [pattern for pattern in self.policies if pattern != name and fnmatchcase(name, pattern)]
         globs.sort(key=lambda glob: len(glob.replace("*", "")))
-        return [*(self._policies[pattern] for pattern in globs), of_skill, self._policies.get(name)]
+        return [*(self.policies[pattern] for pattern in globs), of_skill, self.policies.get(name)]
 
 
 _DEFAULT = Policy()

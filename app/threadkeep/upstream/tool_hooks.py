@@ -6,6 +6,7 @@ They do nothing in a context that has no interceptor.
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache, partial, wraps
@@ -22,6 +23,7 @@ from langgraph._internal._constants import (
 )
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.pregel import _runner
 from langgraph.pregel._write import ChannelWrite
 from langgraph.runtime import ExecutionInfo
 
@@ -59,7 +61,10 @@ class Interceptor(Protocol):
 
     async def acall(self, made: NodeCall | DirectCall) -> Any: ...
 
-    def before_write(self, task: "Task") -> None:
+    def around(self, task: "Task") -> AbstractContextManager[None]:
+        """Goes around a task of any graph, with all its retries."""
+
+    def before_write(self) -> None:
         """A node has returned, and its result is about to be written."""
 
 
@@ -156,10 +161,22 @@ def install() -> None:
             return await arun(self, tool_input, *more, **options)
         return await hook.acall(_direct_call(arun, self, tool_input, more, options))
 
+    run_task, arun_task = _runner.run_with_retry, _runner.arun_with_retry  # type: ignore[attr-defined]
+
+    @wraps(run_task)
+    def hooked_run_task(task: Any, *more: Any, **options: Any) -> Any:
+        with _around(task.config):
+            return run_task(task, *more, **options)
+
+    @wraps(arun_task)
+    async def hooked_arun_task(task: Any, *more: Any, **options: Any) -> Any:
+        with _around(task.config):
+            return await arun_task(task, *more, **options)
+
     @wraps(do_write)
     def hooked_write(config: RunnableConfig, *more: Any, **options: Any) -> None:
-        if (hook := interceptor.get()) and (task := Task.of(config)):
-            hook.before_write(task)
+        if hook := interceptor.get():
+            hook.before_write()
         do_write(config, *more, **options)
 
     def hooked_submit(self: ThreadPoolExecutor, work: Any, /, *more: Any, **options: Any) -> Any:
@@ -173,10 +190,17 @@ def install() -> None:
         (ToolNode, "_execute_tool_async", hooked_aexecute),
         (BaseTool, "run", hooked_run),
         (BaseTool, "arun", hooked_arun),
+        (_runner, "run_with_retry", hooked_run_task),
+        (_runner, "arun_with_retry", hooked_arun_task),
         (ChannelWrite, "do_write", staticmethod(hooked_write)),
         (ThreadPoolExecutor, "submit", hooked_submit),
     ]:
         setattr(owner, name, hooked)
+
+
+def _around(config: RunnableConfig) -> AbstractContextManager[None]:
+    hook = interceptor.get()
+    return hook.around(task) if hook and (task := Task.of(config)) else nullcontext()
 
 
 def _node_call(stock: Callable[..., Any], node: ToolNode, request: ToolCallRequest, *more: Any) -> NodeCall:

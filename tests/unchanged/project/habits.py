@@ -114,12 +114,3 @@ def connect(order: str):
 def unstorable(state):
     with connect.invoke("A"):
         return {"messages": [AIMessage(interrupt("Anything else?"))]}
-
-
-@tool
-def settle_up(order: str, amount: float) -> str:
-    """Do it through another tool."""
-    return BY_NAME["refund"].invoke({"order": order, "amount": amount})
-
-
-wrapping = around(ToolNode([settle_up]))

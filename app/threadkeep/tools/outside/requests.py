@@ -23,6 +23,8 @@ class Intercepted:
     given: Any
     args: Json
     """As people and policies see them: JSON, without what is injected."""
+    opaque: list[str]
+    """The types of the arguments that have no JSON form."""
     call_id: str | None
     """None if the caller wants the tool's own return value, and no message."""
     messages: Sequence[Any]
@@ -37,8 +39,14 @@ class Intercepted:
         named = (
             without_injected(tool, given) if isinstance(given, dict) else {next(iter(tool.args), ""): given}
         )
-        args = to_jsonable_python(named, bytes_mode="base64", fallback=lambda one: f"<{type(one).__name__}>")
-        return cls(made, tool, given, args, call_id, messages if isinstance(messages, list) else [])
+        opaque: list[str] = []
+
+        def name_of(value: Any) -> str:
+            opaque.append(type(value).__name__)
+            return f"<{opaque[-1]}>"
+
+        args = to_jsonable_python(_with_sorted_sets(named), bytes_mode="base64", fallback=name_of)
+        return cls(made, tool, given, args, opaque, call_id, messages if isinstance(messages, list) else [])
 
     def candidates(self, reply: ModelReply | None) -> list[ToolCall]:
         """The calls of the model's reply that this one may be."""
@@ -84,3 +92,12 @@ class Intercepted:
             return result
         # A node that asks its model on every pass gets new ids for the same calls.
         return rewritten(result, stored_id, lambda one: one.model_copy(update={"tool_call_id": self.call_id}))
+
+
+def _with_sorted_sets(value: Any) -> Any:
+    """A set's order changes from one process to the next, and the call must stay the same."""
+    if isinstance(value, dict):
+        return {key: _with_sorted_sets(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_sorted_sets(item) for item in value]
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else value

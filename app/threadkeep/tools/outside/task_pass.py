@@ -7,17 +7,16 @@ keeps the numbers that it drew from the task's counters, and a call that pauses 
 import asyncio
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL
 from threadkeep.tasks import Changes
 from threadkeep.tools.ledger import Entry, current_ledger
+from threadkeep.tools.outside.frames import guards_questions
 from threadkeep.upstream.tool_hooks import COUNTERS, Task
 
 # For calls that were started beside one that pauses, and are still in a thread's queue or in middleware.
@@ -68,10 +67,10 @@ class Numbering:
 
 
 class TaskPass:
-    def __init__(self, task: Task, step: str, stored_as: str, numbering: Numbering) -> None:
+    def __init__(self, task: Task, step: str, stored_as: str, root_step: str, numbering: Numbering) -> None:
         """`step` and `stored_as` name the task, or the nearest one around it that has a checkpoint."""
         self.attempt, self.step, self.stored_as = task.info.node_attempt, step, stored_as
-        self.numbering = numbering
+        self.root_step, self.numbering = root_step, numbering
         self.earlier: Sequence[Entry] = ()
         self.is_closed = False
         self._loading = asyncio.ensure_future(self._load())
@@ -142,15 +141,9 @@ class TaskPass:
             lambda: expected is not None and len(self._seats) >= expected, _SECONDS_FOR_STRAGGLERS
         )
         await self._changes.until(lambda: all(seat.has_ended for seat in self._seats))
-        self.is_closed = bool(self.questions())
-        return GraphInterrupt(tuple(self._in_order()))
-
-    def questions(self) -> list[Interrupt]:
-        """The guard's, as opposed to the tools' own."""
-        return [one for one in self._in_order() if _kind(one.value) in (TOOL_APPROVAL, OUTCOME_UNKNOWN)]
-
-    def _in_order(self) -> Iterator[Interrupt]:
-        return (interrupt for _, interrupt in sorted(self._raised.values(), key=lambda one: one[0].order))
+        raised = [interrupt for _, interrupt in sorted(self._raised.values(), key=lambda one: one[0].order)]
+        self.is_closed = bool(guards_questions(raised))
+        return GraphInterrupt(tuple(raised))
 
 
 @dataclass(frozen=True)
@@ -165,7 +158,3 @@ class _Counter:
 
 def _last_position(seat: Seat) -> int:
     return max((seat.entry.numbers.get(COUNTERS[0]) if seat.entry else None) or [0])
-
-
-def _kind(value: Any) -> Any:
-    return value.get("type") if isinstance(value, dict) else None
