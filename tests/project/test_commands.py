@@ -87,6 +87,7 @@ mcpServers:
         "it has no key and no URL",
         " answers\n",
         "with current tables",
+        "without auth, anyone may decide",
         'the policy for "bare" names a role, but approvals.keep is not set',
     ]:
         assert expected in done.stdout

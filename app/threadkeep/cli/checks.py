@@ -147,13 +147,10 @@ def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Re
 
 
 def _check_record(project: Project, report: Report) -> None:
-    owners = {("agents", name): agent.policies for name, agent in project.agents.items()}
-    owners |= {("graphs", name): graph.policies or {} for name, graph in project.graphs.items()}
-    for owner, policies in owners.items() if project.approvals.keep is None else ():
-        for tool in (tool for tool, policy in policies.items() if policy.role):
-            loss = "so deleting a thread erases who approved what. Add approvals: {keep: 365d}"
-            message = f'the policy for "{tool}" names a role, but approvals.keep is not set, {loss}'
-            report.warn(str(project.error((*owner, "policies", tool, "role"), message)))
+    for place in project.policies_with_a_role() if project.approvals.keep is None else ():
+        loss = "so deleting a thread erases who approved what. Add approvals: {keep: 365d}"
+        message = f'the policy for "{place[-2]}" names a role, but approvals.keep is not set, {loss}'
+        report.warn(str(project.error(place, message)))
 
 
 def _check_descriptions(tool: BaseTool, report: Report) -> None:

@@ -62,6 +62,8 @@ def load_project(
         lines = [source.at(place, expander.conceal(message, place)) for place, message in mistakes]
         raise ConfigError("\n".join(lines)) from None
     _check_names(project)
+    for place in project.policies_with_a_role()[:1] if project.auth is None else ():
+        project.warnings.append(source.at(place, "without auth, anyone may decide, whatever role is named."))
     _anchor_inherited_servers(project)
     return project
 

@@ -147,6 +147,17 @@ class Project(Section):
     def prompt_files(self) -> list[Path]:
         return self._prompt_files
 
+    def policies_with_a_role(self) -> list[Location]:
+        """The place of each one's `role`."""
+        owners = {("agents", name): agent.policies for name, agent in self.agents.items()}
+        owners |= {("graphs", name): graph.policies or {} for name, graph in self.graphs.items()}
+        return [
+            (*owner, "policies", tool, "role")
+            for owner, policies in owners.items()
+            for tool, policy in policies.items()
+            if policy.role
+        ]
+
     def error(self, location: Location, message: str) -> ConfigError:
         """`location` is the keys and indexes down to a value, spelled as in the file."""
         return ConfigError(self._source.at(location, message))
