@@ -1,6 +1,7 @@
 """What a release stored reads the same in this code, and what it left unfinished gets finished, once."""
 
 import base64
+import copy
 import hmac
 import json
 
@@ -48,10 +49,21 @@ def webhook_about(receiver, thread, kind):
     return request, body
 
 
+def corrected_histories(before):
+    """The first release's latest entry still offered answered questions, which its own state did not."""
+    histories = copy.deepcopy(before[reading.histories])
+    for thread, history in histories.items():
+        waiting = {one["id"] for one in before[reading.states][thread]["interrupts"]}
+        for part in [*history[:1], *(history[0]["tasks"] if history else [])]:
+            part["interrupts"] = [one for one in part["interrupts"] if one["id"] in waiting]
+    return histories
+
+
 @pytest.mark.parametrize("read", reading.READS, ids=lambda read: read.__name__)
 def test_a_read_gives_all_that_it_gave_in_the_release(upgrade, read):
     assert upgrade.before[read]
-    assert data_breaks(upgrade.before[read], upgrade.after[read]) == []
+    expected = corrected_histories(upgrade.before) if read is reading.histories else upgrade.before[read]
+    assert data_breaks(expected, upgrade.after[read]) == []
 
 
 def test_a_secret_setting_stays_out_of_every_read(upgrade):
