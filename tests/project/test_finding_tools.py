@@ -345,7 +345,8 @@ def test_init_lists_a_projects_tools_and_check_says_what_covers_each(write, thre
         'has a policy for "later", which matches none of its tools',
         'in its code has a policy for "serch"',
         'the policy for "lookup" names a role, but approvals.keep is not set',
-        "0 faults, 3 warnings",
+        "without auth, anyone may decide",
+        "0 faults, 4 warnings",
     ]:
         assert expected in done.stdout
 

@@ -7,7 +7,7 @@ which finds it again after a pause or a crash. Approvals are never copied, so no
 from collections.abc import Sequence
 from uuid import UUID
 
-from threadkeep.approvals.records import COLUMNS, Approval, CallResult, latest
+from threadkeep.approvals.records import COLUMNS, Approval, RecordedResult, latest
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.threads.locking import Locked
@@ -56,7 +56,7 @@ async def is_in_force(locked: Locked) -> bool:
     return found.rowcount > 0
 
 
-async def report(conn: Connection, approval_ids: Sequence[int], result: CallResult) -> None:
+async def report(conn: Connection, approval_ids: Sequence[int], result: RecordedResult) -> None:
     await conn.execute(
         "UPDATE approvals SET result = %s WHERE approval_id = ANY(%s::bigint[])",
         [codec.as_json(result), codec.as_array(approval_ids)],

@@ -21,7 +21,7 @@ TOOL_APPROVAL = "tool_approval"
 OUTCOME_UNKNOWN = "outcome_unknown"
 
 
-class CallResult(TypedDict):
+class RecordedResult(TypedDict):
     outcome: str
     """`started`, or `paused` in the tool's own question, until the call ends. Then its tool message's."""
     args: Json | None
@@ -75,7 +75,7 @@ class ShownApproval(_Asked):
     decided_at: datetime | None
     answer_run_id: UUID | None
     """The run that took the answer to the graph."""
-    result: CallResult | None
+    result: RecordedResult | None
     """What came of the tool call that was decided."""
     holds_messages: bool
     """Whether new messages on its thread wait until it is closed."""

@@ -16,7 +16,7 @@ from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.asking import Asking
 from threadkeep.tools.contract import Refusal
-from threadkeep.tools.history import History
+from threadkeep.tools.history import CallHistory
 from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger, Reason
 from threadkeep.tools.results import answer, unreported
 from threadkeep.tools.rules import Rules
@@ -36,7 +36,7 @@ class CallApproval:
     entry: Entry
     ledger: Ledger
     asking: Asking
-    history: History
+    history: CallHistory
     _settled = 0
     """How many of the entry's questions this pass has been through."""
     _has_added = False

@@ -10,7 +10,7 @@ from langgraph.errors import GraphBubbleUp, GraphDrained, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.approvals import binding
-from threadkeep.approvals.records import CallResult
+from threadkeep.approvals.records import RecordedResult
 from threadkeep.db.pool import Connection
 from threadkeep.errors import CallLost, CallNotSent, Superseded
 from threadkeep.graphs.scope import current_scope
@@ -22,7 +22,7 @@ from threadkeep.tools.concurrency import Hold, per_tool
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.effects import Skipped, UnknownOutcome, keyed
 from threadkeep.tools.failures import Handled
-from threadkeep.tools.history import History
+from threadkeep.tools.history import CallHistory
 from threadkeep.tools.ledger import Entry, Ledger, Work
 from threadkeep.tools.ordering import Schedule
 from threadkeep.tools.results import MAY_HAVE_HAPPENED, CallOutcome, ToolResult, answer, refusal, unreported
@@ -53,7 +53,7 @@ class GuardedCall:
         self.request, self.rules, self.run = request, rules, run
         self.ledger, self.entry, self.schedule = ledger, entry, schedule
         self._asking = Asking(entry)
-        self._history = History(rules, entry, self._call["args"], messages_of(request.state))
+        self._history = CallHistory(rules, entry, self._call["args"], messages_of(request.state))
         self._approval = CallApproval(self._call, rules, entry, ledger, self._asking, self._history)
         self._has_run = entry.starts > 0
         self._may_have_acted = entry.starts > 0
@@ -112,7 +112,7 @@ class GuardedCall:
         if not (approval_ids := self._asking.approval_ids):
             return None
         args = self._call["args"] if self._has_run or outcome == "started" else None
-        result = CallResult(outcome=outcome, args=args, content=text and text[:_LONGEST_RECORDED_RESULT])
+        result = RecordedResult(outcome=outcome, args=args, content=text and text[:_LONGEST_RECORDED_RESULT])
         return lambda conn: binding.report(conn, approval_ids, result)
 
     async def _start(self) -> ToolResult | None:

@@ -34,7 +34,7 @@ def as_repeated(earlier: Entry, thread_id: UUID) -> Reason:
 
 
 @dataclass(frozen=True)
-class History:
+class CallHistory:
     rules: Rules
     entry: Entry
     asked_args: Json

@@ -14,7 +14,7 @@ from threadkeep.tools.guard import ToolGuard, in_progress, outer_guard
 from threadkeep.tools.ledger import current_ledger
 from threadkeep.tools.outside import crossing
 from threadkeep.tools.outside.frames import Frame, innermost, inside
-from threadkeep.tools.outside.outside_call import Hop, Memory, OutsideCall
+from threadkeep.tools.outside.outside_call import CallsOfAttempt, Hop, OutsideCall
 from threadkeep.tools.outside.requests import Intercepted
 from threadkeep.tools.outside.task_pass import Numbering, TaskPass, seated
 from threadkeep.upstream.tool_hooks import DirectCall, NodeCall, Task, interceptor
@@ -24,7 +24,7 @@ from threadkeep.upstream.tool_hooks import DirectCall, NodeCall, Task, intercept
 class Interception:
     guard: ToolGuard
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
-    _memory: Memory = field(default_factory=Memory)
+    _memory: CallsOfAttempt = field(default_factory=CallsOfAttempt)
     _numberings: dict[tuple[str, str], Numbering] = field(default_factory=dict)
 
     @contextmanager

@@ -35,7 +35,7 @@ Hop = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 @dataclass
-class Memory:
+class CallsOfAttempt:
     """The calls that one attempt has run. One that comes again is the graph's own retry."""
 
     returned: set[UUID] = field(default_factory=set)
@@ -48,7 +48,7 @@ class OutsideCall(Site):
     def __init__(
         self,
         guard: ToolGuard,
-        memory: Memory,
+        memory: CallsOfAttempt,
         call: Intercepted,
         task: Task,
         current: TaskPass,
