@@ -35,17 +35,24 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, psycopg.OperationalError) and not (error.sqlstate or "").startswith("54")
 
 
-async def until_available(work: Callable[[], Awaitable[T]]) -> T:
+def is_timeout(error: BaseException) -> bool:
+    """Whether the statement passed `statement_timeout` or `lock_timeout`, or an operator cancelled it."""
+    return isinstance(error, psycopg.errors.QueryCanceled | psycopg.errors.LockNotAvailable)
+
+
+async def until_available(
+    work: Callable[[], Awaitable[T]], may_pass: Callable[[BaseException], bool] = is_transient
+) -> T:
     """Run `work`, and again for as long as the database is away."""
     # The first try by hand: a turn makes many, and tenacity's setup would be felt.
     try:
         return await work()
     except psycopg.Error as error:
-        if not is_transient(error):
+        if not may_pass(error):
             raise
         log.debug("waiting for the database", error=str(error))
     retrying = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(is_transient),
+        retry=tenacity.retry_if_exception(may_pass),
         wait=lambda state: backoff(state.attempt_number - 1, 0.02, 1),
     )
     async for attempt in retrying:

@@ -23,7 +23,7 @@ from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
 from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
-from threadkeep.queue.journal import Journal
+from threadkeep.queue.journal import CONNECTIONS, Journal
 from threadkeep.queue.lease import Lease
 from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import Settings
@@ -100,8 +100,8 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
 
         tasks = Tasks(on_death)
         if settings.role != "api":
-            # Its own connection: every run waits for the journal, which mustn't queue behind requests.
-            journal = Journal(await stack.enter_async_context(urls.pool(1)), hub)
+            # Its own connections: every run waits for the journal, which mustn't queue behind requests.
+            journal = Journal(await stack.enter_async_context(urls.pool(CONNECTIONS)), hub)
             lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
             await lease.register()
             worker = wiring.worker(journal, lease)
