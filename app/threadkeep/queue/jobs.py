@@ -13,6 +13,7 @@ from threadkeep.db import codec
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.errors import Superseded
+from threadkeep.queue.fairness import FairOrder
 from threadkeep.wire import Json
 
 _QUEUE = "threadkeep"
@@ -57,6 +58,7 @@ class Queue:
     def __init__(self, db: Database, hub: Hub) -> None:
         self._db = db
         self._hub = hub
+        self._order = FairOrder(db, _QUEUE)
         self._app = procrastinate.App(connector=procrastinate.PsycopgConnector())
 
     async def __aenter__(self) -> Self:
@@ -78,9 +80,8 @@ class Queue:
             return await deferrer.defer_async(**args)
 
     async def take(self, worker_id: int) -> Job | None:
-        with _driver_errors():
-            job = await self._app.job_manager.fetch_job([_QUEUE], worker_id)
-        return _ours(job) if job else None
+        row = await self._order.take(worker_id)
+        return Job(**row) if row else None
 
     async def stalled(self, lease_seconds: float) -> list[Job]:
         """Jobs whose worker has sent no heartbeat for this long."""

@@ -69,7 +69,7 @@ class Dispatcher:
             "digest": request.idempotency and request.idempotency.request_digest,
             "delay": request.after_seconds or None,
             "origin": codec.as_json(current_origin(request.after_seconds)),
-            **(await self._job_for(locked, request.run_id) if first else _WAITING),
+            **(await self._job_for(locked, request.run_id, new.created_by) if first else _WAITING),
         }
         row = await fetch_one(locked.conn, _INSERT, params)
         assert row is not None
@@ -89,7 +89,7 @@ class Dispatcher:
         head = await fetch_one(
             locked.conn,
             """
-            SELECT run_id FROM runs
+            SELECT run_id, created_by FROM runs
             WHERE thread_id = %s AND status = 'pending' AND job_id IS NULL
               AND (not_before IS NULL OR not_before <= clock_timestamp()) AND (answers IS NOT NULL OR NOT %s)
             ORDER BY answers IS NULL, position LIMIT 1
@@ -106,7 +106,7 @@ class Dispatcher:
                 messages_after = {last_number_sql("runs.thread_id")}, updated_at = clock_timestamp()
             WHERE run_id = %(run_id)s RETURNING {COLUMNS}
             """,
-            {**head, **await self._job_for(locked, head["run_id"])},
+            {**head, **await self._job_for(locked, head["run_id"], head["created_by"])},
         )
         assert row is not None
         run = Run.from_row(row)
@@ -117,7 +117,7 @@ class Dispatcher:
 
     async def again(self, locked: Locked, run: Run, *, crashed: bool) -> None:
         """Give the active run a new job. The caller has removed the old one."""
-        job_id = await self.queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id))
+        job_id = await self.queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id, run.created_by))
         await locked.conn.execute(
             "UPDATE runs SET job_id = %s, crashes = crashes + %s WHERE run_id = %s",
             [job_id, int(crashed), run.run_id],
@@ -151,9 +151,10 @@ class Dispatcher:
         )
         await self.locks.each([row["thread_id"] for row in rows], self.next)
 
-    async def _job_for(self, locked: Locked, run_id: UUID) -> dict[str, Any]:
+    async def _job_for(self, locked: Locked, run_id: UUID, user: str | None) -> dict[str, Any]:
         """The run's columns once it has a job: this process's own if it has room, else one for any worker."""
-        args, known = job_args(locked.thread.thread_id, run_id), {"events_after": locked.thread.last_event}
+        args = job_args(locked.thread.thread_id, run_id, user)
+        known = {"events_after": locked.thread.last_event}
         if self.local is None or (worker_id := self.local.reserve()) is None:
             return {**_WAITING, **known, "job_id": await self.queue.add(locked.conn, TASK, args)}
         locked.at_exit.callback(self.local.release)
@@ -178,5 +179,6 @@ class Dispatcher:
 _WAITING = {"status": "pending", "attempt": 0, "job_id": None, "events_after": None}
 
 
-def job_args(thread_id: UUID, run_id: UUID) -> dict[str, str]:
-    return {"thread_id": str(thread_id), "run_id": str(run_id)}
+def job_args(thread_id: UUID, run_id: UUID, user: str | None = None) -> dict[str, str | None]:
+    """The queue is fair between the values of `user`."""
+    return {"thread_id": str(thread_id), "run_id": str(run_id), "user": user}
