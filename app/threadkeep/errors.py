@@ -7,6 +7,7 @@ ThreadkeepError
 │   ├── Unauthenticated, Forbidden, Refused, NotFound, Conflict
 │   └── TooLarge, Invalid, TooManyRequests, Unavailable
 ├── UnstorableState   a graph produced a value that no checkpoint can hold
+├── SpendLimitReached, PriceUnknown   `auth.limits.spend` refused a model call
 ├── Superseded        another worker has taken this run over
 └── CallFailed        a call to an MCP server got no answer
     └── CallNotSent, CallLost
@@ -85,6 +86,14 @@ class Refused(RequestError):
 
 class UnstorableState(ThreadkeepError):
     """The message names the field."""
+
+
+class SpendLimitReached(ThreadkeepError):
+    """The run's user has spent all that they may."""
+
+
+class PriceUnknown(ThreadkeepError):
+    """The message names the model."""
 
 
 class Superseded(ThreadkeepError):

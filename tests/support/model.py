@@ -88,6 +88,7 @@ class Reply:
     """End the stream cleanly in place of finishing, as a proxy's timeout may."""
     usage: tuple[int, int] | None = None
     """Input and output tokens. Counted from the text if unset."""
+    cached: int = 0
 
 
 @dataclass
@@ -301,7 +302,8 @@ def _words(text: str) -> list[str]:
 
 def _usage(body: Body, reply: Reply) -> Body:
     read, written = reply.usage or (count_tokens(body), len(_words(reply.text)) + 5 * len(reply.calls))
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return usage | ({"prompt_tokens_details": {"cached_tokens": reply.cached}} if reply.cached else {})
 
 
 def _finish_reason(reply: Reply) -> str:

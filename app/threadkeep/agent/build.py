@@ -7,6 +7,7 @@ from langchain_core.language_models import BaseChatModel
 
 from threadkeep.agent import models
 from threadkeep.agent.guards import Guards
+from threadkeep.agent.pricing import prices_of
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.step import ModelGuard
 from threadkeep.agent.toolbox import McpToolbox
@@ -45,6 +46,8 @@ def build_agent(
     graph = create_agent(
         model, list(selection.python.values()), system_prompt=config.prompt, middleware=[guards], name=name
     )
-    return HostedGraph(
+    hosted = HostedGraph(
         name, graph, version, config.description, direct=config.direct, policy_of=tool_guard.policy
     )
+    hosted.prices = prices_of(name, project, {"model": model, "fallback_model": fallback})
+    return hosted

@@ -64,6 +64,7 @@ def guards(
     *,
     max_steps: int = _DEFAULT.max_steps,
     token_budget: int | None = None,
+    usd_budget: float | None = None,
     time_budget: float | str | None = None,
     max_repeats: int = _DEFAULT.max_repeats,
     context_tokens: int = _DEFAULT.context_tokens,

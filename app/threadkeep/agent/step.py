@@ -29,6 +29,7 @@ from threadkeep.agent.turn import REASONS, StopReason, Turn
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
 from threadkeep.tools.transcript import hit_length_limit
+from threadkeep.usage.meter import usd_so_far
 
 log = structlog.get_logger(__name__)
 
@@ -44,6 +45,7 @@ class GuardedState(AgentState[Any]):
     context_memory: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
     # Never checkpointed, so that the clock stands still while a run is paused or its server is down.
     last_reply_at: NotRequired[Annotated[float, UntrackedValue, PrivateStateAttr]]
+    usd_at_last_reply: NotRequired[Annotated[float, UntrackedValue, PrivateStateAttr]]
 
 
 @dataclass
@@ -75,7 +77,9 @@ class ModelGuard:
     ) -> ExtendedModelResponse[Any]:
         state: dict[str, Any] = dict(request.state)
         began = time.monotonic()
-        turn = Turn.of(state["messages"], began - state.get("last_reply_at", began))
+        usd = usd_so_far() if self._limits.usd_budget else 0
+        since_reply = began - state.get("last_reply_at", began), usd - state.get("usd_at_last_reply", 0)
+        turn = Turn.of(state["messages"], *since_reply)
         memory = Memory.read(state.get("context_memory"))
         models = [request.model, self._fallback] if self._fallback else [request.model]
         # A model that failed earlier in the turn would likely cost its retries again at every step.
@@ -92,6 +96,7 @@ class ModelGuard:
         note: dict[str, Any] = {
             "stop_reason": outcome.stop_reason,
             "turn_tokens": turn.tokens + caller.tokens,
+            "turn_usd": round(turn.usd + usd_so_far() - usd, 12) if self._limits.usd_budget else None,
             "turn_seconds": round(turn.seconds + time.monotonic() - began, 3)
             if self._limits.time_budget
             else None,
@@ -115,6 +120,8 @@ class ModelGuard:
             update["context_memory"] = caller.memory.model_dump()
         if self._limits.time_budget:
             update["last_reply_at"] = time.monotonic()
+        if self._limits.usd_budget:
+            update["usd_at_last_reply"] = usd_so_far()
         if self._schema and outcome.structured is None and state.get("structured_response") is not None:
             update["structured_response"] = None
         response = ModelResponse([reply, *outcome.results], outcome.structured)

@@ -11,11 +11,12 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMes
 from threadkeep.agent.request_note import record_of
 from threadkeep.settings.agents import Limits
 
-StopReason = Literal["max_steps", "token_budget", "time_budget", "repeated_call"]
+StopReason = Literal["max_steps", "token_budget", "usd_budget", "time_budget", "repeated_call"]
 
 REASONS: dict[StopReason, str] = {
     "max_steps": "the limit on steps was reached",
     "token_budget": "the token budget was used up",
+    "usd_budget": "the budget in money was used up",
     "time_budget": "the time budget was used up",
     "repeated_call": "the same call kept giving the same result",
 }
@@ -27,11 +28,14 @@ class Turn:
     """Since the user's message, or since the last answer if that came later."""
     steps: int
     tokens: int
+    usd: float
     seconds: float
     on_fallback: bool
 
     @classmethod
-    def of(cls, transcript: Sequence[AnyMessage], seconds_since_reply: float) -> "Turn":
+    def of(
+        cls, transcript: Sequence[AnyMessage], seconds_since_reply: float, usd_since_reply: float = 0
+    ) -> "Turn":
         start = len(transcript)
         while start and not _ends_a_turn(transcript[start - 1]):
             start -= 1
@@ -41,6 +45,7 @@ class Turn:
             messages=transcript[start:],
             steps=len(replies),
             tokens=int(_number(last.get("turn_tokens"))),
+            usd=_number(last.get("turn_usd")) + (usd_since_reply if replies else 0),
             seconds=_number(last.get("turn_seconds")) + (seconds_since_reply if replies else 0),
             on_fallback=last.get("fallback") is True,
         )
@@ -50,6 +55,8 @@ class Turn:
             return "max_steps"
         if limits.token_budget is not None and self.tokens >= limits.token_budget:
             return "token_budget"
+        if limits.usd_budget is not None and self.usd >= limits.usd_budget:
+            return "usd_budget"
         if limits.time_budget is not None and self.seconds >= limits.time_budget:
             return "time_budget"
         if self.steps >= limits.max_repeats and self._repeats() >= limits.max_repeats:

@@ -25,6 +25,7 @@ from threadkeep.api.rest import (
     store,
     thread_stream,
     threads,
+    usage,
 )
 from threadkeep.api.routing import Api
 from threadkeep.api.thread_protocol import routes as thread_protocol
@@ -83,6 +84,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (assistants.router, http.disable_assistants),
         (store.router, http.disable_store),
         (crons.router, http.disable_runs),
+        (usage.router, http.disable_meta),
         (operations.about, http.disable_meta),
     ]
     return [

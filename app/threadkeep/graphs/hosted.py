@@ -2,9 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from langgraph_sdk.runtime import AccessContext
 from threadkeep.graphs.factories import Factory
 from threadkeep.graphs.importing import describe_failure, import_module_of, import_object
 from threadkeep.settings.policies import Policy
+from threadkeep.settings.prices import Price
 from threadkeep.settings.project import Project
 from threadkeep.upstream.pregel import Graph, restore_state_classes
 from threadkeep.upstream.sdk_server import calling_a_factory, server_runtime
@@ -48,6 +49,8 @@ class HostedGraph:
     """The ToolGuard that is put around its tools from outside, if it is a graph with `policies`."""
     shares: Sequence[tuple["HostedGraph", float]] = ()
     """All its versions, each with its percentage of new threads, if it has more than one."""
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    """Those that a declared agent gives its own models, by their names."""
     _has_told_of_replacing = False
 
     def __post_init__(self) -> None:

@@ -35,6 +35,8 @@ from threadkeep.service.store import StoreService
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.service.threads import ThreadService
 from threadkeep.service.transfer import TransferService
+from threadkeep.service.usage import UsageService
+from threadkeep.settings.access import UserLimits
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project, StoreTtl, ThreadTtl
 from threadkeep.store.spaces import Spaces
@@ -44,6 +46,7 @@ from threadkeep.threads.locking import Locks
 from threadkeep.tools import tally
 from threadkeep.tools.stats import ToolStats
 from threadkeep.upstream.sdk_server import has_handler_for
+from threadkeep.usage.billing import Billing
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.cron_firing import fire_due
@@ -80,8 +83,10 @@ def wire_up(
     approvals = Approvals(outbox, project.approvals)
     dispatcher = Dispatcher(db, queue, locks, approvals)
     runs = Runs(db, locks, dispatcher, approvals, outbox)
-    per_user = project.auth.limits.active_runs if project.auth else None
-    admission = Admission(runs, directory, savers, settings.max_waiting_runs, per_user)
+    limits = project.auth.limits if project.auth else UserLimits()
+    admission = Admission(
+        runs, directory, savers, settings.max_waiting_runs, limits.active_runs, limits.spend
+    )
     retention = Retention(runs, savers, settings.event_retention, (thread_ttl or ThreadTtl()).sweep_limit)
     tool_stats = ToolStats(db, settings.tool_stats_retention)
 
@@ -97,12 +102,16 @@ def wire_up(
     inbox = InboxService(db, authorizer)
     store = StoreService(authorizer, spaces)
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
-    service = Service(threads, state, transfer, run_service, inbox, assistants, crons, store, operations)
+    service = Service(
+        threads, state, transfer, run_service, inbox, assistants, crons, store, operations, UsageService(db)
+    )
 
     telemetry = Telemetry(metrics, None, settings.log_contents, tool_stats.count)
+    billing = Billing(db, metrics, project.prices, limits.spend)
 
     def worker(journal: Journal, lease: Lease) -> Worker:
-        made = Worker(WorkerParts(settings, journal, savers, directory, runs, feed, telemetry), hub, lease)
+        parts = WorkerParts(settings, journal, savers, directory, runs, feed, telemetry, billing)
+        made = Worker(parts, hub, lease)
         dispatcher.local = made
         return made
 

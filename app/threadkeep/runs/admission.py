@@ -15,7 +15,9 @@ from threadkeep.runs.lifecycle import Runs
 from threadkeep.runs.records import UNFINISHED, Run
 from threadkeep.runs.spec import NewRun, no_checkpoint
 from threadkeep.secrets import hide_in_this_context
+from threadkeep.settings.access import SpendLimit
 from threadkeep.threads.locking import Locked
+from threadkeep.usage.cap import require_below_cap
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Admission:
     savers: Savers
     max_waiting_runs: int
     runs_per_user: int | None
+    spend_limit: SpendLimit | None
 
     async def admit(self, locked: Locked, new: NewRun) -> Run:
         """Store the run, and dispatch it if its thread is free. Whether its caller may ask for it is settled.
@@ -35,6 +38,8 @@ class Admission:
         last_version = thread.graph_version if thread.graph_id == new.graph_id else None
         version = version_for(self.directory.graph(new.graph_id), thread.thread_id, last_version)
         await self._require_starting_point(locked, new, version)
+        if new.answers is None:
+            await require_below_cap(locked.conn, self.spend_limit, new.created_by)
         if thread.has_unfinished_runs:
             if request.multitask_strategy == "reject":
                 raise Conflict(f"Thread {thread.thread_id} is busy with another run.")

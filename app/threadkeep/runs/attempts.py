@@ -9,6 +9,7 @@ from threadkeep.checkpoints.savers import Head
 from threadkeep.db.rows import Rows
 from threadkeep.events.log import Event
 from threadkeep.runs.records import Run, RunError, RunStatus
+from threadkeep.usage.totals import Usage
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Outcome:
     """Whether the run's answers were refused or never reached the graph, which is then still asking."""
     asked_live: bool = False
     """Whether a live question may still be open."""
-    usage: dict[str, int] = field(default_factory=dict)
+    usage: Usage = field(default_factory=lambda: Usage())
     rows: Rows = field(default_factory=Rows)
     """Checkpoint writes that must be stored with the outcome or not at all."""
     events: list[Event] = field(default_factory=list)

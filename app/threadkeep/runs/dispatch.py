@@ -25,12 +25,12 @@ _INSERT = f"""
     INSERT INTO runs (
         run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers,
         multitask_strategy, created_by, acting_for, idempotency_key, request_digest, not_before,
-        origin, status, attempt, job_id, events_after, messages_after
+        origin, owner, status, attempt, job_id, events_after, messages_after
     ) VALUES (
         %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s,
         %(kwargs)s, %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s,
         %(key)s, %(digest)s, clock_timestamp() + %(delay)s::float8 * interval '1 second',
-        %(origin)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
+        %(origin)s, %(owner)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
         {last_number_sql("%(thread_id)s")}
     )
     RETURNING {BRIEF},
@@ -60,6 +60,7 @@ class Dispatcher:
             **vars(request),
             **vars(new),
             "thread_id": thread.thread_id,
+            "owner": thread.owner,
             "graph_version": graph_version,
             "metadata": codec.as_jsonb(request.metadata),
             "kwargs": codec.as_json(request.spec.stored()),

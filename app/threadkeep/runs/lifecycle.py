@@ -1,6 +1,5 @@
 """Cancels, finishes, takes back and deletes runs. docs/architecture.md draws a run's states."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.dispatch import Dispatcher, run_of
 from threadkeep.runs.records import COLUMNS, UNFINISHED, CancelAction, Run
 from threadkeep.threads.locking import Locked, Locks
+from threadkeep.usage.totals import added_up
 from threadkeep.webhooks.outbox import Outbox
 
 CANCEL_TOPIC = "cancel"
@@ -186,7 +186,7 @@ class Runs:
         run = await self._record(locked, run, outcome, last_event)
         thread.active_run, thread.last_event = None, last_event
         if outcome.usage:
-            thread.usage = dict(Counter(thread.usage) + Counter(outcome.usage))
+            thread.usage = added_up([thread.usage, outcome.usage])
         if run.cancel_action == "rollback":
             await self._roll_back(locked, run)
         else:

@@ -17,7 +17,7 @@ from threadkeep.db.search import Page
 from threadkeep.errors import NotFound
 from threadkeep.runs.spec import RunSpec, Strategy
 from threadkeep.telemetry.origin import Origin
-from threadkeep.threads.records import Usage
+from threadkeep.usage.totals import Usage
 from threadkeep.wire import Json, Shown
 
 RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
@@ -34,6 +34,8 @@ class RunError(TypedDict):
 class ShownRun(Shown):
     run_id: UUID
     thread_id: UUID
+    owner: str | None
+    """Of its thread."""
     assistant_id: UUID
     graph_id: str
     graph_version: str

@@ -11,6 +11,7 @@ from threadkeep.service.state import StateService
 from threadkeep.service.store import StoreService
 from threadkeep.service.threads import ThreadService
 from threadkeep.service.transfer import TransferService
+from threadkeep.service.usage import UsageService
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,4 @@ class Service:
     crons: CronService
     store: StoreService
     operations: OperationsService
+    usage: UsageService

@@ -9,6 +9,8 @@ from pydantic import ConfigDict, Field, HttpUrl, SecretStr, field_validator, mod
 from threadkeep.settings.base import Duration, Section
 from threadkeep.settings.policies import OnMessage
 
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
 
 class ApiKey(Section):
     key: SecretStr = Field(min_length=1)
@@ -35,11 +37,23 @@ class JwtConfig(Section):
         return self
 
 
+class SpendLimit(Section):
+    usd: float = Field(gt=0, le=1e12, allow_inf_nan=False)
+    within: Duration = Field(le=3660 * 86400)
+    """Counted back from now."""
+
+    def __str__(self) -> str:
+        unit, size = next((one for one in _UNITS if self.within % one[1] == 0), _UNITS[-1])
+        return f"{self.usd:.10g} USD within {self.within / size:g}{unit}"
+
+
 class UserLimits(Section):
     requests_per_minute: int | None = Field(None, ge=1)
     """Counted by each process for itself."""
     active_runs: int | None = Field(None, ge=1)
     """Waiting and running, across all replicas."""
+    spend: SpendLimit | None = None
+    """What each user's model calls may cost, across all replicas."""
 
 
 Requirements = list[dict[str, list[str]]]

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, model_validator
 
 from threadkeep.json_schema import checked_schema
-from threadkeep.settings.base import Duration, Section
+from threadkeep.settings.base import Duration, Section, is_unset
 from threadkeep.settings.policies import Policy
+from threadkeep.settings.prices import Price
 
 
 class ModelConfig(Section):
@@ -27,12 +28,14 @@ class ModelConfig(Section):
     """Whether earlier reasoning goes back to the provider: none, that of the current turn, or all."""
     options: dict[str, Any] = Field({})
     """More keyword arguments for the model's class."""
+    price: Price | None = Field(None, exclude=True)
+    """Known models need none."""
 
     @model_validator(mode="after")
     def _named_or_imported(self) -> Self:
         if self.object is None and self.name is None:
             raise ValueError("give the model's name, or an object to import")
-        if self.object is not None and (others := sorted(self.model_fields_set - {"object"})):
+        if self.object is not None and (others := sorted(self.model_fields_set - {"object", "price"})):
             raise ValueError(f"{others[0]} has no effect beside object. Set it on the object itself")
         return self
 
@@ -79,6 +82,8 @@ class Limits(Section):
     """Replies that may call tools."""
     token_budget: int | None = Field(None, ge=1)
     """Input and output tokens."""
+    usd_budget: float | None = Field(None, gt=0, allow_inf_nan=False, exclude_if=is_unset)
+    """What its model calls may cost, with those that its tools make."""
     time_budget: Duration | None = None
     """Waiting for an approval doesn't count."""
     max_repeats: int = Field(3, ge=2)

@@ -13,6 +13,7 @@ from threadkeep.settings.document import Location, Source
 from threadkeep.settings.http import HttpConfig
 from threadkeep.settings.mcp import McpServerConfig
 from threadkeep.settings.policies import Policy
+from threadkeep.settings.prices import Price
 
 Minutes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -102,6 +103,8 @@ class Project(Section):
     """Names that stand for several graphs or agents, each with its percentage of new threads."""
     mcp_servers: dict[str, McpServerConfig] = Field({}, alias="mcpServers")
     """MCP servers whose tools the agents may use, by name."""
+    prices: dict[str, Price] = Field({})
+    """By a model's name, for every graph and agent. Known models need none."""
     auth: AuthConfig | None = None
     """Who may call the API. Unset, anyone who can reach it."""
     approvals: ApprovalConfig = ApprovalConfig()

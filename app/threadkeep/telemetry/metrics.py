@@ -18,7 +18,7 @@ _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _LONGEST_LABEL = 128
 
 GUARDS = (
-    *("max_steps", "token_budget", "time_budget", "repeated_call"),
+    *("max_steps", "token_budget", "usd_budget", "time_budget", "repeated_call"),
     *("max_tokens", "empty_replies", "invalid_output", "malformed_call"),
     *("context_overflow", "model_retry", "model_fallback"),
     *("unknown_tool", "refused", "withdrawn", "not_run", "timed_out", "bad_output", "unknown"),
@@ -68,6 +68,8 @@ class Metrics:
         self.model_seconds = timed("model_call", "Time that a model call took.", "model")
         self.first_token = timed("first_token", "Time from a model call's start to its first chunk.", "model")
         self.tokens = count("tokens", "Tokens, as the provider reported them.", "model", "direction")
+        self.usd = count("cost_usd", "What model calls cost, where the price is known.", "graph", "model")
+        self.unpriced_calls = count("unpriced_calls", "Model calls whose price is unknown.", "graph", "model")
         self.tool_calls = count("tool_calls", "Tool calls that were answered.", "tool", "outcome")
         self.tool_seconds = timed("tool_call", "Time that a tool took, retries included.", "tool")
         self.guard_trips = count("guard_trips", "Times that a guard stepped in.", "guard")

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,7 +14,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
 from threadkeep.secrets import without_secrets
-from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, outcome_of
+from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, model_name, outcome_of
 from threadkeep.telemetry.metrics import GUARDS
 from threadkeep.telemetry.origin import Origin
 from threadkeep.telemetry.spans import RunSpans
@@ -56,7 +55,6 @@ class RunObserver(BaseCallbackHandler):
     ignore_custom_event = True
 
     def __init__(self, telemetry: Telemetry, graph: str) -> None:
-        self.tokens: Counter[str] = Counter()
         self.cancelled = False
         self._telemetry = telemetry
         self._graph = graph
@@ -131,7 +129,7 @@ class RunObserver(BaseCallbackHandler):
         self, key: UUID, operation: str, serialized: Any, prompt: str | None, more: Mapping[str, Any]
     ) -> None:
         metadata = more.get("metadata") or {}
-        model = str(metadata.get("ls_model_name") or (serialized or {}).get("name") or "(unknown)")
+        model = model_name(serialized, metadata)
         self._models[key] = self._silent[key] = ModelCallReport(self._telemetry, model)
         contents = {} if prompt is None else {"last_message": prompt}
         self._telemetry.log.info(
@@ -155,8 +153,7 @@ class RunObserver(BaseCallbackHandler):
         choice = response.generations[0][0] if response.generations and response.generations[0] else None
         reply = getattr(choice, "message", None)
         reported = getattr(reply, "usage_metadata", None)
-        usage = {name: reported[name] for name in _TOKENS} if reported else {}
-        self.tokens.update(usage)
+        usage = {name: reported.get(name, 0) for name in _TOKENS} if reported else {}
         self._silent.pop(run_id, None)
         if call := self._models.pop(run_id, None):
             contents = {"reply": choice.text} if choice and self._telemetry.log_contents else {}

@@ -14,6 +14,7 @@ from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.db.search import Search
 from threadkeep.errors import Conflict, NotFound
+from threadkeep.usage.totals import Usage
 from threadkeep.wire import Json
 
 RestStatus = Literal["idle", "interrupted", "error"]
@@ -23,12 +24,6 @@ ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 _TEMPORARY_MINUTES = 10
 # jsonb can't hold U+0000, and one thread that has it must not fail everybody's search.
 _VALUES = r"replace(state::text, '\u0000', '\ufffd')::jsonb -> 'rest'"
-
-
-class Usage(TypedDict, total=False):
-    input_tokens: int
-    output_tokens: int
-    total_tokens: int
 
 
 class PausedWith(TypedDict):
@@ -65,7 +60,7 @@ class Thread:
     last_event: int
     state: Packed | None
     paused_with: PausedWith | None
-    usage: dict[str, int]
+    usage: Usage
     temporary: bool
     ttl_minutes: float | None
     ttl_strategy: str | None
@@ -186,6 +181,7 @@ class ThreadFilter:
     values: Json | None = None
     status: ThreadStatus | None = None
     ids: Sequence[UUID] | None = None
+    owner: str | None = None
 
     def within(self, db: Database, grant: Grant) -> Search[Thread]:
         params = {
@@ -200,6 +196,7 @@ class ThreadFilter:
             f"{_VALUES} @> %(values)s": self.values,
             "status = %(status)s": self.status,
             "thread_id = ANY(%(ids)s::uuid[])": self.ids is not None,
+            "owner = %(owner)s": self.owner is not None,
         }
         source = "threads WHERE " + " AND ".join(one for one, wanted in conditions.items() if wanted)
         return Search(db, source, params, lambda row: Thread(**row), "created_at DESC, thread_id", COLUMNS)

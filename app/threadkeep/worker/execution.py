@@ -15,7 +15,7 @@ from langgraph.runtime import RunControl
 from threadkeep import wire
 from threadkeep.auth.caller import user_of
 from threadkeep.db.pool import until_available
-from threadkeep.errors import NotFound, Superseded, UnstorableState
+from threadkeep.errors import NotFound, Superseded, ThreadkeepError, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
@@ -29,6 +29,7 @@ from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import open_ledger, started_past_the_last_checkpoint
 from threadkeep.tools.outside.interception import Interception
 from threadkeep.upstream.pregel import Graph, is_invalid_resume, output_keys
+from threadkeep.usage.meter import Account
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
 from threadkeep.worker.ending import FinalState
@@ -37,7 +38,7 @@ from threadkeep.worker.run_scope import AttemptScope
 
 log = structlog.get_logger(__name__)
 
-Stop = Literal["cancel", "timeout", "hand over", "taken over", "write failed"]
+Stop = Literal["cancel", "timeout", "hand over", "taken over", "write failed", "refused"]
 
 _CANCELS = 4
 _UNWIND_SECONDS = 0.6
@@ -58,6 +59,9 @@ class Execution:
         self._scope = AttemptScope(parts, attempt, self._saver, self._streamer)
         self._final = FinalState(run, self._saver, self._streamer, self._scope)
         self._observer = RunObserver(parts.telemetry, run.graph_id)
+        account = Account(run.run_id, run.attempt, run.thread_id, run.graph_id, run.requester)
+        self._meter = parts.billing.meter(account, self._writer)
+        self._refusal: ThreadkeepError | None = None
         self._control = RunControl()
         self._stopped: Stop | None = "cancel" if run.cancel_action else None
         self._woken = asyncio.Event()
@@ -68,6 +72,10 @@ class Execution:
             self._opening.reschedule(0)
         self._stopped = self._stopped or why
         self._woken.set()
+
+    def _refuse(self, error: ThreadkeepError) -> None:
+        self._refusal = error
+        self.stop("refused")
 
     def stop_after_this_step(self) -> None:
         self._control.request_drain()
@@ -89,6 +97,7 @@ class Execution:
         except Superseded:
             log.warning("this worker no longer holds the run; dropping it")
             self._parts.feed.poke(run.thread_id)
+            await self._meter.store_past_the_fence()
             return True
         finally:
             if outcome is None:
@@ -98,6 +107,7 @@ class Execution:
         return outcome is not None
 
     async def _store(self, outcome: Outcome | None) -> Outcome | None:
+        self._meter.close()
         try:
             await self._writer.commit()
             if outcome is not None:
@@ -106,12 +116,13 @@ class Execution:
             log.error("the run's writes were refused", error=str(error))
             refusal = UnstorableState(f"PostgreSQL refused the run's state: {str(error).splitlines()[0]}")
             outcome = Outcome("error", _described(refusal))
+            await self._meter.store_past_the_fence()
             await self._finish(outcome, self._events.last_stored_id)
         return outcome
 
     async def _finish(self, outcome: Outcome, last_event: int) -> None:
         asked_live = self._scope.has_asked or self.attempt.run.attempt > 1
-        final = replace(outcome, usage=dict(self._observer.tokens), asked_live=asked_live)
+        final = replace(outcome, usage=await self._meter.total(), asked_live=asked_live)
         run = await until_available(
             lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
         )
@@ -127,6 +138,7 @@ class Execution:
             max_crashes = 1 if hosted.on_crash == "fail" else self._parts.settings.max_attempts
             if run.crashes > max_crashes:  # Even opening the graph, to read its state, kills the worker.
                 return _died(run.crashes)
+            await self._parts.billing.begin(self._meter, hosted.prices, self._refuse)
             async with AsyncExitStack() as stack:
                 graph = await self._open(stack, hosted, config)
                 config["configurable"] = self._saver.configure(config["configurable"])
@@ -183,6 +195,8 @@ class Execution:
     def _as_stopped(self) -> Outcome | None:
         if self._stopped == "taken over" or isinstance(self._writer.failure, Superseded):
             raise Superseded(f"run {self.attempt.run.run_id} was taken over")
+        if self._stopped == "refused" and self._refusal:
+            return Outcome("error", _described(self._refusal))
         if self._stopped == "timeout":
             limit = f"its time limit of {self._parts.settings.run_timeout:g} s (THREADKEEP_RUN_TIMEOUT)"
             return Outcome("timeout", {"error": "TimeoutError", "message": f"The run passed {limit}."})

@@ -9,6 +9,7 @@ from threadkeep.queue.journal import Journal
 from threadkeep.runs.lifecycle import Runs
 from threadkeep.settings.env import Settings
 from threadkeep.telemetry.calls import Telemetry
+from threadkeep.usage.billing import Billing
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,4 @@ class WorkerParts:
     runs: Runs
     feed: Feed
     telemetry: Telemetry
+    billing: Billing

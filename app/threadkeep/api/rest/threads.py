@@ -18,7 +18,8 @@ from threadkeep.api.run_bodies import SteeringBody
 from threadkeep.runs.records import RunError
 from threadkeep.service.state import Edit
 from threadkeep.service.threads import Ttl
-from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus, Usage
+from threadkeep.threads.records import Thread, ThreadFilter, ThreadStatus
+from threadkeep.usage.totals import Usage
 from threadkeep.wire import Json
 
 router = new_router("Threads")
@@ -80,9 +81,10 @@ class ThreadCount(Body):
     """Fields of the state, other than lists of messages."""
     status: ThreadStatus | None = None
     ids: list[UUID] | None = Field(None, max_length=MAX_PAGE)
+    owner: str | None = None
 
     def filter(self) -> ThreadFilter:
-        return ThreadFilter(self.metadata, self.values, self.status, self.ids)
+        return ThreadFilter(self.metadata, self.values, self.status, self.ids, self.owner)
 
 
 class ThreadSearch(ThreadCount, Sorted):
@@ -99,6 +101,8 @@ class TtlReply(ReplyModel):
 
 class ThreadReply(ReplyModel):
     thread_id: UUID
+    owner: str | None
+    """The user who created it. Null without auth."""
     created_at: datetime
     updated_at: datetime
     state_updated_at: datetime
@@ -222,6 +226,7 @@ async def _shown(call: Call, threads: Sequence[Thread], *, with_values: bool = T
     views: dict[UUID, Json] = {
         thread.thread_id: {
             "thread_id": thread.thread_id,
+            "owner": thread.owner,
             "created_at": thread.created_at,
             "updated_at": thread.updated_at,
             "state_updated_at": thread.state_updated_at,

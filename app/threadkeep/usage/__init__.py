@@ -1,0 +1,1 @@
+"""What model calls cost, who spent it, and the cap on that."""
