@@ -12,13 +12,14 @@ from psycopg import sql
 
 from threadkeep.db.pool import Database
 from threadkeep.db.url import connect_options
+from threadkeep.db.watchdog import WatchedConnection
 from threadkeep.errors import StartupError
 
 log = structlog.get_logger(__name__)
 
 CHANNEL = "threadkeep"
 _TOPICS_PER_PAYLOAD = 150  # A payload holds 8,000 bytes.
-_PING_SECONDS = 15
+_PING_SECONDS = 5
 
 
 class Hub:
@@ -81,13 +82,16 @@ class Hub:
             await asyncio.sleep(0.25)
 
     async def _listen(self) -> None:
-        async with await psycopg.AsyncConnection.connect(**connect_options(self._url)) as conn:
+        async with await WatchedConnection.connect(**connect_options(self._url)) as conn:
+            await self._db.watchdog.adopt(conn)
             for channel in (CHANNEL, *self._by_channel):
                 await conn.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
             self._connected.set()
             for callback in self._on_connect:
                 callback()
-            while True:
+            # Like a pool's idle ones, it is cut when others go silent.
+            conn.is_lent = False
+            while not conn.is_retired:
                 # Not one long `notifies()`, which wakes ten times a second.
                 async for notice in conn.notifies(timeout=0.05):
                     self._deliver(notice)

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import psycopg
 
-from threadkeep.db.url import connect_options
+from threadkeep.db.silence import connect_patiently
 from threadkeep.errors import StartupError
 
 _VERSION_TABLE = "threadkeep_schema"
 _LOCK = int.from_bytes(b"thrdkeep")
+# A migration may rightly take long. One whose process has gone silent mustn't keep its locks.
+_LIMITS = "SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = '60s'"
 
 
 def migrations_folder() -> Path:
@@ -32,7 +34,7 @@ def current_revision(conn: psycopg.Connection) -> str | None:
 
 def foreign_tables(url: str) -> list[str]:
     """The tables in the database that neither Threadkeep nor an extension has made."""
-    with psycopg.connect(**connect_options(url)) as conn:
+    with connect_patiently(url) as conn:
         ours = _own_tables() if current_revision(conn) else []
         rows = conn.execute(
             """
@@ -63,7 +65,7 @@ def migrate(url: str, *, trial: bool = False) -> bool:
     A `trial` raises what a start would, and changes nothing.
     """
     known = known_revisions()
-    with psycopg.connect(**connect_options(url)) as conn:
+    with connect_patiently(url) as conn:
         current = current_revision(conn)
         encoding = conn.info.parameter_status("server_encoding")
     if encoding != "UTF8":
@@ -84,14 +86,18 @@ def _upgrade(url: str, trial: bool) -> None:
     from alembic import command
     from alembic.config import Config
 
-    options = {**connect_options(url), "autocommit": False}
-    engine = sqlalchemy.create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(**options), poolclass=sqlalchemy.NullPool
-    )
+    def connect() -> psycopg.Connection:
+        conn = connect_patiently(url)
+        # A replica that has waited for the lock must see what the one before it did.
+        conn.autocommit, conn.isolation_level = False, psycopg.IsolationLevel.READ_COMMITTED
+        return conn
+
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=connect, poolclass=sqlalchemy.NullPool)
     config = Config()
     config.set_main_option("script_location", str(migrations_folder()).replace("%", "%%"))
     try:
         with engine.begin() as connection:
+            connection.exec_driver_sql(_LIMITS)
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK})")
             config.attributes.update(connection=connection, version_table=_VERSION_TABLE)
             command.upgrade(config, "head")

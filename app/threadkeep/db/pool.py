@@ -1,5 +1,8 @@
 """The connection pool, and how callers wait out a database that is down."""
 
+import asyncio
+import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -13,7 +16,9 @@ from psycopg_pool import AsyncConnectionPool
 
 from threadkeep.db import codec
 from threadkeep.db.url import connect_options
-from threadkeep.pacing import backoff
+from threadkeep.db.watchdog import Watchdog, WatchedConnection
+from threadkeep.pacing import TokenBucket, backoff
+from threadkeep.tasks import Tasks
 
 log = structlog.get_logger(__name__)
 
@@ -22,7 +27,16 @@ Connection = psycopg.AsyncConnection[DictRow]
 Connect = Callable[[], AbstractAsyncContextManager[Connection]]
 Params = Mapping[str, Any] | Sequence[Any] | None
 
+TRANSACTION_ID = "SELECT pg_current_xact_id()::text AS id"
+
 _CHECKOUT_SECONDS = 5
+# The classes of SQLSTATE for a full disk, too little memory and failed I/O.
+_WANTS_AN_OPERATOR = ("53", "58")
+# A pooler would hand the session out for as long as it lives, so only its own end can replace it.
+_END_READ_ONLY_SESSION = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid = pg_backend_pid() AND current_setting('transaction_read_only')::bool
+"""
 
 
 def is_transient(error: BaseException) -> bool:
@@ -69,14 +83,34 @@ async def fetch_one(conn: Connection, query: str, params: Params = None) -> Dict
     return await (await conn.execute(query, params, binary=True)).fetchone()
 
 
+def begin(idle_seconds: int = 5) -> tuple[str, str]:
+    """The statements that start a transaction.
+
+    PostgreSQL ends it after `idle_seconds` of silence, so that a frozen process keeps no locks. Whoever has
+    waited for a lock must see what its holder wrote, whatever the database's default isolation is.
+    """
+    return (
+        "BEGIN ISOLATION LEVEL READ COMMITTED",
+        f"SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds:d}s'",
+    )
+
+
 class Database:
-    def __init__(self, url: str, size: int, *, prepare: bool = True) -> None:
-        self.pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
-            connection_class=psycopg.AsyncConnection[DictRow],
+    def __init__(
+        self, url: str, size: int, *, direct_url: str | None = None, beside: "Database | None" = None
+    ) -> None:
+        """`direct_url` is the way past a pooler. `beside` is the process's main pool, if this is another."""
+        self.watchdog: Watchdog = beside.watchdog if beside else Watchdog(direct_url or url)
+        self._owns_watchdog = beside is None
+        self._tasks = Tasks()
+        self._log_limits: defaultdict[type, TokenBucket] = defaultdict(lambda: TokenBucket(1, 1 / 10))
+        self.pool: AsyncConnectionPool[WatchedConnection] = AsyncConnectionPool(
+            connection_class=WatchedConnection,
             kwargs={
                 **connect_options(url),
                 "row_factory": dict_row,
-                "prepare_threshold": 1 if prepare else None,
+                # A pooler may not know prepared statements.
+                "prepare_threshold": 1 if direct_url in (None, url) else None,
             },
             configure=self._configure,
             min_size=1,
@@ -88,59 +122,121 @@ class Database:
         )
 
     async def __aenter__(self) -> "Database":
-        await self.pool.open(wait=True)
+        if self._owns_watchdog:
+            self._tasks.spawn(self.watchdog.watch_for_ever())
+        try:
+            await self.pool.open(wait=True)
+        except BaseException:
+            await self._tasks.cancel()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.pool.close()
+        await self.pool.close(timeout=1)
+        await self._tasks.cancel()
 
-    async def _configure(self, conn: Connection) -> None:
+    async def _configure(self, conn: WatchedConnection) -> None:
         codec.use_on(conn)
+        await self.watchdog.adopt(conn)
+        # Not behind a pooler, where it would reach some other client's session.
+        if conn.session and conn.session.pid and conn.session.isolation != "read committed":
+            await conn.execute("SET default_transaction_isolation = 'read committed'")
+        conn.is_lent = False
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[Connection]:
-        """A connection on which each statement commits by itself."""
+    async def connection(self) -> AsyncIterator[WatchedConnection]:
+        """A connection on which each statement commits by itself.
+
+        A wait on it raises OperationalError soon after the server is found not to be working on it.
+        """
         # Starlette cancels a stream whose client has left at every await, which would break off the
         # query and the connection's return too. asyncio's own cancels still get through.
         with anyio.CancelScope(shield=True):
-            while _was_dropped(conn := await self.pool.getconn()):
+            while (conn := await self.pool.getconn()).is_retired or _was_dropped(conn):
                 await conn.close()
                 await self.pool.putconn(conn)
+            conn.is_lent, conn.asked_at = True, time.monotonic()
+            conn.moved_at = conn.asked_at
             try:
                 yield conn
+            except psycopg.Error as error:
+                await self._learn_from(error, conn)
+                raise
             finally:
+                conn.is_lent = False
                 await self.pool.putconn(conn)
+
+    async def _learn_from(self, error: psycopg.Error, conn: WatchedConnection) -> None:
+        # These are waited out, or become a 503, so nothing else would tell the operator.
+        if error.sqlstate and is_transient(error) and self._log_limits[type(error)].take_up_to(1):
+            say = log.error if error.sqlstate.startswith(_WANTS_AN_OPERATOR) else log.warning
+            say("the database refused a statement", error=error.diag.message_primary, code=error.sqlstate)
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            # New connections may reach the new primary, or get the setting as it is by then.
+            self.watchdog.retire_all()
+            if conn.session and conn.session.pid is None:
+                with suppress(psycopg.Error):
+                    await conn.execute(_END_READ_ONLY_SESSION, prepare=False)
 
     @asynccontextmanager
     async def transaction(self, *, idle_seconds: int = 5) -> AsyncIterator[Connection]:
-        """PostgreSQL ends it after `idle_seconds` of silence, so that a frozen process keeps no locks."""
+        """If the reply to its commit is lost, it asks the server what came of it. See also `begin`."""
         async with self.connection() as conn:
-            await conn.execute(
-                f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds:d}s'", prepare=False
-            )
             try:
+                opened = await conn.execute("; ".join([*begin(idle_seconds), TRANSACTION_ID]), prepare=False)
+                while opened.nextset():
+                    pass
+                [ours] = await opened.fetchall()
                 yield conn
             except BaseException:
                 with suppress(psycopg.Error):
                     await conn.rollback()
                 raise
-            await conn.commit()
+            try:
+                await conn.commit()
+                return
+            except psycopg.OperationalError as error:
+                if not conn.broken:
+                    raise
+                lost = error
+        if not await self.has_committed(conn, ours["id"]):
+            raise lost
+
+    async def has_committed(self, lost: WatchedConnection, transaction_id: str) -> bool:
+        """For a commit that got no reply. False also if it can't be told. Give `lost` back first."""
+        assert lost.session is not None
+        # After a restart or a failover, the id may have gone to another transaction.
+        query = "SELECT pg_xact_status(%s::xid8) AS status WHERE pg_postmaster_start_time() = %s"
+        deadline = time.monotonic() + _CHECKOUT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(psycopg.OperationalError):
+                row = await self.fetch_one(query, [transaction_id, lost.session.server_started])
+                if row is None or row["status"] != "in progress":
+                    return row is not None and row["status"] == "committed"
+            await asyncio.sleep(0.1)
+        return False
 
     async def fetch_all(self, query: str, params: Params = None) -> list[DictRow]:
-        async with self.connection() as conn:
-            return await fetch_all(conn, query, params)
+        return await self._alone(lambda conn: fetch_all(conn, query, params))
 
     async def fetch_one(self, query: str, params: Params = None) -> DictRow | None:
-        async with self.connection() as conn:
-            return await fetch_one(conn, query, params)
-
-    async def ping(self) -> None:
-        await self.execute("SELECT 1")
+        return await self._alone(lambda conn: fetch_one(conn, query, params))
 
     async def execute(self, query: str, params: Params = None) -> int:
         """Returns the number of rows changed."""
-        async with self.connection() as conn:
-            return (await conn.execute(query, params)).rowcount
+        return (await self._alone(lambda conn: conn.execute(query, params))).rowcount
+
+    async def _alone(self, statement: Callable[[Connection], Awaitable[T]]) -> T:
+        # Behind a pooler, a statement outside a transaction has the database's default isolation.
+        with suppress(psycopg.errors.SerializationFailure):
+            async with self.connection() as conn:
+                return await statement(conn)
+        async with self.transaction() as again:
+            return await statement(again)
+
+    async def ping(self) -> None:
+        """Fails unless the database would take a write."""
+        await self.execute("SELECT FROM procrastinate_workers WHERE false FOR UPDATE")
 
 
 def _was_dropped(conn: Connection) -> bool:

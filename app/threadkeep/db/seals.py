@@ -12,10 +12,9 @@ from collections.abc import Iterator
 from functools import lru_cache, reduce
 from typing import Any
 
-import psycopg
 from pydantic import BaseModel, RootModel
 
-from threadkeep.db.url import connect_options
+from threadkeep.db.silence import connect_patiently
 
 # Process-wide, as the process has one database. Until it is set, seals last as long as the process.
 _key = secrets.token_bytes()
@@ -24,7 +23,7 @@ _key = secrets.token_bytes()
 def use_key_of(url: str) -> None:
     """Before any checkpoint is read or written. The database must have been migrated."""
     global _key
-    with psycopg.connect(**connect_options(url)) as conn:
+    with connect_patiently(url) as conn:
         [(_key,)] = conn.execute("SELECT key FROM seal_key")
 
 

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 from threadkeep.errors import StartupError
 from threadkeep.secrets import Scrubber
 
-# Without keepalives, a peer that vanished leaves a query waiting for hours.
+# Keepalives also keep an idle connection's entry in a NAT or a firewall.
 _DEFAULT_OPTIONS = {
     "application_name": "threadkeep",
     "connect_timeout": 5,
@@ -43,7 +43,11 @@ _IF_NOT_MEANT = (
 
 def connect_options(url: str) -> dict[str, Any]:
     """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
-    return {**_DEFAULT_OPTIONS, **conninfo_to_dict(url), "client_encoding": "UTF8", "autocommit": True}
+    given = conninfo_to_dict(url)
+    if "," in str(given.get("host")):
+        # Or libpq would take the first that answers, though it has become a standby.
+        given.setdefault("target_session_attrs", "read-write")
+    return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
 
 
 def reachable(url: str, variable: str) -> str:

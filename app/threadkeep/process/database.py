@@ -17,9 +17,8 @@ class DatabaseUrls:
     direct: str
     """For what a pooler in transaction mode can't carry: migrations, notifications and the heartbeat."""
 
-    def pool(self, size: int) -> Database:
-        # Such a pooler may not know prepared statements.
-        return Database(self.pooled, size, prepare=self.pooled == self.direct)
+    def pool(self, size: int, beside: Database | None = None) -> Database:
+        return Database(self.pooled, size, direct_url=self.direct, beside=beside)
 
 
 @contextmanager

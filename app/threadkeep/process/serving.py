@@ -101,7 +101,7 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         tasks = Tasks(on_death)
         if settings.role != "api":
             # Its own connections: every run waits for the journal, which mustn't queue behind requests.
-            journal = Journal(await stack.enter_async_context(urls.pool(CONNECTIONS)), hub)
+            journal = Journal(await stack.enter_async_context(urls.pool(CONNECTIONS, beside=db)), hub)
             lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
             await lease.register()
             worker = wiring.worker(journal, lease)

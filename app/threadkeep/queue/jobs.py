@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import Any, Self, cast
 
 import procrastinate
 from procrastinate.exceptions import ConnectorException
@@ -62,7 +62,8 @@ class Queue:
         self._app = procrastinate.App(connector=procrastinate.PsycopgConnector())
 
     async def __aenter__(self) -> Self:
-        await self._app.open_async(self._db.pool)
+        # It asks a pool only for `connection()`, and ours replaces those that have gone bad.
+        await self._app.open_async(cast(Any, self._db))
         return self
 
     async def __aexit__(self, *_: object) -> None:

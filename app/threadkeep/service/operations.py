@@ -23,6 +23,7 @@ from threadkeep.telemetry.metrics import Metrics
 from threadkeep.tools.stats import Period, ToolStats
 
 _PATIENCE_SECONDS = 3
+_READY_SECONDS = 2
 
 
 @dataclass
@@ -34,6 +35,7 @@ class OperationsService:
     is_stopping: bool = False
     dead_task: str | None = None
     """A background task that the process can't do without, and that has ended."""
+    _ping: asyncio.Task[str | None] | None = None
 
     def require_alive(self) -> None:
         """Raises Unavailable if only a restart can help."""
@@ -46,10 +48,23 @@ class OperationsService:
             raise Unavailable("This server is stopping.")
         if not self.supervisor.ready():
             raise Unavailable("A required MCP server is down. GET /mcp-servers has the cause.")
+        # Never cancelled: psycopg would wait to have that confirmed, and hide the silence from the watchdog.
+        if self._ping is None or self._ping.done():
+            self._ping = asyncio.create_task(self._trouble_with_database())
+        done, _ = await asyncio.wait([self._ping], timeout=_READY_SECONDS)
+        if not done or self.db.watchdog.has_doubts:
+            raise Unavailable("The database doesn't answer.")
+        if trouble := done.pop().result():
+            raise Unavailable(trouble)
+
+    async def _trouble_with_database(self) -> str | None:
         try:
-            await asyncio.wait_for(self.db.ping(), 2)
-        except TimeoutError:
-            raise Unavailable("The database doesn't answer.") from None
+            await self.db.ping()
+        except psycopg.errors.ReadOnlySqlTransaction:
+            return "The database is read-only."
+        except psycopg.Error:
+            return "The database is unavailable."
+        return None
 
     def mcp_servers(self, caller: Caller) -> list[ServerStatus]:
         require_admin(caller)
