@@ -74,6 +74,11 @@ _WRITTEN = [
     *(name for name in Cron.__dataclass_fields__ if name not in ("spec", "created_at", "updated_at")),
 ]
 _COLUMNS, _VALUES = ", ".join(_WRITTEN), ", ".join(f"%({name})s" for name in _WRITTEN)
+# 2 for a schedule that fires several times in a minute, 1 in an hour, and otherwise 0.
+_FREQUENCY = r"""
+    CASE WHEN schedule ~ '^\s*\d+(\s+\S+){4}\s*$|^\s*\d+\s+\d+(\s+\S+){4}\s*$|^\s*@' THEN 0
+        WHEN schedule ~ '^\s*(\d+\s+)?\S+(\s+\S+){4}\s*$' THEN 1 ELSE 2 END
+"""
 
 
 def _params(cron: Cron) -> Json:
@@ -146,10 +151,35 @@ async def note_key_holders(db: Database, users: Collection[str]) -> None:
     )
 
 
-async def most_overdue(db: Database) -> tuple[Cron, datetime] | None:
+@dataclass(frozen=True)
+class Due:
+    cron_id: UUID
+    owner: str | None
+    frequent_in_line: int
+    """How many crons are due in its line. 0 if that is the line of those which fire hourly at most."""
+
+
+async def next_due(db: Database, most_of_a_line: int, *, with_frequent: bool) -> list[Due]:
+    """The most overdue of each line, in turns. An owner has a line for each degree of `frequency`."""
+    rows = await db.fetch_all(
+        f"""
+        SELECT cron_id, owner, CASE WHEN frequency > 0 THEN in_line ELSE 0 END AS frequent_in_line FROM (
+            SELECT cron_id, owner, next_run_date, frequency, count(*) OVER line AS in_line,
+                row_number() OVER (line ORDER BY next_run_date) AS turn
+            FROM crons, LATERAL (SELECT {_FREQUENCY} AS frequency) kind
+            WHERE enabled AND next_run_date <= now() AND (frequency = 0 OR %s)
+            WINDOW line AS (PARTITION BY owner, frequency)
+        ) due WHERE turn <= %s ORDER BY turn, next_run_date
+        """,
+        [with_frequent, most_of_a_line],
+    )
+    return [Due(**row) for row in rows]
+
+
+async def if_still_due(db: Database, cron_id: UUID) -> tuple[Cron, datetime] | None:
     """With the time now."""
     row = await db.fetch_one(
-        "SELECT *, now() FROM crons WHERE enabled AND next_run_date <= now() ORDER BY next_run_date LIMIT 1"
+        "SELECT *, now() FROM crons WHERE cron_id = %s AND enabled AND next_run_date <= now()", [cron_id]
     )
     if row is None:
         return None

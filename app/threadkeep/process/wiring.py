@@ -49,7 +49,7 @@ from threadkeep.upstream.sdk_server import has_handler_for
 from threadkeep.usage.billing import Billing
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
-from threadkeep.worker.cron_firing import fire_due
+from threadkeep.worker.cron_firing import CronFiring
 from threadkeep.worker.parts import WorkerParts
 from threadkeep.worker.worker import Worker
 
@@ -125,7 +125,7 @@ def wire_up(
     chores = {
         "the dispatch of delayed runs": Chore(dispatcher.dispatch_due, every=1),
         "the expiry of approvals": Chore(partial(expire_approvals, admission), every=1),
-        "the firing of crons": Chore(partial(fire_due, db, crons), every=1),
+        "the firing of crons": Chore(CronFiring(db, crons).fire_due, every=1),
         "the sweep of threads": Chore(retention.sweep, every=seconds(thread_ttl)),
         "the sweep of the store": Chore(spaces.sweep, every=seconds(store_ttl)),
         "the sweep of kept decisions": Chore(partial(keeping.sweep, db), every=settings.sweep_interval),

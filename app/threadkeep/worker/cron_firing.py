@@ -4,10 +4,14 @@ A firing is submitted first and crossed off afterwards, so a crash between the t
 """
 
 import asyncio
+import math
+import time
+from datetime import datetime
 
 import structlog
 
 from threadkeep.crons import records
+from threadkeep.crons.records import Cron, Due
 from threadkeep.db.pool import Database, is_transient
 from threadkeep.errors import RequestError
 from threadkeep.service.crons import CronService
@@ -15,17 +19,50 @@ from threadkeep.service.crons import CronService
 log = structlog.get_logger(__name__)
 
 _SECONDS_TO_SUBMIT = 30
+_FIRINGS_PER_ROUND = 20
+_SECONDS_BETWEEN_WARNINGS = 60
 
 
-async def fire_due(db: Database, crons: CronService) -> None:
-    """However many times a cron was missed while no worker ran, it fires once."""
-    while due := await records.most_overdue(db):
-        cron, now = due
+class CronFiring:
+    """Fires in rounds, in which users take turns. Frequent crons join one round a second, which caps them."""
+
+    def __init__(self, db: Database, crons: CronService) -> None:
+        self._db = db
+        self._crons = crons
+        self._warned_at = -math.inf
+
+    async def fire_due(self) -> None:
+        """However many times a cron was missed, as while no worker ran, it fires once."""
+        frequent_ended_at = -math.inf
+        while True:
+            with_frequent = time.monotonic() - frequent_ended_at >= 1
+            line_up = await records.next_due(self._db, _FIRINGS_PER_ROUND, with_frequent=with_frequent)
+            if not line_up:
+                return
+            self._warn_if_behind(max(line_up, key=lambda one: one.frequent_in_line))
+            for one in line_up:
+                if due := await records.if_still_due(self._db, one.cron_id):
+                    await self._fire(*due)
+            if with_frequent:
+                frequent_ended_at = time.monotonic()
+
+    def _warn_if_behind(self, due: Due) -> None:
+        may_warn = time.monotonic() - self._warned_at > _SECONDS_BETWEEN_WARNINGS
+        if due.frequent_in_line > _FIRINGS_PER_ROUND and may_warn:
+            self._warned_at = time.monotonic()
+            log.warning(
+                "a user's frequent crons are past their limit, so they fire late or less often",
+                user=due.owner,
+                due=due.frequent_in_line,
+                firings_per_second=_FIRINGS_PER_ROUND,
+            )
+
+    async def _fire(self, cron: Cron, now: datetime) -> None:
         following, problem = None, None
         try:
             following = cron.due_after(now)
             async with asyncio.timeout(_SECONDS_TO_SUBMIT):
-                await crons.fire(cron)
+                await self._crons.fire(cron)
         # The project's auth handlers may raise anything, and one cron must not hold up the rest.
         except Exception as error:
             if is_transient(error):
@@ -35,4 +72,4 @@ async def fire_due(db: Database, crons: CronService) -> None:
             log.warning(
                 "a cron's run was refused", cron_id=str(cron.cron_id), cause=problem, exc_info=not expected
             )
-        await records.advance_if_unchanged(db, cron, following, problem)
+        await records.advance_if_unchanged(self._db, cron, following, problem)
