@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 from collections.abc import Coroutine, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -32,9 +31,7 @@ from threadkeep.store.vectors import create_table
 from threadkeep.tasks import Tasks
 from threadkeep.telemetry import origin
 from threadkeep.telemetry.logs import configure_logs
-
-# Sync nodes and tools mostly wait on a network. Python's default would let only a handful do so at once.
-_THREADS = 256
+from threadkeep.worker.executor import SharingExecutor
 
 
 def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
@@ -77,8 +74,7 @@ def _tell_url(settings: Settings, listener: Listener) -> None:
 
 
 async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, listener: Listener) -> None:
-    # One more for each run, which may hold it while it waits for another run.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS + settings.max_active_runs))
+    asyncio.get_running_loop().set_default_executor(SharingExecutor())
     _tell_url(settings, listener)
     worker, died = None, asyncio.get_running_loop().create_future()
 

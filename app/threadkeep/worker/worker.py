@@ -23,6 +23,7 @@ from threadkeep.runs.records import being_cancelled
 from threadkeep.telemetry import origin
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
+from threadkeep.worker.executor import take_own_share
 from threadkeep.worker.parts import WorkerParts
 
 log = structlog.get_logger(__name__)
@@ -159,6 +160,7 @@ class Worker:
 
     async def _execute(self, attempt: Attempt) -> None:
         run = attempt.run
+        take_own_share()
         acting.set(Acting(Caller.of(user_of(run.acting_for)), partial(self._lending_place, attempt.job_id)))
         origin.api_url.set(run.origin and run.origin.get("api_url"))
         execution = self._executions[attempt.job_id] = Execution(self._parts, attempt)
