@@ -1,10 +1,12 @@
-"""How long to wait: between retries, under a rate limit, and under a timeout that can be paused."""
+"""How long to wait: between retries, for a place, under a rate limit, or under a pausable timeout."""
 
 import asyncio
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +16,43 @@ _JITTER = 1.25
 def backoff(retries_made: int, first: float, longest: float) -> float:
     """Seconds before the next retry. They double each time, and the jitter keeps replicas out of step."""
     return min(first * 2.0 ** min(retries_made, 30), longest / _JITTER) * random.uniform(1, _JITTER)
+
+
+class Gate:
+    """A first-come, first-served semaphore, of which a caller may take several places."""
+
+    def __init__(self, places: int) -> None:
+        self.places = places
+        self._free = places
+        self._waiting: deque[tuple[int, Future[None]]] = deque()
+        self._lock = threading.Lock()
+
+    @property
+    def is_full(self) -> bool:
+        return not self._free
+
+    async def take(self, places: int) -> None:
+        with self._lock:
+            if not self._waiting and places <= self._free:
+                self._free -= places
+                return
+            turn: Future[None] = Future()
+            self._waiting.append((places, turn))
+        try:
+            await asyncio.wrap_future(turn)
+        except asyncio.CancelledError:
+            # Its turn may have come in the same instant. If not, those behind it may now fit.
+            self.give_back(0 if turn.cancel() else places)
+            raise
+
+    def give_back(self, places: int) -> None:
+        with self._lock:
+            self._free += places
+            while self._waiting and (self._waiting[0][0] <= self._free or self._waiting[0][1].cancelled()):
+                wanted, turn = self._waiting.popleft()
+                if turn.set_running_or_notify_cancel():
+                    self._free -= wanted
+                    turn.set_result(None)
 
 
 class TokenBucket:

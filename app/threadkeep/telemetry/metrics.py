@@ -72,6 +72,7 @@ class Metrics:
         self.unpriced_calls = count("unpriced_calls", "Model calls whose price is unknown.", "graph", "model")
         self.tool_calls = count("tool_calls", "Tool calls that were answered.", "tool", "outcome")
         self.tool_seconds = timed("tool_call", "Time that a tool took, retries included.", "tool")
+        self.tool_wait = timed("tool_wait", "Time that a call waited under its tool's concurrency.", "tool")
         self.guard_trips = count("guard_trips", "Times that a guard stepped in.", "guard")
         for guard in GUARDS:
             # From zero, or `increase()` would miss the first trip.

@@ -20,6 +20,7 @@ from threadkeep.telemetry.origin import Origin
 from threadkeep.telemetry.spans import RunSpans
 
 _TOKENS = ("input_tokens", "output_tokens", "total_tokens")
+_LONG_WAIT_SECONDS = 1
 
 _telemetry: ContextVar[Telemetry | None] = ContextVar("threadkeep_telemetry", default=None)
 _guarded: ContextVar[ToolCallReport | None] = ContextVar("threadkeep_guarded_call", default=None)
@@ -29,6 +30,24 @@ def guard_tripped(guard: str | None) -> None:
     """Does nothing outside a server, or for an outcome that is no guard's doing."""
     if (telemetry := _telemetry.get()) and guard in GUARDS:
         telemetry.metrics.guard_trips.labels(guard).inc()
+
+
+@contextmanager
+def waiting_for_tool(tool: str, concurrency: int) -> Iterator[None]:
+    """Logs and counts a call's wait for a place, however it ends. Does nothing outside a server."""
+    began = time.monotonic()
+    try:
+        yield
+    finally:
+        if telemetry := _telemetry.get():
+            metrics, seconds = telemetry.metrics, time.monotonic() - began
+            metrics.tool_wait.labels(metrics.tool_names.label(tool)).observe(seconds)
+            (telemetry.log.warning if seconds >= _LONG_WAIT_SECONDS else telemetry.log.info)(
+                "tool call waited for other calls; its policy's `concurrency` sets how many run at once",
+                tool=tool,
+                concurrency=concurrency,
+                waited_ms=round(seconds * 1000, 1),
+            )
 
 
 @contextmanager

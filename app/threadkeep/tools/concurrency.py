@@ -2,45 +2,13 @@
 
 import asyncio
 import threading
-from collections import deque
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any
 
-from threadkeep.pacing import TokenBucket
+from threadkeep.pacing import Gate, TokenBucket
 from threadkeep.settings.policies import RateLimit
-
-
-class Gate:
-    """A first-come, first-served semaphore, of which a caller may take several places."""
-
-    def __init__(self, places: int) -> None:
-        self.places = places
-        self._free = places
-        self._waiting: deque[tuple[int, Future[None]]] = deque()
-        self._lock = threading.Lock()
-
-    async def take(self, places: int) -> None:
-        with self._lock:
-            if not self._waiting and places <= self._free:
-                self._free -= places
-                return
-            turn: Future[None] = Future()
-            self._waiting.append((places, turn))
-        try:
-            await asyncio.wrap_future(turn)
-        except asyncio.CancelledError:
-            # Its turn may have come in the same instant. If not, those behind it may now fit.
-            self.give_back(0 if turn.cancel() else places)
-            raise
-
-    def give_back(self, places: int) -> None:
-        with self._lock:
-            self._free += places
-            while self._waiting and (self._waiting[0][0] <= self._free or self._waiting[0][1].cancelled()):
-                wanted, turn = self._waiting.popleft()
-                if turn.set_running_or_notify_cancel():
-                    self._free -= wanted
-                    turn.set_result(None)
+from threadkeep.telemetry.observer import waiting_for_tool
 
 
 class Hold:
@@ -78,8 +46,10 @@ class _PerTool:
         self._gates: dict[tuple[str, int], Gate] = {}
         self._buckets: dict[tuple[str, RateLimit], TokenBucket] = {}
 
-    def gate(self, tool: str, places: int) -> Gate:
-        return self._gates.get((tool, places)) or self._gates.setdefault((tool, places), Gate(places))
+    async def take_place(self, hold: Hold, tool: str, places: int) -> None:
+        gate = self._gates.get((tool, places)) or self._gates.setdefault((tool, places), Gate(places))
+        with waiting_for_tool(tool, places) if gate.is_full else nullcontext():
+            await hold.take(gate)
 
     async def wait_for_rate(self, tool: str, limit: RateLimit, patience: float) -> None:
         """Raises TimeoutError at once if the next call is further off than `patience` seconds."""

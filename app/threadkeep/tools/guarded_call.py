@@ -182,7 +182,7 @@ class GuardedCall:
                 if self.schedule:
                     await hold.take(self.schedule.gate, self.schedule.gate.places if policy.alone else 1)
                 if self.rules.concurrency:
-                    await hold.take(per_tool.gate(name, self.rules.concurrency))
+                    await per_tool.take_place(hold, name, self.rules.concurrency)
                 # Last, or calls that queued above would all start together with tokens saved up.
                 if policy.rate_limit:
                     await per_tool.wait_for_rate(name, policy.rate_limit, policy.max_wait)

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from langchain_core.messages import ToolCall
 from langgraph.errors import GraphInterrupt
 
+from threadkeep.pacing import Gate
 from threadkeep.settings.policies import Policy
-from threadkeep.tools.concurrency import Gate
 from threadkeep.tools.ledger import Ledger
 from threadkeep.tools.results import ToolResult, message_in
 from threadkeep.tools.transcript import ModelReply

@@ -17,6 +17,8 @@ agents:
       - ./tools.py:add_note
       - ./tools.py:delete_note
     policies:
+      # Calls of each tool at once, over all conversations. The default is 10; further calls wait.
+      "*": {concurrency: 100}
       list_notes: {effect: none}
       read_note: {effect: none}
       delete_note: {approval: always}
