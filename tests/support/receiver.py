@@ -10,6 +10,7 @@ Received = namedtuple("Received", "path headers body")
 class Receiver:
     def __init__(self, body=""):
         """`statuses` maps a path to the statuses of its next replies; after those come 200s."""
+        self.body = body
         self.requests = []
         self.statuses = {}
         receiver = self
@@ -20,9 +21,9 @@ class Receiver:
                 receiver.requests.append(Received(self.path, self.headers, sent))
                 self.send_response((receiver.statuses.get(self.path) or [200]).pop(0))
                 self.send_header("location", "/redirected")
-                self.send_header("content-length", str(len(body)))
+                self.send_header("content-length", str(len(receiver.body)))
                 self.end_headers()
-                self.wfile.write(body.encode())
+                self.wfile.write(receiver.body.encode())
 
             do_GET = do_POST
 

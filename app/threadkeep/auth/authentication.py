@@ -20,8 +20,9 @@ from starlette.requests import HTTPConnection, Request
 from threadkeep.auth.acting import PROJECT, Acting, acting, acting_as
 from threadkeep.auth.authorization import handler_refusals
 from threadkeep.auth.caller import Caller
+from threadkeep.auth.jwks import PublishedKeys
 from threadkeep.auth.user import SCOPES, User
-from threadkeep.errors import TooManyRequests, Unauthenticated, Unavailable
+from threadkeep.errors import TooManyRequests, Unauthenticated
 from threadkeep.pacing import TokenBucket
 from threadkeep.settings.access import ApiKey, AuthConfig, JwtConfig
 from threadkeep.upstream.sdk_server import authenticator_of
@@ -194,7 +195,7 @@ class ApiKeys:
 class Jwts:
     def __init__(self, config: JwtConfig) -> None:
         self._config = config
-        self._keys = jwt.PyJWKClient(str(config.jwks_url), timeout=5) if config.jwks_url else None
+        self._keys = PublishedKeys(str(config.jwks_url)) if config.jwks_url else None
 
     async def caller(self, token: str) -> Caller:
         config = self._config
@@ -208,8 +209,6 @@ class Jwts:
                 leeway=_CLOCK_SKEW_SECONDS,
                 options={"require": ["exp"]},
             )
-        except jwt.PyJWKClientConnectionError:
-            raise Unavailable("The keys at auth.jwt.jwks_url can't be fetched.") from None
         except jwt.PyJWTError as error:
             raise Unauthenticated(f"The token is refused: {error}") from None
         name, roles = _claim(claims, config.user_claim), _claim(claims, config.roles_claim)
@@ -223,7 +222,7 @@ class Jwts:
 
     async def _key_for(self, token: str) -> Any:
         if self._keys is not None:
-            return await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token)
+            return await self._keys.key_for(token)
         assert self._config.secret is not None
         return self._config.secret.get_secret_value()
 
