@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 
 from fastapi import APIRouter, FastAPI
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from threadkeep.api.breaking import breakable
 from threadkeep.api.description import describe
 from threadkeep.api.hosting import ApiApp, ProjectApp, below, beside
 from threadkeep.api.loopback import is_from_inside
@@ -64,7 +65,10 @@ def build_apps(api: Api, project_app: ProjectApp | None) -> Apps:
     whole = inside if project_app and serves_callers else public
     if http.mount_prefix:
         whole = below(http.mount_prefix, whole)
-    counted = partial(Requests, metrics=api.service.operations.metrics, logged=http.logging_headers)
+
+    def counted(app: ASGIApp) -> ASGIApp:
+        return Requests(breakable(app), api.service.operations.metrics, http.logging_headers)
+
     return Apps(
         counted(OriginCheck(whole, api.settings, http.cors, api.authenticator.enabled)), counted(inside)
     )

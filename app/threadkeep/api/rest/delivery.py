@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from starlette.responses import StreamingResponse
 
 from threadkeep import wire
 from threadkeep.api import sse
+from threadkeep.api.breaking import break_off
 from threadkeep.api.routing import Call, reply
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import only_output
@@ -43,8 +43,8 @@ class Delivery:
         return sse.event_stream(self._settings, self._frames(after, modes), headers, self._on_disconnect)
 
     async def _frames(self, after: int, modes: Collection[str]) -> AsyncIterator[bytes]:
-        """Ends with `end` or `error`, unless this process is stopping: without either, clients reconnect."""
-        with suppress(Unavailable):
+        """Ends with `end` or `error`, unless this process is stopping."""
+        try:
             async for item in self._follower.events(after):
                 if isinstance(item, Gap):
                     yield GAP
@@ -58,6 +58,8 @@ class Delivery:
                     )
                     async for chunk in frames(self._follower, wanted):
                         yield chunk
+        except Unavailable:
+            break_off()
 
     def result(self) -> Response:
         headers = {
@@ -76,6 +78,8 @@ class Delivery:
             while not (await asyncio.wait([task], timeout=self._settings.stream_heartbeat))[0]:
                 yield b"\n"
             yield wire.dumps(task.result())
+        except Unavailable:
+            break_off()
         finally:
             if task.cancel() and self._on_disconnect:
                 await asyncio.shield(self._on_disconnect())
@@ -86,8 +90,6 @@ class Delivery:
             if run is None or run.error:
                 return {"__error__": run.error if run else DELETED}
             return {} if run.output is None else await self._follower.unpack(only_output(run.output))
-        except Unavailable as error:
-            return {"__error__": {"error": "Unavailable", "message": f"{error} It is at {self._path}/join."}}
         except MessagesMissing:
             if await self._follower.was_deleted():
                 return {"__error__": DELETED}

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
 from typing import Annotated
 from uuid import UUID
 
@@ -10,6 +9,7 @@ from fastapi import Header, Query, Response
 
 from threadkeep import wire
 from threadkeep.api import sse
+from threadkeep.api.breaking import break_off
 from threadkeep.api.rest.delivery import DELETED, GAP, frames
 from threadkeep.api.rest.state import shown_state
 from threadkeep.api.routing import Authenticated, Call, listed, new_router
@@ -58,13 +58,14 @@ class _ThreadStream:
 
     async def frames(self, follower: ThreadFollower) -> AsyncIterator[bytes]:
         try:
-            with suppress(Unavailable):
-                async for run in follower.runs(self._seen):
-                    if update := await until_available(self._state_update):
-                        yield update
-                    if isinstance(run, RunFollower) and self._has_news(run.run):
-                        async for chunk in self._run_frames(run):
-                            yield chunk
+            async for run in follower.runs(self._seen):
+                if update := await until_available(self._state_update):
+                    yield update
+                if isinstance(run, RunFollower) and self._has_news(run.run):
+                    async for chunk in self._run_frames(run):
+                        yield chunk
+        except Unavailable:
+            break_off()
         except RequestError as error:
             yield sse.frame("error", wire.dumps({"error": type(error).__name__, "message": str(error)}))
 

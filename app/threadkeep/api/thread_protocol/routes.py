@@ -1,15 +1,14 @@
 """The thread protocol's routes."""
 
-import logging
 from collections.abc import AsyncIterator
 from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Body, Response, WebSocket
-from starlette.types import Message, Receive, Scope, Send
 
 from threadkeep import wire
 from threadkeep.api import sse
+from threadkeep.api.breaking import break_off
 from threadkeep.api.routing import Authenticated, Call, new_router, reply
 from threadkeep.api.run_bodies import IdempotencyKey
 from threadkeep.api.thread_protocol import commands
@@ -42,7 +41,7 @@ async def subscribe(thread_id: UUID, body: Subscribe, call: Authenticated) -> Re
     """The thread's events, across runs, until the caller disconnects. A WebSocket here takes commands too."""
     subscriptions = Subscriptions(call, thread_id)
     await subscriptions.add("only", body)
-    return _EndlessStream(call, subscriptions)
+    return sse.event_stream(call.api.settings, _frames(call, subscriptions), {})
 
 
 @router.websocket("/threads/{thread_id}/stream/events")
@@ -50,37 +49,16 @@ async def socket(thread_id: UUID, websocket: WebSocket, call: Authenticated) -> 
     await Socket(call, websocket, thread_id).serve()
 
 
-class _EndlessStream(Response):
-    """Breaks its connection when this process stops. The Python SDK takes a clean end as final."""
-
-    def __init__(self, call: Call, subscriptions: Subscriptions) -> None:
-        super().__init__()
-        self._call = call
-        self._subscriptions = subscriptions
-        self._is_cut = False
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_unless_cut(message: Message) -> None:
-            if not self._is_cut:
-                await send(message)
-
-        await sse.event_stream(self._call.api.settings, self._frames(), {})(scope, receive, send_unless_cut)
-
-    async def _frames(self) -> AsyncIterator[bytes]:
-        try:
-            async for chunk in self._subscriptions.chunks():
-                yield b"".join(map(_frame, chunk))
-        except Unavailable:
-            self._is_cut = True
-            logging.getLogger("uvicorn.error").addFilter(_is_not_about_a_cut)
-        except commands.REFUSALS as error:
-            yield sse.frame("error", wire.dumps(await commands.refused(self._call, error, None)))
+async def _frames(call: Call, subscriptions: Subscriptions) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in subscriptions.chunks():
+            yield b"".join(map(_frame, chunk))
+    except Unavailable:
+        break_off()
+    except commands.REFUSALS as error:
+        yield sse.frame("error", wire.dumps(await commands.refused(call, error, None)))
 
 
 def _frame(rendered: Rendered) -> bytes:
     event, data = rendered
     return sse.frame("gap", data) if event is None else sse.frame(event.name, data, event.seq)
-
-
-def _is_not_about_a_cut(record: logging.LogRecord) -> bool:
-    return "without completing response" not in str(record.msg)
