@@ -1,1 +1,1 @@
-"""LangGraph's PostgreSQL saver, extended to batch its writes and to store each message once."""
+"""LangGraph's PostgreSQL saver, extended to batch its writes and to store messages and large values once."""

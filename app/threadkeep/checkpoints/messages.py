@@ -1,16 +1,19 @@
 """A thread's messages, each stored once under a number. A list of them is stored as spans of numbers."""
 
-import copy
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
+from uuid import UUID
 
 import orjson
 from langchain_core.messages import BaseMessage, RemoveMessage, messages_from_dict
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from psycopg.rows import DictRow
 
 from threadkeep import wire
+from threadkeep.checkpoints import parts
+from threadkeep.checkpoints.parts import LARGE, PARTED, HeldParts, PartTable
 from threadkeep.db import codec
-from threadkeep.db.pool import Connection, fetch_all
+from threadkeep.db.pool import Connect
 from threadkeep.db.rows import Rows, Table
 
 Spans = list[list[int]]
@@ -22,7 +25,6 @@ _TABLE = Table(
     key=("thread_id", "number"),
     blob_column="blob",
 )
-_IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
 def is_message_list(value: Any) -> bool:
@@ -52,44 +54,64 @@ def spans_of(numbers: Iterable[int]) -> Spans:
 
 
 class MessagesMissing(LookupError):
-    """The messages were pruned or rolled back."""
+    """The messages, or the parts of a large value, were pruned or rolled back."""
+
+
+def contents_sql(spans: str, part_ids: str) -> str:
+    """A query for the row that `MessageTable.take` takes, given queries for spans and for ids of parts.
+
+    Its parameters are `thread` and `held`, as for `parts.rows_sql`.
+    """
+    of_messages = f"SELECT {parts.id_sql('blob')} FROM wanted WHERE type = '{PARTED}'"
+    return f"""
+        WITH wanted AS (
+            SELECT m.* FROM ({spans}) AS spans (first, last), LATERAL (
+                SELECT number, type, blob FROM checkpoint_messages
+                WHERE thread_id = %(thread)s::text AND number BETWEEN first AND last
+                OFFSET 0
+            ) AS m
+        )
+        SELECT (SELECT array_agg(ARRAY[number::text::bytea, type::bytea, blob]) FROM wanted) AS messages,
+            {parts.rows_sql(f"{of_messages} UNION ALL {part_ids}")} AS parts
+    """
+
+
+_CONTENTS = contents_sql(
+    "SELECT (span->>0)::int, (span->>1)::int FROM json_array_elements(%(spans)s::json) AS span",
+    "SELECT unnest(string_to_array(%(parts)s, ' '))",
+)
 
 
 class _StoredMessage:
-    """A message as it was stored. Graphs may change the object afterwards, so its fields are copied."""
+    """A message as it was stored. Graphs may change the object afterwards, which its print gives away."""
 
-    __slots__ = ("blob", "extra", "fields", "json", "message", "number")
+    __slots__ = ("blob", "is_decoded", "json", "message", "number", "print")
 
-    def __init__(self, number: int, message: BaseMessage, blob: tuple[str, bytes]) -> None:
+    def __init__(self, number: int, message: BaseMessage, blob: tuple[str, bytes], is_decoded: bool) -> None:
         self.number = number
-        self.message = message
         self.blob = blob
-        self.fields = _copied(message.__dict__)
-        self.extra = _copied(message.__pydantic_extra__)
         self.json: orjson.Fragment | None = None
+        self.stand_for(message, is_decoded)
+
+    def stand_for(self, message: BaseMessage, is_decoded: bool) -> None:
+        self.message = message
+        self.is_decoded = is_decoded
+        self.print = _print(message)
 
     def matches(self, message: BaseMessage) -> bool:
-        try:
-            return bool(
-                message.__dict__ == self.fields
-                and type(message) is type(self.message)
-                and message.__pydantic_extra__ == self.extra
-            )
-        except ValueError:  # An array in an artifact has no single truth value.
-            return False
+        return self.print is not None and _print(message) == self.print
 
 
-def _copied(value: Any) -> Any:
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) in _IMMUTABLE else _copied(item) for key, item in value.items()}
-    if kind is list:
-        return [_copied(item) for item in value]
-    return value if kind in _IMMUTABLE else copy.deepcopy(value)
+def _print(message: BaseMessage) -> tuple[type, bytes] | None:
+    """Unlike ==, it tells 1 from True and 1.0, and one order of keys from another."""
+    try:
+        return type(message), codec.fingerprint([message.__dict__, message.__pydantic_extra__])
+    except TypeError:  # A field that only the message's own serializer can handle.
+        return None
 
 
 class MessageTable:
-    """What one reader or writer knows of one thread's messages.
+    """What one reader or writer knows of one thread's messages, and of its large values' parts.
 
     Numbers are handed out in memory, which is sound because a thread has one writer at a time.
     """
@@ -97,24 +119,35 @@ class MessageTable:
     def __init__(self, thread_id: str, last_number: int | None = None) -> None:
         self.thread_id = thread_id
         self.last_number = last_number
+        self.parts = PartTable(thread_id)
         self._by_number: dict[int, _StoredMessage] = {}
         self._by_identity: dict[str | int, _StoredMessage] = {}
 
-    def store(self, messages: list[BaseMessage], serde: SerializerProtocol, rows: Rows) -> Spans:
+    def store(
+        self, messages: list[BaseMessage], serde: SerializerProtocol, rows: Rows, run_id: UUID | None
+    ) -> Spans:
         """Add rows for the messages that are new or changed, and return the whole list's spans."""
         found = []
         for message in messages:
             stored = self._by_identity.get(message.id or id(message))
             if stored is None or not stored.matches(message):
-                assert self.last_number is not None
                 wire.scrub_error(message)
                 blob = serde.dumps_typed(message)
-                stored = self._remember(self.last_number + 1, message, blob)
-                self.last_number = stored.number
-                row = {"thread_id": self.thread_id, "number": stored.number, "type": blob[0]}
-                rows.add(_TABLE, row, blob[1])
+                if stored is None or blob != stored.blob:
+                    stored = self._add(message, blob, rows, run_id)
             found.append(stored.number)
         return spans_of(found)
+
+    def _add(
+        self, message: BaseMessage, blob: tuple[str, bytes], rows: Rows, run_id: UUID | None
+    ) -> _StoredMessage:
+        assert self.last_number is not None
+        self.last_number += 1
+        kind, data = (
+            (PARTED, self.parts.store(blob[1], rows, run_id).encode()) if len(blob[1]) >= LARGE else blob
+        )
+        rows.add(_TABLE, {"thread_id": self.thread_id, "number": self.last_number, "type": kind}, data)
+        return self._remember(_StoredMessage(self.last_number, message, blob, is_decoded=False))
 
     def __len__(self) -> int:
         return len(self._by_number)
@@ -132,31 +165,52 @@ class MessageTable:
     def lacks(self, spans: Spans) -> Spans:
         return spans_of(sorted({number for number in numbers(spans) if number not in self._by_number}))
 
-    async def fetch(self, conn: Connection, spans: Spans, serde: SerializerProtocol) -> None:
-        rows = await fetch_all(
-            conn,
-            """
-            SELECT m.* FROM json_array_elements(%s::json) AS span, LATERAL (
-                SELECT number, type, blob FROM checkpoint_messages
-                WHERE thread_id = %s AND number BETWEEN (span->>0)::int AND (span->>1)::int
-                OFFSET 0
-            ) AS m
-            """,
-            [codec.as_text(spans), self.thread_id],
-        )
-        for row in rows:
-            blob = row["type"], row["blob"]
-            self._remember(row["number"], _load(blob, serde), blob)
-        if self.lacks(spans):
-            raise MessagesMissing(f"thread {self.thread_id} has lost messages {self.lacks(spans)}")
+    async def fetch(
+        self,
+        connect: Connect,
+        spans: Spans,
+        part_ids: Collection[str],
+        serde: SerializerProtocol,
+        held: HeldParts | None = None,
+    ) -> dict[str, bytes]:
+        """Read what is lacking, in at most one statement. Returns the msgpack of each of `part_ids`.
+
+        Raises MessagesMissing.
+        """
+        held = held or self.parts.held()
+        missing, missing_parts = self.lacks(spans), [one for one in part_ids if one not in held.by_id]
+        try:
+            if missing or missing_parts:
+                wanted = {"spans": codec.as_text(missing), "parts": " ".join(missing_parts)}
+                async with connect() as conn:
+                    found = await conn.execute(
+                        _CONTENTS, {"thread": self.thread_id, "held": held.ids(), **wanted}, binary=True
+                    )
+                    [row] = await found.fetchall()
+                self.take(row, held, serde)
+                if lost := self.lacks(missing):
+                    raise MessagesMissing(f"thread {self.thread_id} has lost messages {lost}")
+            return {one: held.whole(one) for one in part_ids}
+        except KeyError as error:
+            raise MessagesMissing(f"thread {self.thread_id} has lost the part {error}") from None
+
+    def take(self, row: DictRow, held: HeldParts, serde: SerializerProtocol) -> None:
+        """Decode a row of `contents_sql`."""
+        held.add(row["parts"] or ())
+        for digits, kind, data in row["messages"] or ():
+            if (number := int(digits)) not in self._by_number:
+                is_parted = kind.decode() == PARTED
+                blob = ("msgpack", held.whole(parts.id_in(data))) if is_parted else (kind.decode(), data)
+                self._remember(_StoredMessage(number, _load(blob, serde), blob, is_decoded=True))
 
     def load(self, spans: Spans, serde: SerializerProtocol) -> list[BaseMessage]:
         """The messages as they were stored. They must have been fetched."""
         messages = []
         for number in numbers(spans):
             stored = self._by_number[number]
-            if not stored.matches(stored.message):
-                stored.message = _load(stored.blob, serde)
+            # The object that a node made may hold types that storing changes, such as a tuple.
+            if not (stored.is_decoded and stored.matches(stored.message)):
+                stored.stand_for(_load(stored.blob, serde), is_decoded=True)
             self._index(stored)
             messages.append(stored.message)
         return messages
@@ -166,12 +220,15 @@ class MessageTable:
         for number in numbers(spans):
             stored = self._by_number[number]
             if stored.json is None:
-                stored.json = orjson.Fragment(wire.dumps({**stored.fields, **(stored.extra or {})}))
+                message = (
+                    stored.message if stored.matches(stored.message) else _load(stored.blob, codec.STRICT)
+                )
+                stored.json = orjson.Fragment(wire.dumps(message))
             fragments.append(stored.json)
         return fragments
 
-    def _remember(self, number: int, message: BaseMessage, blob: tuple[str, bytes]) -> _StoredMessage:
-        stored = self._by_number[number] = _StoredMessage(number, message, blob)
+    def _remember(self, stored: _StoredMessage) -> _StoredMessage:
+        self._by_number[stored.number] = stored
         self._index(stored)
         return stored
 

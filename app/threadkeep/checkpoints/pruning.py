@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from threadkeep.checkpoints import tables
+from threadkeep.checkpoints import parts, tables
 from threadkeep.checkpoints.messages import Spans, numbers
-from threadkeep.checkpoints.packing import all_spans
+from threadkeep.checkpoints.packing import Packed, all_spans, spans_after_id
 from threadkeep.db.pool import Connection, fetch_all
 
 _CHECKPOINTS = """
@@ -40,8 +40,10 @@ class _Link:
     """Its keys are the DeltaChannels."""
 
 
-async def keep_latest(conn: Connection, thread_id: str, serde: SerializerProtocol, also_keep: Spans) -> None:
-    """The caller holds the thread's lock, and no run is active. `also_keep` names messages."""
+async def keep_latest(
+    conn: Connection, thread_id: str, serde: SerializerProtocol, state: Packed | None
+) -> None:
+    """The caller holds the thread's lock, and no run is active. What `state` refers to stays too."""
     by_namespace: defaultdict[str, list[_Link]] = defaultdict(list)
     for row in await fetch_all(conn, _CHECKPOINTS, [thread_id]):
         namespace = row.pop("checkpoint_ns")
@@ -66,7 +68,8 @@ async def keep_latest(conn: Connection, thread_id: str, serde: SerializerProtoco
         params,
     )
     await tables.delete_unused_blobs(conn, thread_id)
-    await _delete_unused_messages(conn, thread_id, serde, also_keep)
+    await _delete_unused_messages(conn, thread_id, serde, all_spans(state) if state else [])
+    await parts.delete_unused(conn, thread_id, keep=state.get("parts", {}).values() if state else ())
 
 
 async def _needed(conn: Connection, thread_id: str, namespace: str, links: list[_Link]) -> list[str]:
@@ -98,9 +101,14 @@ async def _delete_unused_messages(
 ) -> None:
     used = set(numbers(also_keep))
     for table in ("checkpoint_blobs", "checkpoint_writes"):
-        query = f"SELECT blob FROM {table} WHERE thread_id = %s AND type = 'packed'"
+        query = (
+            f"SELECT type, blob FROM {table} WHERE thread_id = %s AND type IN ('packed', '{parts.PARTED}')"
+        )
         for row in await fetch_all(conn, query, [thread_id]):
-            used.update(numbers(all_spans(serde.loads_typed(("msgpack", row["blob"])))))
+            is_parted, blob = row["type"] == parts.PARTED, row["blob"]
+            spans = spans_after_id(blob) if is_parted else serde.loads_typed(("msgpack", blob))["spans"]
+            for one in spans.values():
+                used.update(numbers(one))
     # New messages are numbered on from the highest row, and old events and outputs still name the deleted
     # numbers. So if the highest goes, a placeholder keeps those from being given out again.
     await conn.execute(

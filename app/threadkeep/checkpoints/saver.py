@@ -3,9 +3,11 @@
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 from uuid import UUID
 
+import orjson
+import ormsgpack
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -15,12 +17,23 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
     DeltaChannelHistory,
+    get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
+from psycopg.rows import DictRow
 
-from threadkeep.checkpoints import tables
+from threadkeep.checkpoints import reading, tables
 from threadkeep.checkpoints.messages import MessageTable, Spans, last_number_sql
-from threadkeep.checkpoints.packing import Packed, all_spans, pack, unpack
+from threadkeep.checkpoints.packing import (
+    Packed,
+    all_spans,
+    outline_of,
+    pack,
+    spans_after_id,
+    take_out_large,
+    unpack,
+)
+from threadkeep.checkpoints.parts import LARGE, PARTED, HeldParts, id_in
 from threadkeep.db import codec
 from threadkeep.db.pool import Connect, Connection, fetch_one
 from threadkeep.db.rows import Rows, Sink
@@ -33,10 +46,12 @@ _PACKED = "packed"
 
 
 class _Unresolved:
-    """A packed value whose messages have yet to be read."""
+    """A value whose messages or parts have yet to be read."""
 
-    def __init__(self, packed: Packed) -> None:
+    def __init__(self, packed: Packed, part_id: str | None = None) -> None:
         self.packed = packed
+        self.part_id = part_id
+        """Of the part that holds the packed value's `rest`."""
 
 
 class _Serializer:
@@ -51,6 +66,8 @@ class _Serializer:
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         if data[0] == _PACKED:
             return _Unresolved(self.plain.loads_typed(("msgpack", data[1])))
+        if data[0] == PARTED:
+            return _Unresolved({"rest": None, "spans": spans_after_id(data[1])}, id_in(data[1]))
         return self.plain.loads_typed(data)
 
 
@@ -69,6 +86,10 @@ class Saver(StockSaver):
         self._sink = sink
         self._run_id: UUID | None = None
         self._messages: dict[str, MessageTable] = {}
+        self._spans: dict[tuple[str, str, str], Spans] = {}
+        """By thread, namespace and channel: the messages of the value that was last read or written."""
+        self.bytes_joined = 0
+        """How much it has decoded from parts."""
 
     def configure(self, configurable: Mapping[str, Any]) -> dict[str, Any]:
         """A `configurable` that makes any graph use this saver, without a copy of the graph."""
@@ -95,8 +116,30 @@ class Saver(StockSaver):
             await self._sink.commit()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        saved = await super().aget_tuple(config)
-        return saved and await self._resolve_tuple(saved)
+        given = config["configurable"]
+        table, checkpoint_id = self.messages(given["thread_id"]), get_checkpoint_id(config)
+        held = table.parts.held()
+        # Whoever has read the thread's messages once has most of them.
+        after = (table.last_number or reading.ALL_MESSAGES) if len(table) else 0
+        params = reading.params(table.thread_id, given.get("checkpoint_ns", ""), after, held.ids())
+        async with self.reading() as conn, conn.cursor(binary=True) as cursor:
+            await cursor.execute(
+                reading.BY_ID if checkpoint_id else reading.LATEST, {**params, "checkpoint": checkpoint_id}
+            )
+            row = await cursor.fetchone()
+        return None if row is None else await self.tuple_of(row, held)
+
+    async def tuple_of(self, row: DictRow, held: HeldParts | None = None) -> CheckpointTuple:
+        """Decode a row of `reading.LATEST`, which was fetched in binary. What it lacks is read now."""
+        thread_id, namespace = row["thread_id"], row["checkpoint_ns"]
+        table = self.messages(thread_id)
+        held = held or table.parts.held()
+        table.take(row, held, self._serializer.plain)
+        saved = await self.tuple_from_row(row)
+        for channel, value in saved.checkpoint["channel_values"].items():
+            spans = all_spans(value.packed) if type(value) is _Unresolved else []
+            self._spans[thread_id, namespace, channel] = spans
+        return await self._resolve_tuple(saved, held)
 
     async def alist(self, config: RunnableConfig | None, **filters: Any) -> AsyncIterator[CheckpointTuple]:
         # The stock listing keeps its connection while it yields, and resolving needs one too.
@@ -113,27 +156,35 @@ class Saver(StockSaver):
                 [history["seed"]] = await self._resolve(config, [history["seed"]])
         return histories
 
-    async def _resolve_tuple(self, saved: CheckpointTuple) -> CheckpointTuple:
+    async def _resolve_tuple(self, saved: CheckpointTuple, held: HeldParts | None = None) -> CheckpointTuple:
+        cast(dict[str, Any], saved.checkpoint).pop(reading.SPANS_KEY, None)
         values = saved.checkpoint["channel_values"]
         values.update(
-            zip(list(values), await self._resolve(saved.config, list(values.values())), strict=True)
+            zip(list(values), await self._resolve(saved.config, list(values.values()), held), strict=True)
         )
         return saved._replace(
-            pending_writes=await self._resolve_writes(saved.config, saved.pending_writes or [])
+            pending_writes=await self._resolve_writes(saved.config, saved.pending_writes or [], held)
         )
 
     async def _resolve_writes(
-        self, config: RunnableConfig, writes: list[tuple[str, str, Any]]
+        self, config: RunnableConfig, writes: list[tuple[str, str, Any]], held: HeldParts | None = None
     ) -> list[tuple[str, str, Any]]:
-        values = await self._resolve(config, [write[2] for write in writes])
+        values = await self._resolve(config, [write[2] for write in writes], held)
         return [(task, channel, value) for (task, channel, _), value in zip(writes, values, strict=True)]
 
-    async def _resolve(self, config: RunnableConfig, values: list[Any]) -> list[Any]:
+    async def _resolve(
+        self, config: RunnableConfig, values: list[Any], held: HeldParts | None = None
+    ) -> list[Any]:
+        if not (unresolved := [value for value in values if type(value) is _Unresolved]):
+            return values
         table, serde = self.messages(config["configurable"]["thread_id"]), self._serializer.plain
-        spans = [span for value in values if type(value) is _Unresolved for span in all_spans(value.packed)]
-        if missing := table.lacks(spans):
-            async with self._connect() as conn:
-                await table.fetch(conn, missing, serde)
+        spans = [span for value in unresolved for span in all_spans(value.packed)]
+        ids = {value.part_id for value in unresolved if value.part_id}
+        found = await table.fetch(self._connect, spans, ids, serde, held)
+        for value in unresolved:
+            if value.part_id:
+                self.bytes_joined += len(found[value.part_id])
+                value.packed["rest"] = serde.loads_typed(("msgpack", found[value.part_id]))
         return [
             unpack(value.packed, lambda spans: table.load(spans, serde))
             if type(value) is _Unresolved
@@ -157,17 +208,22 @@ class Saver(StockSaver):
         await self.prepare_to_write(config["configurable"]["thread_id"])
         given = config["configurable"]
         place = {"thread_id": str(given["thread_id"]), "checkpoint_ns": given.get("checkpoint_ns", "")}
-        inline, rows = {}, Rows()
+        inline, rows, versions = {}, Rows(), checkpoint["channel_versions"]
+        spans: Spans = []
         for channel, value in checkpoint["channel_values"].items():
-            if codec.fits_jsonb(value):
+            # An earlier release kept such text in the checkpoint, so even an old version may lack its blob.
+            is_long_text = type(value) is str and len(value) >= LARGE and channel in versions
+            if not is_long_text and codec.fits_jsonb(value):
                 inline[channel] = value
                 continue
             if is_delta_snapshot(value):
                 inline[channel] = True
-            if channel in new_versions:
-                kind, blob = self._dump(place["thread_id"], channel, value)
-                row = {**place, "channel": channel, "version": str(new_versions[channel]), "type": kind}
-                rows.add(tables.BLOBS, row, blob)
+            key = place["thread_id"], place["checkpoint_ns"], channel
+            if channel in new_versions or is_long_text:
+                kind, blob, self._spans[key] = self._dump(place["thread_id"], channel, value)
+                version = str(new_versions[channel] if channel in new_versions else versions[channel])
+                rows.add(tables.BLOBS, {**place, "channel": channel, "version": version, "type": kind}, blob)
+            spans += self._spans.get(key, ())
         # The stock saver copies every plain value of the config into the metadata, API keys included.
         public: RunnableConfig = {
             "configurable": without_secrets(given),
@@ -179,7 +235,9 @@ class Saver(StockSaver):
             {
                 **stored_at,
                 "parent_checkpoint_id": given.get("checkpoint_id"),
-                "checkpoint": codec.as_nested({**checkpoint, "channel_values": inline}),
+                "checkpoint": codec.as_nested(
+                    {**checkpoint, "channel_values": inline, reading.SPANS_KEY: spans}
+                ),
                 "metadata": codec.as_nested(get_serializable_checkpoint_metadata(public, metadata)),
             },
         )
@@ -207,22 +265,42 @@ class Saver(StockSaver):
             if row is not None and table.last_number is None:
                 table.last_number = row["last"]
 
-    def pack(self, thread_id: object, value: Any, name: str = "messages") -> Packed:
-        """Take the value's messages out, and add rows for those that aren't stored yet."""
+    def pack(self, thread_id: object, state: Any) -> Packed:
+        """A state for the thread's record. Adds rows for the messages and parts that aren't stored yet."""
+        packed, large = self.pack_for_event(thread_id, state)
+        if large:
+            packed["outline"] = {key: outline_of(orjson.loads(text)) for key, text in large.items()}
+        return packed
+
+    def pack_for_event(self, thread_id: object, value: Any) -> tuple[Packed, dict[str, bytes]]:
+        """As `pack`, with no outline. Also returns the JSON of the items that went into parts."""
+        packed = self._without_messages(thread_id, value, "messages")
+        return take_out_large(packed, lambda data: self.store_parts(thread_id, data))
+
+    def store_parts(self, thread_id: object, data: bytes) -> str:
+        """Add rows for the parts of this msgpack that aren't stored yet, and return the id of the whole."""
+        return self.messages(thread_id).parts.store(data, self.sink.rows, self._run_id)
+
+    def _without_messages(self, thread_id: object, value: Any, name: str) -> Packed:
         table, serde = self.messages(thread_id), self._serializer.plain
 
         def store(key: str, messages: list[BaseMessage]) -> Spans:
             with _naming(key or name):
-                return table.store(messages, serde, self.sink.rows)
+                return table.store(messages, serde, self.sink.rows, self._run_id)
 
         return pack(value, store)
 
-    def _dump(self, thread_id: str, channel: str, value: Any) -> tuple[str, bytes]:
-        packed = self.pack(thread_id, value, channel)
+    def _dump(self, thread_id: str, channel: str, value: Any) -> tuple[str, bytes, Spans]:
+        """The row's type and bytes, and the messages that it refers to."""
+        packed = self._without_messages(thread_id, value, channel)
         with _naming(channel):
-            if packed["spans"]:
-                return _PACKED, self.serde.dumps_typed(packed)[1]
-            return self.serde.dumps_typed(value)
+            kind, blob = self.serde.dumps_typed(packed["rest"] if packed["spans"] else value)
+            if len(blob) >= LARGE and kind in ("msgpack", "bytes"):
+                part_id = self.store_parts(thread_id, blob if kind == "msgpack" else ormsgpack.packb(blob))
+                kind, blob = PARTED, part_id.encode() + ormsgpack.packb(packed["spans"])
+            elif packed["spans"]:
+                kind, blob = _PACKED, self.serde.dumps_typed(packed)[1]
+        return kind, blob, all_spans(packed)
 
     def _write_rows(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
@@ -238,7 +316,7 @@ class Saver(StockSaver):
         }
         rows = Rows()
         for index, (channel, value) in enumerate(writes):
-            kind, blob = self._dump(task["thread_id"], channel, value)
+            kind, blob, _ = self._dump(task["thread_id"], channel, value)
             row = {**task, "idx": WRITES_IDX_MAP.get(channel, index), "channel": channel, "type": kind}
             rows.add(tables.WRITES, row, blob)
         return rows

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from threadkeep.checkpoints import pruning, tables
-from threadkeep.checkpoints.messages import Spans
 from threadkeep.checkpoints.packing import Packed, all_spans
 from threadkeep.checkpoints.recent import RecentMessages
 from threadkeep.checkpoints.run_saver import RunSaver
@@ -45,20 +44,20 @@ class ThreadSaver(Saver):
         self._messages.pop(str(target_thread_id), None)
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """Reads every thread's checkpoints. The runs' messages stay until the thread is pruned."""
+        """Reads every thread's checkpoints. The runs' messages and parts stay until the thread is pruned."""
         await tables.delete_runs(self._conn, run_ids)
 
     async def aprune(
-        self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", keep_messages: Spans | None = None
+        self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", keep: Packed | None = None
     ) -> None:
-        """`keep_messages` are those that something other than a checkpoint still needs."""
+        """`keep` is a state whose messages and parts something other than a checkpoint still needs."""
         if strategy not in ("keep_latest", "delete"):
             raise ValueError(f'The strategy must be "keep_latest" or "delete", not {strategy!r}.')
         for thread_id in map(str, thread_ids):
             if strategy == "delete":
                 await self.adelete_thread(thread_id)
             else:
-                await pruning.keep_latest(self._conn, thread_id, self._serializer.plain, keep_messages or [])
+                await pruning.keep_latest(self._conn, thread_id, self._serializer.plain, keep)
                 self._messages.pop(thread_id, None)
 
 

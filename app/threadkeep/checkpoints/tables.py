@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
+from threadkeep.checkpoints import parts
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.db.rows import Table
 
@@ -50,7 +51,7 @@ WRITES = Table(
     replaces=lambda row: row["idx"] < 0,
 )
 
-_NAMES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_messages")
+_NAMES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_messages", "checkpoint_parts")
 
 
 async def delete_thread(conn: Connection, thread_id: UUID | str) -> None:
@@ -80,7 +81,7 @@ async def copy_thread(conn: Connection, source: str, target: str) -> None:
 
 
 async def delete_runs(conn: Connection, run_ids: Sequence[UUID | str], thread_id: UUID | None = None) -> None:
-    """Remove what these runs added, but for their messages. Without a thread it reads every checkpoint."""
+    """Remove what these runs added, but for messages and parts. Without a thread it reads all threads'."""
     within = "thread_id = %(thread)s" if thread_id else "true"
     rows = await fetch_all(
         conn,
@@ -109,6 +110,7 @@ async def delete_last_run(conn: Connection, thread_id: UUID, run_id: UUID, messa
         "DELETE FROM checkpoint_messages WHERE thread_id = %s AND number > %s",
         [str(thread_id), messages_after],
     )
+    await parts.delete_unused(conn, thread_id, added_by=run_id)
 
 
 async def delete_unused_blobs(conn: Connection, thread_id: UUID | str) -> None:

@@ -10,11 +10,13 @@ from typing import Any
 from uuid import UUID
 
 import orjson
+import ormsgpack
 import psycopg
 from psycopg.types.json import Json, Jsonb, set_json_dumps, set_json_loads
 
 from threadkeep import wire
 from threadkeep.db.serializer import Serializer as Serializer
+from threadkeep.db.serializer import fingerprint as fingerprint
 
 AllowedClasses = list[list[str]] | bool | None
 
@@ -54,8 +56,8 @@ def fits_jsonb(value: Any) -> bool:
     if kind is str:
         return "\0" not in value and (value.isascii() or not wire.SURROGATE.search(value))
     if kind is float:
-        # jsonb prints 1e16 without an exponent or a point, and so as an integer.
-        return math.isfinite(value) and abs(value) < 1e15
+        # jsonb prints 1e16 without an exponent or a point, and so as an integer. It has no -0.0.
+        return math.isfinite(value) and abs(value) < 1e15 and repr(value) != "-0.0"
     return value is None or kind is bool or (kind is int and -(2**63) <= value < 2**63)
 
 
@@ -80,6 +82,19 @@ def encode(value: Any) -> bytes:
 
 def decode(data: bytes, *, keep_classes: bool = False) -> Any:
     return (_KEEPING if keep_classes else STRICT).loads_typed(("msgpack", data))[0]
+
+
+def json_as_msgpack(text: bytes) -> bytes | None:
+    """For plain data, these are the bytes that a checkpoint has. None if `msgpack_as_json` would differ."""
+    try:
+        value = orjson.loads(text)
+        return ormsgpack.packb(value) if orjson.dumps(value) == text else None
+    except (TypeError, ValueError):
+        return None
+
+
+def msgpack_as_json(data: bytes) -> orjson.Fragment:
+    return orjson.Fragment(orjson.dumps(ormsgpack.unpackb(data)))
 
 
 def compress(data: bytes) -> bytes:

@@ -21,6 +21,7 @@ log = structlog.get_logger(__name__)
 Names = frozenset[tuple[str, ...]]
 
 _SEND = ("langgraph.types", "Send")
+_FINGERPRINT_OPTIONS = msgpack.OPTIONS | ormsgpack.OPT_PASSTHROUGH_TUPLE
 _NAMES_A_CLASS = (
     msgpack.ONE_ARGUMENT,
     msgpack.ARGUMENTS,
@@ -61,6 +62,15 @@ class Serializer:
 
 def _pack(value: Any) -> bytes:
     return ormsgpack.packb(value, default=_encode, option=msgpack.OPTIONS)
+
+
+def fingerprint(value: Any) -> bytes:
+    """Bytes that differ whenever what is stored would, and between tuple and list. Raises TypeError."""
+    return ormsgpack.packb(value, default=_encode_or_mark, option=_FINGERPRINT_OPTIONS)
+
+
+def _encode_or_mark(value: Any) -> Any:
+    return ormsgpack.Ext(0, fingerprint(list(value))) if type(value) is tuple else _encode(value)
 
 
 def _encode(value: Any) -> Any:

@@ -89,7 +89,7 @@ class Feed:
     def publish(self, thread_id: UUID, events: list[Event], finished: object | None = None) -> None:
         """Hand over events that are already durable, and the record of a run that has just finished."""
         if watches := self._watching(thread_id):
-            size = sum([len(event.data) + 200 for event in events])
+            size = sum([len(event.data) + event.held_bytes + 200 for event in events])
             for watch in watches:
                 watch.offer(events, size, finished)
 

@@ -25,9 +25,11 @@ class Event:
     data: bytes
     """JSON."""
     packed: bool = False
-    """Whether `data` is a packed state, which refers to the thread's stored messages."""
+    """Whether `data` is a packed state, which refers to the thread's stored messages and parts."""
     unpack: Callable[[], bytes] | None = None
     """On the process that wrote a packed event: its whole JSON, without a read."""
+    held_bytes: int = 0
+    """What `unpack` keeps in memory."""
 
 
 def add_batch(rows: Rows, thread_id: UUID, events: list[Event]) -> None:

@@ -30,17 +30,27 @@ class EventWriter:
         """Whether the caller should wait for a commit before it adds more."""
         return self._size > _MAX_BATCH_BYTES
 
-    def add(self, name: str, data: bytes, unpack: Callable[[], bytes] | None = None) -> None:
-        self._events.append(self.number(name, data, unpack))
-        self._size += len(data)
+    def add(
+        self, name: str, data: bytes, unpack: Callable[[], bytes] | None = None, held_bytes: int = 0
+    ) -> None:
+        self._events.append(self.number(name, data, unpack, held_bytes))
+        self._size += len(data) + held_bytes
         self._sink.commit_soon()
 
-    def number(self, name: str, data: bytes, unpack: Callable[[], bytes] | None = None) -> Event:
+    def number(
+        self,
+        name: str,
+        data: bytes,
+        unpack: Callable[[], bytes] | None = None,
+        held_bytes: int = 0,
+        *,
+        packed: bool = False,
+    ) -> Event:
         """An event with the next id, for a caller that stores it itself."""
         self.last_id += 1
         if not name.isprintable():
             name = name.translate(_ONE_LINE)
-        return Event(self.last_id, self._run_id, name, data, unpack is not None, unpack)
+        return Event(self.last_id, self._run_id, name, data, packed or unpack is not None, unpack, held_bytes)
 
     def seal(self, rows: Rows) -> Callable[[], None] | None:
         events, self._events, self._size = self._events, [], 0

@@ -12,7 +12,7 @@ from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Asker, has_answered_task, pending_on
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
-from threadkeep.checkpoints.packing import StateReader, with_interrupts
+from threadkeep.checkpoints.packing import StateReader, with_interrupts, without_outline
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db import codec, rows
 from threadkeep.db.pool import Database, fetch_all, fetch_one
@@ -196,6 +196,7 @@ class Runs:
 
     async def _record(self, locked: Locked, run: Run, outcome: Outcome, last_event: int | None) -> Run:
         output = outcome.state or locked.thread.state
+        output = output and without_outline(output)
         if output and outcome.questions:
             output = with_interrupts(output, [question.as_interrupt() for question in outcome.questions])
         # A run that never opened its graph leaves the state that the one before it did.

@@ -6,7 +6,6 @@ from functools import partial
 from uuid import UUID
 
 from threadkeep.approvals.records import pending_on, pending_sql
-from threadkeep.checkpoints.packing import all_spans
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.events import log
 from threadkeep.runs.lifecycle import Runs
@@ -46,9 +45,7 @@ class Retention:
         if thread.has_unfinished_runs:
             return False
         if strategy == "keep_latest":
-            await self.savers.in_transaction(locked.conn).aprune(
-                [str(thread.thread_id)], keep_messages=all_spans(thread.state) if thread.state else None
-            )
+            await self.savers.in_transaction(locked.conn).aprune([str(thread.thread_id)], keep=thread.state)
         elif await pending_on(locked):
             return False
         else:

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 from uuid import UUID, uuid4
 
 from threadkeep.approvals.lifecycle import Approvals
@@ -15,7 +15,7 @@ from threadkeep.approvals.records import Approval, Asker, Question, pending
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import require_admin
 from threadkeep.auth.caller import Caller
-from threadkeep.checkpoints.packing import StateReader
+from threadkeep.checkpoints.packing import Packed, StateReader
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
@@ -93,7 +93,7 @@ class TransferService:
         ) as locked:
             thread = locked.thread
             if source.state is not None:
-                thread.state = {"rest": source.state.rest, "spans": source.state.spans}
+                thread.state = cast(Packed, source.state.model_dump(exclude_unset=True))
             if source.graph_id is not None:
                 # A stored assistant doesn't travel, but its settings are in the paused run's.
                 assistant_id = str(self.directory.id_of(source.graph_id))
@@ -159,7 +159,7 @@ class TransferService:
             head = await self.savers.in_transaction(locked.conn).aget_tuple({"configurable": place})
             if thread.state:
                 await StateReader(lambda: nullcontext(locked.conn), thread.thread_id).unpack(thread.state)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise Invalid(
                 f"This export's state can't be read ({type(error).__name__}). Export it again."
             ) from None

@@ -12,6 +12,8 @@ import psycopg
 from psycopg.rows import DictRow
 from pydantic import AwareDatetime, Base64Bytes, BaseModel, ConfigDict, Field, ValidationError
 
+from threadkeep.checkpoints import parts
+from threadkeep.checkpoints.splitting import Part
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.errors import Invalid
@@ -20,10 +22,10 @@ from threadkeep.threads.records import RestStatus
 from threadkeep.wire import Json
 
 FORMAT = "threadkeep-thread"
-VERSION = 2
+VERSION = 3
 
 # Not "pickle" or "json": to read either is to call what the data names.
-Encoding = Literal["msgpack", "packed", "null", "bytes", "bytearray", "empty"]
+Encoding = Literal["msgpack", "packed", "parted", "null", "bytes", "bytearray", "empty"]
 Span = Annotated[list[int], Field(min_length=2, max_length=2)]
 
 
@@ -34,6 +36,8 @@ class _Part(BaseModel):
 class State(_Part):
     rest: Any
     spans: dict[str, list[Span]]
+    parts: dict[str, str] = Field({})
+    outline: Json = Field({})
 
 
 class Paused(_Part):
@@ -94,7 +98,14 @@ class WriteRow(_Part):
 
 class MessageRow(_Part):
     number: int
-    type: Literal["msgpack"]
+    type: Literal["msgpack", "parted", "empty"]
+    blob: Base64Bytes
+
+
+class PartRow(_Part):
+    id: str
+    uses: list[str]
+    offsets: list[int]
     blob: Base64Bytes
 
 
@@ -117,6 +128,7 @@ class Archive(_Part):
     checkpoint_blobs: list[BlobRow]
     checkpoint_writes: list[WriteRow]
     checkpoint_messages: list[MessageRow]
+    checkpoint_parts: list[PartRow] = Field([])
     effects: list[EffectRow]
 
 
@@ -125,14 +137,21 @@ TABLES: dict[str, type[BaseModel]] = {
     "checkpoint_blobs": BlobRow,
     "checkpoint_writes": WriteRow,
     "checkpoint_messages": MessageRow,
+    "checkpoint_parts": PartRow,
     "effects": EffectRow,
 }
-"""Each model's fields are its table's columns, less `thread_id`."""
+"""Each model's fields are its table's columns, less `thread_id` and the run that added a part."""
 
 
 def sealed(content: Json, secrets: Iterable[str] = ()) -> Json:
     """The document for `content`, which has the shape of an Archive, with these secrets masked."""
-    content = _as_json(content, Scrubber(secrets))
+    scrubber, rows = Scrubber(secrets), content["checkpoint_parts"]
+    blobs = parts.masked(
+        {row["id"]: Part(row["blob"], row["uses"], row["offsets"]) for row in rows}, scrubber.mask
+    )
+    content = _as_json(
+        {**content, "checkpoint_parts": [{**row, "blob": blobs[row["id"]]} for row in rows]}, scrubber
+    )
     return {"format": FORMAT, "version": VERSION, "sha256": _digest(content), "content": content}
 
 

@@ -9,7 +9,7 @@ from uuid import UUID
 from typing_extensions import TypedDict
 
 from threadkeep.auth.caller import Grant
-from threadkeep.checkpoints.packing import Packed
+from threadkeep.checkpoints.packing import Packed, outline_of
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.db.search import Search
@@ -23,7 +23,15 @@ ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
 # Long enough for a client to reconnect, or to repeat its request.
 _TEMPORARY_MINUTES = 10
 # jsonb can't hold U+0000, and one thread that has it must not fail everybody's search.
-_VALUES = r"replace(state::text, '\u0000', '\ufffd')::jsonb -> 'rest'"
+_STATE = r"replace(state::text, '\u0000', '\ufffd')::jsonb"
+# Each key is looked for where the thread keeps it: a large item is in the outline.
+_HAS_VALUES = f"""(
+    SELECT bool_and(coalesce(
+        CASE WHEN whole->'outline' ? key THEN whole->'outline' @> jsonb_build_object(key, %(outline)s->key)
+        ELSE whole->'rest' @> jsonb_build_object(key, value) END, false
+    ))
+    FROM (SELECT {_STATE} OFFSET 0) AS stored (whole), jsonb_each(%(values)s)
+)"""
 
 
 class PausedWith(TypedDict):
@@ -188,12 +196,13 @@ class ThreadFilter:
             **vars(self),
             "metadata": codec.as_jsonb(self.metadata),
             "values": codec.as_jsonb(self.values),
+            "outline": codec.as_jsonb(outline_of(self.values)),
         }
         conditions = {
             "NOT temporary": True,
             grant.sql(params, "threads"): True,
             "metadata @> %(metadata)s": self.metadata,
-            f"{_VALUES} @> %(values)s": self.values,
+            _HAS_VALUES: self.values,
             "status = %(status)s": self.status,
             "thread_id = ANY(%(ids)s::uuid[])": self.ids is not None,
             "owner = %(owner)s": self.owner is not None,

@@ -10,6 +10,18 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from psycopg import AsyncCursor
 from psycopg.rows import DictRow
 
+CHECKPOINT_ROWS = AsyncPostgresSaver.SELECT_SQL
+"""A query that lacks only its WHERE."""
+
+
+def typed_blobs_sql(row: str) -> str:
+    """A query for the `type` and `blob` of each channel and write in this row of CHECKPOINT_ROWS."""
+    return " UNION ALL ".join(
+        f"SELECT {row}.{column}[i][{place}] AS type, {row}.{column}[i][{place + 1}] AS blob "
+        f"FROM generate_subscripts({row}.{column}, 1) AS i"
+        for column, place in (("channel_values", 2), ("pending_writes", 3))
+    )
+
 
 class StockSaver(AsyncPostgresSaver):
     def __init__(self, serde: SerializerProtocol) -> None:
@@ -23,6 +35,12 @@ class StockSaver(AsyncPostgresSaver):
     async def _cursor(self, *, pipeline: bool = False) -> AsyncIterator[AsyncCursor[DictRow]]:
         async with self.reading() as conn, conn.cursor(binary=True) as cursor:
             yield cursor
+
+    async def tuple_from_row(self, row: DictRow) -> CheckpointTuple:
+        """A row of CHECKPOINT_ROWS. The stock read knows where an old format kept its `Send`s."""
+        saved = await self._load_checkpoint_tuple(row)
+        is_old = row["checkpoint"]["v"] < 4 and row["parent_checkpoint_id"]
+        return (is_old and await AsyncPostgresSaver.aget_tuple(self, saved.config)) or saved
 
     async def _load_checkpoint_tuple(self, value: DictRow) -> CheckpointTuple:
         """As the stock one, without its hop to a thread."""

@@ -164,6 +164,3 @@ class _ProtocolStreamer(_DetailedStreamer):
     async def _take_change(self, change: SubgraphChange) -> None:
         await super()._take_change(change)
         await self._transformers.push(self._protocol.of_change(change))
-
-    def _add_packed(self, name: str, data: Any) -> None:
-        self._events.add(name, *self._encode(self._saver.pack(self._run.thread_id, data)))

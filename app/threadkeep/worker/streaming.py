@@ -1,5 +1,6 @@
 """Runs a graph, and logs what it streams as the events of the run's stream modes."""
 
+from collections.abc import Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from threadkeep import wire
 from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.packing import Packed, unpack, with_interrupts
 from threadkeep.checkpoints.run_saver import RunSaver
+from threadkeep.db import codec
 from threadkeep.events.log import Event
 from threadkeep.events.writer import EventWriter
 from threadkeep.runs.records import Run
@@ -29,6 +31,8 @@ from threadkeep.worker.drafts import Draft, Drafts, Namespace
 
 INTERRUPT = "__interrupt__"
 _GRAPH_MODES: tuple[StreamMode, ...] = ("custom", "tasks", "checkpoints", "debug", "tools")
+_REPEAT_THE_STATE = frozenset({"updates", "tasks", "checkpoints", "debug"})
+_LARGE_EVENT = 8192
 # LangGraph's tool events, as clients of the `tools` mode know them: the name, and a field's old and new key.
 TOOL_EVENTS = {
     "tool-started": ("on_tool_start", "input", "input"),
@@ -90,6 +94,8 @@ class Streamer:
             encoded = wire.dumps(self._tool_event(data) if mode == "tools" else data)
             if shows_interrupt:
                 self._held.append((mode + suffix, encoded))
+            elif mode in _REPEAT_THE_STATE:
+                self._add_in_parts(mode + suffix, encoded)
             else:
                 self._events.add(mode + suffix, encoded)
 
@@ -116,13 +122,28 @@ class Streamer:
             self.values = values
             self.settle_drafts(values)
         if "values" in self._wanted:
-            self._events.add(f"values{suffix}", *self._encode(self._saver.pack(self._run.thread_id, values)))
+            self._add_packed(f"values{suffix}", values)
 
-    def _encode(self, packed: Packed) -> tuple[bytes, Any]:
-        if not packed["spans"]:
-            return wire.dumps(packed["rest"]), None
-        data = wire.dumps(packed)
-        return data, partial(_unpacked, data, self._saver.messages(self._run.thread_id))
+    def _add_packed(self, name: str, value: Any) -> None:
+        self._events.add(name, *self._encode(*self._saver.pack_for_event(self._run.thread_id, value)))
+
+    def _add_in_parts(self, name: str, text: bytes) -> None:
+        """For JSON that mostly repeats what the checkpoints hold."""
+        if len(text) >= _LARGE_EVENT and (data := codec.json_as_msgpack(text)):
+            part_id = self._saver.store_parts(self._run.thread_id, data)
+            self._events.add(
+                name, *self._encode({"rest": None, "spans": {}, "parts": {"": part_id}}, {"": text})
+            )
+        else:
+            self._events.add(name, text)
+
+    def _encode(
+        self, packed: Packed, large: dict[str, bytes]
+    ) -> tuple[bytes, Callable[[], bytes] | None, int]:
+        if not packed["spans"] and not large:
+            return wire.dumps(packed["rest"]), None, 0
+        data, table = wire.dumps(packed), self._saver.messages(self._run.thread_id)
+        return data, partial(_unpacked, data, table, large), sum(map(len, large.values()))
 
     def _add_message(self, namespace: Namespace, message: BaseMessage, metadata: Json) -> None:
         is_new = (message.id or "") not in self.drafts
@@ -167,7 +188,12 @@ class Streamer:
     def closing_events(self, state: Packed, interrupts: list[Json]) -> list[Event]:
         events = [self._events.number(name, data) for name, data in self._held]
         if interrupts and "values" in self._wanted:
-            events.append(self._events.number("values", *self._encode(with_interrupts(state, interrupts))))
+            paused = with_interrupts(state, interrupts)
+            events.append(
+                self._events.number("values", wire.dumps(paused), packed=True)
+                if "parts" in paused
+                else self._events.number("values", *self._encode(paused, {}))
+            )
         return events
 
 
@@ -175,8 +201,9 @@ def _suffix(namespace: Namespace) -> str:
     return "|" + "|".join(namespace) if namespace else ""
 
 
-def _unpacked(data: bytes, table: MessageTable) -> bytes:
-    return wire.dumps(unpack(orjson.loads(data), table.as_json))
+def _unpacked(data: bytes, table: MessageTable, large: dict[str, bytes]) -> bytes:
+    fragments = {key: orjson.Fragment(text) for key, text in large.items()}
+    return wire.dumps(unpack(orjson.loads(data), table.as_json, fragments))
 
 
 def _shows_interrupt(mode: str, data: Any) -> bool:
