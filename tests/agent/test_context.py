@@ -136,7 +136,7 @@ def test_agent_gets_only_the_mcp_tools_that_it_lists_and_says_which_it_has_lost(
 
     events = server.stream(thread, "librarian", script.prompt, stream_mode=ALL_MODES)
 
-    assert tool_names(script.requests[0]) == ["notes__read_note"]
+    assert tool_names(script.requests[0]) == ["notes__read_note", "read_result"]
     assert [m["status"] for m in server.messages(thread) if m["type"] == "tool"] == ["success", "error"]
     system = text_of(script.requests[0]["messages"][0])
     assert "- groceries" in system and "Tools of mail are unavailable" in system
@@ -190,7 +190,7 @@ def test_note_on_each_reply_is_small_and_enough_to_rebuild_the_request(server, t
         if "summary" in sent:
             assert texts.pop(2).endswith(resolved(sent["summary"], "summary"))
         assert texts == [resolved(sent["system"], "system"), *(messages[index]["content"] for index in kept)]
-    assert max(len(json.dumps(note(message))) for message in messages[3::2]) < 600
+    assert max(len(json.dumps(note(message)["sent"])) for message in messages[3::2]) < 600
 
 
 def test_text_streamed_before_a_cancel_is_kept_and_marked(server, thread, model):

@@ -54,7 +54,7 @@ def test_blocking_invoke_is_bounded_and_summarized_too(own_model):
 
     assert (answer.text, answer.response_metadata["threadkeep"]["stop_reason"]) == ("Enough.", "max_steps")
     assert len(script.summaries) > 1
-    assert "Summary of the earlier turns." in text_of(script.requests[-1]["messages"][1])
+    assert "Summary of the earlier turns." in text_of(script.requests[-1]["messages"][0])
 
 
 async def test_agents_own_response_format_still_works(own_model):

@@ -5,22 +5,22 @@ import time
 import pytest
 
 from agent.reading import ALL_MODES, custom, ending, note, shown, stored
-from support.model import Call, Failure, Reply, call, text_of, tool_names
+from support.model import Call, Failure, Reply, call, may_call, text_of
 
 
 def counting(body):
-    return call("echo", text=str(len(body["messages"]))) if tool_names(body) else "This is what I have."
+    return call("echo", text=str(len(body["messages"]))) if may_call(body) else "This is what I have."
 
 
-def test_at_max_steps_the_model_answers_without_tools_and_the_next_turn_has_them_again(server, thread, model):
+def test_at_max_steps_the_model_must_answer_and_the_next_turn_may_call_again(server, thread, model):
     script = model.script(then=counting)
 
     events = server.stream(thread, "plain", script.prompt, stream_mode=ALL_MODES)
 
     assert ending({"messages": server.messages(thread)}) == ("This is what I have.", "max_steps")
     assert custom(events, "agent_stopped") == [{"type": "agent_stopped", "reason": "max_steps"}]
-    assert [bool(tool_names(body)) for body in script.requests] == [True] * 15 + [False]
-    assert "limit on steps" in text_of(script.requests[-1]["messages"][0])
+    assert [may_call(body) for body in script.requests] == [True] * 15 + [False]
+    assert "limit on steps" in text_of(script.requests[-1]["messages"][-1])
 
     script.add(call("echo", text="again"), "Done.")
     assert ending(server.wait(thread, "plain", "Go on")) == ("Done.", "answered")
@@ -102,7 +102,7 @@ def test_final_answer_is_checked_against_its_schema_and_asked_for_again(server, 
 
     assert server.wait(thread, "judge", script.prompt)["structured_response"] == {"score": 4}
     assert '"maximum": 5' in text_of(script.requests[0]["messages"][0])
-    assert "score: 9 is greater than the maximum of 5" in text_of(script.requests[2]["messages"][0])
+    assert "score: 9 is greater than the maximum of 5" in text_of(script.requests[2]["messages"][-1])
 
     script.add(Call("echo", "{"), "no", "no", "no")
     values = server.wait(thread, "judge", "And this one?")

@@ -60,6 +60,8 @@ def test_run_fails_once_retries_are_spent_and_the_next_message_works(server, thr
     ("status", "said", "advice"),
     [
         (401, "Incorrect API key: {key}", "rejected the API key. Check api_key"),
+        (400, "Your credit balance is too low to access the API", "has no credit left"),
+        (402, "Insufficient Balance", "has no credit left"),
         (404, "The model `main` does not exist", "Check the model's name and base_url"),
         (400, "Invalid model: main", "Check the model's name and base_url"),
         (400, "Bad header: Bearer {key}", "Bad header: Bearer ***"),

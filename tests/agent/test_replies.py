@@ -53,7 +53,7 @@ def test_malformed_calls_never_run_and_the_model_is_told_while_their_sibling_run
     seen = [message["content"] for message in script.requests[1]["messages"] if message["role"] == "tool"]
     assert sum("not one complete JSON object" in text for text in seen) == len(bad)
     assert sum("names no tool" in text for text in seen) == 1
-    assert "fine" in seen
+    assert seen[-1].startswith("fine")
     assert not {"cut", "touched"} & {path.name for path in server.folder.iterdir()}
 
 
@@ -67,7 +67,9 @@ def test_call_cut_off_before_its_arguments_does_not_run_on_their_defaults(server
     assert not (server.folder / "touched").exists()
 
 
-def test_reasoning_reaches_clients_apart_from_the_answer_and_is_not_sent_back(server, thread, model, agent):
+def test_reasoning_reaches_clients_apart_from_the_answer_and_goes_back_as_it_came(
+    server, thread, model, agent
+):
     script = model.script(Reply(calls=[call("echo", text="a")], reasoning="Let me see."), "Done.")
 
     events = server.stream(thread, agent, script.prompt, stream_mode=["messages-tuple"])
@@ -76,7 +78,7 @@ def test_reasoning_reaches_clients_apart_from_the_answer_and_is_not_sent_back(se
     assert "".join(extra.get("reasoning_content", "") for extra in extras) == "Let me see."
     assert list(shown(events).values()) == ["", "Done."]
     assert server.messages(thread)[1]["additional_kwargs"]["reasoning_content"] == "Let me see."
-    assert "Let me see." not in str(script.requests[1])
+    assert script.requests[1]["messages"][-2]["reasoning_content"] == "Let me see."
 
 
 def test_reasoning_of_the_current_turn_goes_back_to_a_provider_that_needs_it(server, thread, model):

@@ -40,6 +40,7 @@ def test_the_prompt_holds_the_schema_and_calls_the_sample_synthetic(server, mode
     assert "(:User)-[:RATED {rating: DOUBLE" in request["messages"][0]["content"]
     assert "synthetic" in request["messages"][0]["content"]
     assert set(tool_names(request)) == {
+        "read_result",
         "find_movie_recommendations",
         *(f"graph__{name}" for name in ("get_schema", "read_cypher", "write_cypher")),
     }

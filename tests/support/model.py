@@ -82,6 +82,7 @@ class Reply:
     reasoning: str = ""
     finish_reason: str | None = None
     hold: Hold | None = None
+    refusal: str = ""
     drop: bool = False
     """Break the connection in place of finishing."""
     cut: bool = False
@@ -128,6 +129,10 @@ def text_of(message: Body) -> str:
 
 def tool_names(body: Body) -> list[str]:
     return [tool["function"]["name"] for tool in body.get("tools", [])]
+
+
+def may_call(body: Body) -> bool:
+    return bool(tool_names(body)) and body.get("tool_choice") != "none"
 
 
 def count_tokens(body: Body) -> int:
@@ -331,6 +336,8 @@ async def _whole(request: web.Request, body: Body, reply: Reply) -> web.StreamRe
     message: Body = {"role": "assistant", "content": reply.text or None}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
+    if reply.refusal:
+        message["refusal"] = reply.refusal
     if reply.calls:
         message["tool_calls"] = [_wire_call(made, made.arguments) for made in reply.calls]
     choices = [{"index": 0, "message": message, "finish_reason": _finish_reason(reply)}]
@@ -358,6 +365,8 @@ async def _stream(request: web.Request, body: Body, reply: Reply) -> web.StreamR
         await delta(role="assistant", content="")
         for word in _words(reply.reasoning):
             await delta(reasoning_content=word)
+        for word in _words(reply.refusal):
+            await delta(refusal=word)
         for word in words[:held_at]:
             await delta(content=word)
         if reply.hold:

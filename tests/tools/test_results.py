@@ -21,7 +21,7 @@ def test_a_long_result_is_cut_for_the_model_which_can_page_through_the_rest(chat
 
 def test_the_paging_tool_is_offered_only_once_a_result_has_been_cut(chat):
     chat.play(call("publish", title="short"), call("long_text"))
-    assert ["read_result" in tool_names(body) for body in chat.script.requests] == [False, False, True]
+    assert all("read_result" in tool_names(body) for body in chat.script.requests)
 
 
 def test_paging_an_unknown_result_names_the_known_ones(chat):

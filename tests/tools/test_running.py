@@ -120,7 +120,7 @@ def test_a_transient_failure_of_any_other_tool_is_reported_without_its_credentia
 
 def test_a_tool_is_withdrawn_after_three_failures_until_the_next_message(chat):
     chat.play(*(call("explode", how=str(number)) for number in range(4)))
-    assert ["explode" in tool_names(body) for body in chat.script.requests] == [True] * 3 + [False] * 2
+    assert all("explode" in tool_names(body) for body in chat.script.requests)
     assert "withdrawn" in chat.script.requests[3]["messages"][-1]["content"]
     assert chat.outcomes == ["failed"] * 3 + ["withdrawn"]
     chat.say("Again.")

@@ -1,18 +1,21 @@
 """Choosing what the model sees, so that a request fits.
 
-Room is made in this order: the dynamic prompt shrinks to a fifth of the room; older exchanges move into
-the summary; the dynamic prompt goes; the longest of the remaining messages are cut.
+A request extends the one before for as long as that fits. Then it begins anew, without the earlier notes,
+and room is made in this order: the dynamic prompt shrinks to a fifth of the room; older exchanges move
+into the summary; the dynamic prompt goes; the longest of the remaining messages are cut.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from threadkeep.agent import summary, tokens
+from threadkeep.agent import additions, summary, tokens
+from threadkeep.agent.additions import Addition, Earlier, Opening
+from threadkeep.agent.omissions import Omissions
 from threadkeep.agent.pairing import Exchange, alternating
 
 SUMMARY_HEADING = "[Summary of earlier messages, which are no longer shown]\n"
@@ -31,6 +34,8 @@ class Memory(BaseModel, frozen=True):
     """The id of the first message of the last exchange that the summary covers."""
     limits: dict[str, int] = {}
     """Request sizes learned from overflow errors."""
+    omissions: dict[str, Omissions] = Field({}, exclude_if=lambda known: not known)
+    """What each model has refused."""
 
     @classmethod
     def read(cls, stored: object) -> "Memory":
@@ -43,9 +48,13 @@ class Memory(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class Prompt:
     fixed: SystemMessage | None
-    dynamic: str
+    dynamic: str | None
+    """None if it couldn't be fetched."""
     notes: Sequence[str]
+    """For the model to read now."""
     tool_tokens: int
+    outages: Sequence[str] = ()
+    earlier: Earlier | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,8 @@ class View:
     """Ids of the messages that were sent though the summary has passed them."""
     recent_from: str | None
     cut_to: int | None
+    added: Addition
+    earlier_notes: Mapping[str | None, str]
 
 
 class NoRoom(Exception):
@@ -75,15 +86,25 @@ async def fit(
     start = next((i + 1 for i, e in enumerate(history) if memory.through and e.head.id == memory.through), 0)
     if not start:
         # The messages that it summarized have been edited away.
-        memory = Memory(limits=memory.limits)
+        memory = memory.model_copy(update={"summary": "", "through": None})
 
-    fixed_text = "\n\n".join([prompt.fixed.text if prompt.fixed else "", *prompt.notes])
-    room = limit - prompt.tool_tokens - tokens.of_text(fixed_text) - _RESERVE
+    room = limit - prompt.tool_tokens - tokens.of_text(prompt.fixed.text if prompt.fixed else "") - _RESERVE
+    size = _size(_kept(history, pinned, start)) + _summary_size(memory.summary)
+    if (earlier := prompt.earlier) and not earlier.is_first:
+        added = earlier.extended(prompt.dynamic, prompt.outages, prompt.notes)
+        ours = additions.size_of(*earlier.opening.parts, *earlier.notes.values(), added.note)
+        if size + ours <= room:
+            view = _assemble(history, pinned, start, memory, room - ours, limit)
+            system = _system(prompt, view, earlier.opening)
+            return replace(view, system=system, added=added, earlier_notes=earlier.notes)
+
+    dynamic = prompt.dynamic or ""
+    room -= additions.size_of(*prompt.outages, *prompt.notes)
     if (least := sum(_least(history[index]) for index in pinned)) > room:
         raise NoRoom(limit - room + least)
 
-    dynamic_floor = min(tokens.of_text(prompt.dynamic), room // 5)
-    if _size(_kept(history, pinned, start)) + _summary_size(memory.summary) > room - dynamic_floor:
+    dynamic_floor = min(tokens.of_text(dynamic), room // 5)
+    if size > room - dynamic_floor:
         summary_size = min(room // 5, 2000)
         cut = _cut_point(history, pinned, start, room - dynamic_floor - summary_size, room - least)
         if not pinned.issuperset(range(start, cut)):
@@ -94,8 +115,28 @@ async def fit(
             text = await summary.extend(
                 memory.summary, dropped, topic=topic, size=summary_size, limit=limit, ask=ask
             )
-            memory, start = Memory(summary=text, through=history[cut - 1].head.id, limits=memory.limits), cut
-    return _assemble(history, pinned, start, prompt, memory, room, limit)
+            memory = memory.model_copy(update={"summary": text, "through": history[cut - 1].head.id})
+            start = cut
+    view = _assemble(history, pinned, start, memory, room, limit)
+    opening = _opening(dynamic, prompt.outages, 0 if view.cut_to else limit - view.size, dynamic_floor)
+    return replace(
+        view,
+        system=_system(prompt, view, opening),
+        size=view.size + tokens.of_text(opening.dynamic),
+        added=Addition.anew(opening, prompt.notes),
+    )
+
+
+def _system(prompt: Prompt, view: View, opening: Opening) -> SystemMessage | None:
+    return extended(prompt.fixed, [view.system.text if view.system else "", *opening.parts])
+
+
+def _opening(dynamic: str, outages: Sequence[str], spare: int, floor: int) -> Opening:
+    if tokens.of_text(dynamic) <= spare:
+        return Opening(dynamic=dynamic, outages=tuple(outages))
+    # Not all that is spare, or the very next step would have to begin anew.
+    size = min(max(floor, spare * 3 // 4), spare)
+    return Opening(dynamic=tokens.cut_text(dynamic, size, tail=0), cut_to=size, outages=tuple(outages))
 
 
 def _kept(history: list[Exchange], pinned: set[int], start: int) -> list[Exchange]:
@@ -140,19 +181,13 @@ def _cut_point(history: list[Exchange], pinned: set[int], start: int, room: int,
 
 
 def _assemble(
-    history: list[Exchange],
-    pinned: set[int],
-    start: int,
-    prompt: Prompt,
-    memory: Memory,
-    room: int,
-    limit: int,
+    history: list[Exchange], pinned: set[int], start: int, memory: Memory, room: int, limit: int
 ) -> View:
+    """The conversation's part of the request. Its system message is only what the transcript has."""
     kept = _kept(history, pinned, start)
     messages = [message for exchange in kept for message in exchange.messages]
     summarized, cut_to = memory.summary, None
     size = _size(kept) + _summary_size(summarized)
-    dynamic = tokens.cut_text(prompt.dynamic, room - size, tail=0) if prompt.dynamic else ""
     whole = messages
     while size > room:
         if cut_to == tokens.SHORTEST:
@@ -174,13 +209,15 @@ def _assemble(
         else:
             talk.insert(first, HumanMessage(SUMMARY_HEADING + summarized))
     return View(
-        system=extended(prompt.fixed, [*dict.fromkeys(instructions), dynamic, *prompt.notes]),
+        system=extended(None, [*dict.fromkeys(instructions)]),
         messages=alternating(talk),
-        size=limit - room + size + tokens.of_text(dynamic),
+        size=limit - room + size,
         memory=memory,
         pinned=[history[index].head.id for index in sorted(pinned) if index < start],
         recent_from=history[start].head.id if start < len(history) else None,
         cut_to=cut_to,
+        added=Addition(),
+        earlier_notes={},
     )
 
 

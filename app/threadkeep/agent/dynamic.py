@@ -22,8 +22,8 @@ class DynamicPart:
     """Sync or async. It takes nothing, or the ModelRequest."""
     timeout: float = 10
 
-    async def text(self, request: ModelRequest[Any]) -> str:
-        """Empty if the function fails: the agent is more use without this text than not at all."""
+    async def text(self, request: ModelRequest[Any]) -> str | None:
+        """None if the function fails: the agent is more use without this text than not at all."""
         try:
             arguments = [request] if inspect.signature(self.function).parameters else []
             value = await call_function(self.function, *arguments, seconds=self.timeout)
@@ -32,7 +32,7 @@ class DynamicPart:
         except Exception as error:
             log.warning("a dynamic prompt failed", error=type(error).__name__)
             request.runtime.stream_writer({"type": "dynamic_prompt_failed", "error": type(error).__name__})
-            return ""
+            return None
         if value is None or isinstance(value, str):
             return value or ""
         return json.dumps(value, ensure_ascii=False, default=str)

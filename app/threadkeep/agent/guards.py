@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest
 from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.agent.dynamic import DynamicPart
@@ -17,6 +18,7 @@ from threadkeep.agent.step import GuardedState, ModelGuard
 from threadkeep.settings.agents import Limits
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.guard import ToolGuard
+from threadkeep.tools.paging import cut_results, read_result
 from threadkeep.tools.rules import Policies
 
 if TYPE_CHECKING:
@@ -37,11 +39,10 @@ class Guards(AgentMiddleware[GuardedState, Any, Any]):
         self._model_guard = model_guard
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
-        offered = self._offer(request)
-        return block_on(self._model_guard.call(offered, lambda sent: to_thread(handler, sent), blocking=True))
+        return block_on(self._call(request, lambda sent: to_thread(handler, sent), blocking=True))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> ExtendedModelResponse[Any]:
-        return await self._model_guard.call(self._offer(request), handler)
+        return await self._call(request, handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         return self._tool_guard.wrap_tool_call(self._resolve(request), handler)
@@ -49,11 +50,23 @@ class Guards(AgentMiddleware[GuardedState, Any, Any]):
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
         return await self._tool_guard.awrap_tool_call(self._resolve(request), handler)
 
-    def _offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        return self._tool_guard.with_usable_tools(self._toolbox.offer(request) if self._toolbox else request)
+    async def _call(
+        self, request: ModelRequest[Any], handler: Any, *, blocking: bool = False
+    ) -> ExtendedModelResponse[Any]:
+        request, outages = self._toolbox.offer(request) if self._toolbox else (request, [])
+        notes = self._tool_guard.new_withdrawals(request)
+        return await self._model_guard.call(_with_paging(request), handler, notes, outages, blocking=blocking)
 
     def _resolve(self, request: ToolCallRequest) -> ToolCallRequest:
         return self._toolbox.resolve(request) if self._toolbox else request
+
+
+def _with_paging(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    """`read_result` is there before any result is cut, because a change of tools loses the prompt cache."""
+    names = [tool.name for tool in request.tools if isinstance(tool, BaseTool)]
+    if read_result.name in names or not (names or cut_results(request.state["messages"])):
+        return request
+    return request.override(tools=[*request.tools, read_result])
 
 
 _DEFAULT = Limits()
@@ -72,6 +85,7 @@ def guards(
     retry_delay: float | str = _DEFAULT.retry_delay,
     fallback_answer: str = _DEFAULT.fallback_answer,
     show_prompt: bool = False,
+    prompt_cache: bool = True,
     fallback_model: BaseChatModel | None = None,
     dynamic_prompt: Callable[..., Any] | None = None,
     output_schema: dict[str, Any] | None = None,

@@ -6,7 +6,8 @@ from typing import Any
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
-from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
+from threadkeep.agent.openai_compatible import CompatibleModel, Quirks, is_openai
+from threadkeep.agent.providers import finish_setup, in_its_own_terms
 from threadkeep.graphs.importing import import_object
 from threadkeep.secrets import Scrubber
 from threadkeep.settings.agents import ModelConfig
@@ -22,6 +23,10 @@ def load_model(config: ModelConfig, project: Project, location: tuple[str, ...])
             return _compatible(config, arguments)
         # Given a name, it returns a fixed model, not one that a run's config could point elsewhere.
         model: BaseChatModel = init_chat_model(str(config.name), model_provider=config.provider, **arguments)
+        if config.provider == "deepseek":
+            # Its package keeps the reasoning, but doesn't send it back as its API demands.
+            model = type(type(model).__name__, (Quirks, type(model)), {})(model=config.name, **arguments)
+        finish_setup(config.provider, model, _headers(config))
         return model
     except Exception as error:  # Each provider's package has errors of its own.
         secrets = [
@@ -42,16 +47,19 @@ def _arguments(config: ModelConfig) -> dict[str, Any]:
     given = {
         "base_url": config.base_url,
         "api_key": config.api_key.get_secret_value() if config.api_key else None,
-        "default_headers": {name: value.get_secret_value() for name, value in config.headers.items()} or None,
+        "default_headers": _headers(config) or None,
         "temperature": config.temperature,
         "max_tokens": config.max_tokens,
         "timeout": config.timeout,
         # The guard retries. The client's own retries would multiply with its.
         "max_retries": 0,
     }
-    if config.provider in (None, "openai", "azure_openai"):
-        given["stream_usage"] = True
-    return {name: value for name, value in given.items() if value is not None} | config.options
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return in_its_own_terms(config.provider, chosen, config.options)
+
+
+def _headers(config: ModelConfig) -> dict[str, str]:
+    return {name: value.get_secret_value() for name, value in config.headers.items()}
 
 
 def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleModel:

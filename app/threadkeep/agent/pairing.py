@@ -19,7 +19,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
-from threadkeep.agent import tokens
+from threadkeep.agent import attachments, tokens
 from threadkeep.agent.openai_compatible import REASONING
 from threadkeep.tools.transcript import with_calls
 
@@ -69,6 +69,7 @@ def exchanges(transcript: Sequence[AnyMessage], send_reasoning: str) -> list[Exc
         elif isinstance(message, SystemMessage):
             found.append(Exchange([message]))
         elif not isinstance(message, ToolMessage):
+            message = attachments.standardized(message)
             name = _usable_name(message.name) if message.name else None
             if not isinstance(message, HumanMessage) or name != message.name or _is_blank(message):
                 content = "(empty message)" if _is_blank(message) else message.content
@@ -132,7 +133,7 @@ def _paired(message: AIMessage, results: list[ToolMessage | None], taken: set[st
         elif _is_blank(result) or result.tool_call_id != call_id:
             content = "(no output)" if _is_blank(result) else result.content
             result = result.model_copy(update={"tool_call_id": call_id, "content": content})
-        answers.append(result)
+        answers.append(attachments.standardized(result))
     intact = calls == message.tool_calls and (calls or "tool_calls" not in message.additional_kwargs)
     return [message if intact else with_calls(message, calls), *answers]
 

@@ -73,8 +73,7 @@ def mend(
     """Give each call an id that is unique in the thread, and answer at once those that must not run."""
     made = list(_calls_as_written(reply, chunks))
     if not made:
-        refusal = reply.additional_kwargs.get("refusal")
-        return reply.model_copy(update={"content": refusal}) if refusal and not reply.content else reply, []
+        return reply, []
 
     taken = {call["id"] or "" for m in transcript if isinstance(m, AIMessage) for call in m.tool_calls}
     calls: list[ToolCall] = []

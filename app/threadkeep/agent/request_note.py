@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AnyMessage
 
-from threadkeep.agent.context import View
+if TYPE_CHECKING:
+    from threadkeep.agent.context import View
 
 KEY = "threadkeep"
 
@@ -19,12 +20,18 @@ def record_of(message: AnyMessage) -> dict[str, Any]:
     return record if isinstance(record, dict) else {}
 
 
+def sent_for(reply: AnyMessage) -> dict[str, Any]:
+    sent = record_of(reply).get("sent")
+    return sent if isinstance(sent, dict) else {}
+
+
 def describe(
-    view: View, tool_names: list[str], transcript: Sequence[AnyMessage], show_prompt: bool
+    view: "View", tool_names: list[str], transcript: Sequence[AnyMessage], show_prompt: bool
 ) -> dict[str, Any]:
     """Name messages by id, and refer to earlier notes for long values, so that a note stays small."""
     values = {
         "system": view.system.text if view.system and show_prompt else "",
+        "note": view.added.note if show_prompt else "",
         "summary": view.memory.summary,
         "tools": tool_names,
     }
@@ -37,8 +44,7 @@ def _by_reference(key: str, value: Any, transcript: Sequence[AnyMessage]) -> Any
     if len(str(value)) < 60:
         return value
     for message in reversed(transcript):
-        sent = record_of(message).get("sent")
-        earlier = sent.get(key) if isinstance(sent, dict) else None
+        earlier = sent_for(message).get(key)
         if earlier == value:
             return {"same_as": message.id}
         if isinstance(earlier, str) and isinstance(value, str) and (parts := _parts(earlier, value)):

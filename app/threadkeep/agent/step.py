@@ -4,6 +4,7 @@ It runs inside a wrap hook, not in nodes before and after the model, because eac
 """
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
@@ -12,31 +13,34 @@ import structlog
 from langchain.agents.middleware import AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.channels import UntrackedValue
 from langgraph.types import Command
 
-from threadkeep.agent import request_note, tokens
-from threadkeep.agent.context import Memory, Prompt
+from threadkeep.agent import additions, request_note, tokens
+from threadkeep.agent.context import Memory, Prompt, extended
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.model_calls import Completion, Handler, ModelCaller
+from threadkeep.agent.model_calls import Completion, Handler, ModelCaller, Refused
 from threadkeep.agent.model_errors import ModelFailed
 from threadkeep.agent.output_schema import AnswerSchema
+from threadkeep.agent.providers import name_of, provider_of
 from threadkeep.agent.replies import mend, retract
 from threadkeep.agent.turn import REASONS, StopReason, Turn
 from threadkeep.settings.agents import Limits
 from threadkeep.telemetry.observer import guard_tripped
-from threadkeep.tools.transcript import hit_length_limit
+from threadkeep.tools.transcript import ended_with, hit_length_limit, refusal_in
 from threadkeep.usage.meter import usd_so_far
 
 log = structlog.get_logger(__name__)
 
 _TRIES = 3
 _CLOSING = (
-    "You can call no more tools, because {}. Answer now from what you have, and say what is left undone."
+    "You can call no more tools until the user's next message, because {}. "
+    "Answer now from what you have, and say what is left undone."
 )
+_REFUSED = "I can't answer that: the model or its provider refused."
 _WAS_EMPTY = "Your last reply was empty. Answer, or call a tool."
 _DID_NOT_FIT = "Your last answer was not accepted: {}. Give it again, mended."
 
@@ -73,8 +77,15 @@ class ModelGuard:
         self._tool_sizes: dict[str, tuple[BaseTool, int]] = {}
 
     async def call(
-        self, request: ModelRequest[Any], handler: Handler, *, blocking: bool = False
+        self,
+        request: ModelRequest[Any],
+        handler: Handler,
+        notes: Sequence[str] = (),
+        outages: Sequence[str] = (),
+        *,
+        blocking: bool = False,
     ) -> ExtendedModelResponse[Any]:
+        """`notes` are told to the model now, and `outages` whenever they change."""
         state: dict[str, Any] = dict(request.state)
         began = time.monotonic()
         usd = usd_so_far() if self._limits.usd_budget else 0
@@ -87,11 +98,14 @@ class ModelGuard:
             handler, models[::-1] if turn.on_fallback else models, self._limits, memory, blocking=blocking
         )
 
-        if limit := turn.limit_reached(self._limits):
-            request = replace(request, tools=[], tool_choice=None, response_format=None)
-            outcome = await self._close(caller, request, limit)
-        else:
-            outcome = await self._step(caller, request)
+        prompt = await self._prompt(request, notes, outages)
+        try:
+            if limit := turn.limit_reached(self._limits):
+                outcome = await self._close(caller, request, prompt, limit)
+            else:
+                outcome = await self._step(caller, request, prompt)
+        except Refused as refused:
+            outcome = _StepResult(_refusal(refused.attempt), "refused", refused.attempt)
 
         note: dict[str, Any] = {
             "stop_reason": outcome.stop_reason,
@@ -103,15 +117,13 @@ class ModelGuard:
             "fallback": caller.model is self._fallback or None,
         }
         if outcome.attempt:
-            names = [_name(tool) for tool in request.tools]
-            note["sent"] = request_note.describe(
-                outcome.attempt.view, names, state["messages"], bool(self._limits.show_prompt)
-            )
+            note |= self._record_of(outcome.attempt, prompt, name_of(caller.model), state["messages"])
         note = {key: value for key, value in note.items() if value is not None}
         metadata = {**outcome.reply.response_metadata, request_note.KEY: note}
         reply = outcome.reply.model_copy(update={"response_metadata": metadata})
         if outcome.stop_reason not in (None, "answered"):
-            guard_tripped(outcome.stop_reason)
+            # "refused" already counts the calls that a policy refuses.
+            guard_tripped("model_refused" if outcome.stop_reason == "refused" else outcome.stop_reason)
             log.info("an agent stopped early", reason=outcome.stop_reason, steps=turn.steps)
             request.runtime.stream_writer({"type": "agent_stopped", "reason": outcome.stop_reason})
 
@@ -127,8 +139,17 @@ class ModelGuard:
         response = ModelResponse([reply, *outcome.results], outcome.structured)
         return ExtendedModelResponse(response, Command(update=update) if update else None)
 
-    async def _step(self, caller: ModelCaller, request: ModelRequest[Any]) -> _StepResult:
-        prompt = asked = await self._prompt(request)
+    def _record_of(
+        self, attempt: Completion, prompt: Prompt, model: str, transcript: Sequence[AnyMessage]
+    ) -> dict[str, Any]:
+        names = [_name(tool) for tool in attempt.tools]
+        sent = request_note.describe(attempt.view, names, transcript, bool(self._limits.show_prompt))
+        sent |= {"model": model, "digest": attempt.digest} if attempt.digest else {"model": model}
+        added = attempt.view.added
+        return {"sent": sent, additions.KEY: added.encrypted() if added.is_news(prompt.earlier) else None}
+
+    async def _step(self, caller: ModelCaller, request: ModelRequest[Any], prompt: Prompt) -> _StepResult:
+        asked = prompt
         for _ in range(_TRIES):
             attempt = await caller.ask(request, asked, retries=self._limits.model_retries)
             if attempt.response.structured_response is not None or len(attempt.response.result) > 1:
@@ -154,12 +175,20 @@ class ModelGuard:
             retract(reply.id)
         return _StepResult(_written_by_us(self._limits.fallback_answer), failure, attempt)
 
-    async def _close(self, caller: ModelCaller, request: ModelRequest[Any], limit: StopReason) -> _StepResult:
-        """Ask for an answer with no tools on offer. The turn ends with one even if the model gives none."""
-        prompt = await self._prompt(request, _CLOSING.format(REASONS[limit]))
+    async def _close(
+        self, caller: ModelCaller, request: ModelRequest[Any], prompt: Prompt, limit: StopReason
+    ) -> _StepResult:
+        """Ask for an answer with no calls. The turn ends with one even if the model gives none."""
+        prompt = replace(prompt, notes=[*prompt.notes, _CLOSING.format(REASONS[limit])])
         ours = _written_by_us(f"I stopped before finishing, because {REASONS[limit]}.")
+        request = replace(request, tool_choice=None, response_format=None)
+        retries = min(self._limits.model_retries, 1)
         try:
-            attempt = await caller.ask(request, prompt, retries=min(self._limits.model_retries, 1))
+            attempt = await caller.ask(request, prompt, retries=retries, may_call=False)
+            if attempt.reply.tool_calls and provider_of(caller.model).no_calls is None:
+                # This provider can't forbid calls, so only taking the tools away will do.
+                retract(attempt.reply.id)
+                attempt = await caller.ask(replace(request, tools=[]), prompt, retries=retries)
         except ModelFailed:
             log.warning("the model failed to give a closing answer")
             return _StepResult(ours, limit)
@@ -172,14 +201,18 @@ class ModelGuard:
         retract(reply.id)
         return _StepResult(ours, limit, attempt)
 
-    async def _prompt(self, request: ModelRequest[Any], *notes: str) -> Prompt:
+    async def _prompt(
+        self, request: ModelRequest[Any], notes: Sequence[str], outages: Sequence[str]
+    ) -> Prompt:
         return Prompt(
-            fixed=request.system_message,
+            fixed=extended(request.system_message, [self._schema.instruction] if self._schema else []),
             dynamic=await self._dynamic.text(request) if self._dynamic else "",
-            notes=[self._schema.instruction, *notes] if self._schema else notes,
+            notes=notes,
             tool_tokens=sum(
                 map(self._size_of, request.tools), tokens.TOOL_INSTRUCTIONS if request.tools else 0
             ),
+            outages=outages,
+            earlier=additions.Earlier.of(request.messages),
         )
 
     def _size_of(self, tool: BaseTool | dict[str, Any]) -> int:
@@ -204,6 +237,17 @@ def _is_empty(reply: AIMessage) -> bool:
     return not reply.text.strip() and all(
         block["type"] in ("text", "reasoning") for block in reply.content_blocks
     )
+
+
+def _refusal(attempt: Completion | None) -> AIMessage:
+    """Nothing of a filtered reply is kept, least of all its calls."""
+    if attempt is None:
+        return _written_by_us(_REFUSED)
+    reply = attempt.reply
+    # A Bedrock guardrail puts its owner's own words in place of the reply.
+    words = reply.text if ended_with(reply, ["guardrail_intervened"]) else refusal_in(reply)
+    kept = {"usage_metadata": reply.usage_metadata, "response_metadata": reply.response_metadata}
+    return _written_by_us(words.strip() or _REFUSED).model_copy(update=kept)
 
 
 def _written_by_us(text: str) -> AIMessage:

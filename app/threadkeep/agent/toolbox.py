@@ -1,4 +1,4 @@
-"""Offering an agent the MCP tools that work right now."""
+"""Offering an agent its MCP tools, and saying which of them don't work right now."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,6 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from threadkeep.agent.context import extended
 from threadkeep.mcp.supervisor import Supervisor
 
 log = structlog.get_logger(__name__)
@@ -29,11 +28,12 @@ class McpToolbox:
         """With those of servers that are down: a call that is already made should hear why it fails."""
         return [tool for server in self._patterns for tool in self._listed(server)]
 
-    def offer(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def offer(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[str]]:
+        """The request with the tools, and the outages. Tools that are down stay, for the prompt cache."""
         tools, notes = list(request.tools), []
         for server in self._patterns:
             outage = self._supervisor.unavailable(server)
-            listed = [] if outage else self._listed(server)
+            listed = self._listed(server)
             tools += listed
             reason = outage or self._gone(server, listed)
             if reason:
@@ -47,7 +47,7 @@ class McpToolbox:
                     log.warning("an agent has lost tools", agent=self._agent, server=server, reason=reason)
                 else:
                     log.info("an agent has its tools again", agent=self._agent, server=server)
-        return replace(request, tools=tools, system_message=extended(request.system_message, notes))
+        return replace(request, tools=tools), notes
 
     def resolve(self, request: ToolCallRequest) -> ToolCallRequest:
         tools = self.known_tools()

@@ -12,8 +12,10 @@ from pydantic import SecretStr
 
 from threadkeep.agent.build import build_agent
 from threadkeep.agent.models import load_model
-from threadkeep.agent.openai_compatible import CompatibleModel
+from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
+from threadkeep.agent.providers import lacks_key, provider_of
 from threadkeep.agent.selection import ToolSelection
+from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.cli.inspection import inspect_graph, listing
 from threadkeep.cli.report import Report
 from threadkeep.cluster.folder import locate
@@ -38,6 +40,7 @@ from threadkeep.tools.coverage import check_graph_policies
 from threadkeep.tools.declared import declared_guard
 
 _SECONDS_TO_ANSWER = 5
+_MOST_TOOLS_AT_OPENAI = 128
 _STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
 
 
@@ -60,10 +63,10 @@ class _Checker(Loader):
             self.models.append((config, load_model(config, project, location)))
         except ConfigError as error:
             # Providers have no common exception for it.
-            lacks_key = (
+            is_about_key = (
                 config.name and not config.api_key and re.search(r"(?i)(\b|_)key\b|credentials", str(error))
             )
-            (self._report.warn if lacks_key else self._report.fault)(str(error))
+            (self._report.warn if is_about_key else self._report.fault)(str(error))
             return load_model(_STAND_IN, project, location)
         return self.models[-1][1]
 
@@ -88,6 +91,10 @@ async def check_all(project: Project, settings: Settings) -> bool:
         for config, model in checker.models:
             if config.name and isinstance(model, CompatibleModel) and model.openai_api_base:
                 await _ask_for_models(model, report)
+            elif config.name and lacks_key(model):
+                report.warn(
+                    f'model "{config.name}" has no key. Set api_key, or {provider_of(model).credentials}'
+                )
             else:
                 report.ok(f'model "{config.name or config.object}" is set up (not called)')
         if loaded.auth and project.auth:
@@ -144,6 +151,17 @@ def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Re
     report.ok(f'agent "{name}", with {tools or "no tools"}')
     for tool in selection.python.values():
         _check_descriptions(tool, report)
+    config = project.agents[name]
+    count = len([*selection.python, *McpToolbox(name, selection.mcp_patterns, supervisor).known_tools()]) + 1
+    if count > _MOST_TOOLS_AT_OPENAI:
+        models = [model for model in (config.model, config.fallback_model) if model and model.name]
+        is_there = any(
+            m.provider in (None, "openai", "azure_openai") and is_openai(m.base_url) for m in models
+        )
+        limit = "OpenAI refuses" if is_there else "some providers, such as OpenAI, refuse"
+        problem = f'agent "{name}" has {count} tools, with read_result, and {limit} a request with more than'
+        advice = f"{problem} {_MOST_TOOLS_AT_OPENAI}. List fewer, by name or by glob"
+        report.warn(str(project.error(("agents", name, "tools"), advice)))
 
 
 def _check_record(project: Project, report: Report) -> None:

@@ -27,6 +27,11 @@ def use_key_of(url: str) -> None:
         [(_key,)] = conn.execute("SELECT key FROM seal_key")
 
 
+def key_for(purpose: str) -> bytes:
+    """32 bytes that every process on this database has, and no caller."""
+    return hmac.digest(_key, f"key for {purpose}".encode(), "sha256")
+
+
 def seal(kind: type) -> str:
     return _seal(_key, kind.__module__, kind.__name__, kind.__qualname__)
 

@@ -2,7 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    WithJsonSchema,
+    field_serializer,
+    model_validator,
+)
 
 from threadkeep.json_schema import checked_schema
 from threadkeep.settings.base import Duration, Section, is_unset
@@ -24,12 +32,17 @@ class ModelConfig(Section):
     """The longest reply."""
     timeout: Duration = 120
     """How long the provider may stay silent."""
-    send_reasoning: Literal["never", "turn", "always"] = "never"
-    """Whether earlier reasoning goes back to the provider: none, that of the current turn, or all."""
+    send_reasoning: Literal["auto", "never", "turn", "always"] = "auto"
+    """Which reasoning goes back: all as it came, none, or as `reasoning_content` the turn's or all."""
     options: dict[str, Any] = Field({})
     """More keyword arguments for the model's class."""
     price: Price | None = Field(None, exclude=True)
     """Known models need none."""
+
+    @field_serializer("send_reasoning")
+    def _as_first_released(self, value: str) -> str:
+        # An agent's version is a hash of its settings, in which the default was "never".
+        return "never" if value == "auto" else value
 
     @model_validator(mode="after")
     def _named_or_imported(self) -> Self:
@@ -96,6 +109,8 @@ class Limits(Section):
     fallback_answer: str = Field("I could not produce an answer. Please try again.", min_length=1)
     show_prompt: bool | None = None
     """Whether replies note the system message that was sent. Unset, only on a server without auth."""
+    prompt_cache: bool = Field(True, exclude_if=lambda is_on: is_on)
+    """Whether to ask for prompt caching, from providers that cache only when asked."""
 
 
 class AgentConfig(Limits):

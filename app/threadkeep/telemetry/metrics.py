@@ -20,7 +20,7 @@ _LONGEST_LABEL = 128
 GUARDS = (
     *("max_steps", "token_budget", "usd_budget", "time_budget", "repeated_call"),
     *("max_tokens", "empty_replies", "invalid_output", "malformed_call"),
-    *("context_overflow", "model_retry", "model_fallback"),
+    *("context_overflow", "model_retry", "model_fallback", "model_refused", "content_left_out"),
     *("unknown_tool", "refused", "withdrawn", "not_run", "timed_out", "bad_output", "unknown"),
 )
 

@@ -112,25 +112,20 @@ class ToolGuard:
     ) -> Any:
         return await self.run(request, async_runner(handler))
 
-    def with_usable_tools(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """The request less the tools that are withdrawn, and with `read_result` if a result was cut."""
+    def new_withdrawals(self, request: ModelRequest[Any]) -> list[str]:
+        """What to tell the model of the tools that its latest calls have used up."""
         # From the state, because the request's own messages may have been trimmed.
         messages = transcript.messages_of(request.state)
-        failures = transcript.failures_this_turn(messages)
-        tools = list(request.tools)
-        if paging.cut_results(messages) and all(_name(tool) != paging.read_result.name for tool in tools):
-            tools.append(paging.read_result)
-        withdrawn = {
-            tool.name: failures[tool.name]
-            for tool in tools
+        failures, reply = transcript.failures_this_turn(messages), ModelReply.latest(messages)
+        results = reply.answered.values() if reply else ()
+        failed = {result.name for result in results if transcript.is_failure(result)}
+        return [
+            _withdrawal(tool.name, failures[tool.name])
+            for tool in request.tools
             if isinstance(tool, BaseTool)
-            and tool.name in failures
+            and tool.name in failed
             and failures[tool.name] >= self._applicable.policy(tool.name, tool).max_failures
-        }
-        if not withdrawn:
-            return request.override(tools=tools)
-        usable = [tool for tool in tools if _name(tool) not in withdrawn]
-        return request.override(tools=usable, messages=_told_of(withdrawn, request.messages))
+        ]
 
     async def run(self, request: ToolCallRequest, run: Runner, site: Site = _IN_CODE) -> ToolResult:
         call, ledger = request.tool_call, current_ledger()
@@ -235,6 +230,10 @@ def _obstacle(
         return answer(call, "withdrawn", f"Not run. {_withdrawal(call['name'], failures)}")
     if not rules.checks_calls:
         return None
+    if reply and transcript.was_refused(reply.message):
+        return answer(
+            call, "refused", "Not run: the provider refused or filtered the reply that made this call."
+        )
     if reply and reply.was_cut_off_in(call):
         return refusal(call, "your reply hit its length limit, so the arguments may be incomplete")
     if rules.effect == "once" and any(
@@ -248,18 +247,3 @@ def _obstacle(
 
 def _withdrawal(name: str, failures: int) -> str:
     return f"{name} has failed {failures} times and is withdrawn until the user's next message."
-
-
-def _told_of(withdrawn: dict[str, int], messages: Sequence[Any]) -> list[Any]:
-    """The news goes on each tool's last failure: strict chat templates allow no system message here."""
-    told, untold = list(messages), dict(withdrawn)
-    for position in reversed(range(len(told))):
-        message = told[position]
-        if transcript.is_failure(message) and message.name in untold:
-            note = _withdrawal(message.name, untold.pop(message.name))
-            told[position] = message.model_copy(update={"content": f"{message.text}\n[{note}]"})
-    return told
-
-
-def _name(tool: BaseTool | dict[str, Any]) -> str | None:
-    return tool.name if isinstance(tool, BaseTool) else None

@@ -11,7 +11,12 @@ from langchain_core.messages import AIMessage, HumanMessage, InvalidToolCall, To
 from threadkeep.tools.ledger import digest
 
 _FAILURES = {"refused", "failed", "timed_out", "bad_output"}
-_CUT_OFF = ("length", "max_tokens", "MAX_TOKENS")
+_CUT_OFF = ("length", "max_tokens", "MAX_TOKENS", "model_length", "model_context_window_exceeded")
+_REFUSED = (
+    *("refusal", "content_filter", "content_filtered", "guardrail_intervened"),
+    *("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "RECITATION", "SPII"),
+)
+_REASON_KEYS = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
 _CALL_BLOCKS = ("tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call", "function_call")
 
 
@@ -117,7 +122,26 @@ def with_calls(message: AIMessage, calls: list[ToolCall]) -> AIMessage:
     return message.model_copy(update=changes)
 
 
+def ended_with(reply: AIMessage, reasons: Sequence[str]) -> bool:
+    """Providers differ in where they say why a reply ended."""
+    return any(reply.response_metadata.get(key) in reasons for key in _REASON_KEYS)
+
+
 def hit_length_limit(reply: AIMessage) -> bool:
-    metadata = reply.response_metadata
-    reasons = (metadata.get(key) for key in ("normalized_finish_reason", "finish_reason", "stop_reason"))
-    return any(reason in _CUT_OFF for reason in reasons)
+    return ended_with(reply, _CUT_OFF)
+
+
+def refusal_in(reply: AIMessage) -> str:
+    """The words with which the model refused, if it did."""
+    blocks = [block for block in reply.content if isinstance(block, dict) and block.get("type") == "refusal"]
+    return "".join(str(holder.get("refusal") or "") for holder in blocks or [reply.additional_kwargs])
+
+
+def was_refused(reply: AIMessage) -> bool:
+    """By the model, or by its provider's filter."""
+    details = (reply.response_metadata.get(key) for key in ("prompt_feedback", "incomplete_details"))
+    is_blocked = any(
+        isinstance(one, dict) and (one.get("block_reason") or one.get("reason") in _REFUSED)
+        for one in details
+    )
+    return is_blocked or ended_with(reply, _REFUSED) or bool(refusal_in(reply))

@@ -53,7 +53,16 @@ else:
     _Base = _RequiringFinish
 
 
-class HookedChatOpenAI(_Base):
+if TYPE_CHECKING:
+    _AnyChatOpenAI = ChatOpenAI
+else:
+    # As a pydantic model, the mixin would put its own fields in place of the other base's.
+    _AnyChatOpenAI = object
+
+
+class ChatHooks(_AnyChatOpenAI):
+    """A mixin for any class that derives from BaseChatOpenAI."""
+
     def before_sending(self, payload: dict[str, Any], messages: Callable[[], list[BaseMessage]]) -> None:
         """May change a Chat Completions request. `messages` gives what it was made of."""
 
@@ -78,7 +87,7 @@ class HookedChatOpenAI(_Base):
             chunk, default_chunk_class, base_generation_info
         )
         if converted and chunk.get("choices"):
-            self.after_parsing(chunk["choices"][0]["delta"], converted.message)
+            self.after_parsing(chunk["choices"][0].get("delta") or {}, converted.message)
         return converted
 
     def _create_chat_result(
@@ -92,3 +101,7 @@ class HookedChatOpenAI(_Base):
         for choice, generation in zip(choices, result.generations, strict=True):
             self.after_parsing(choice["message"], generation.message)
         return result
+
+
+class WholeStreamChatOpenAI(_Base):
+    """ChatOpenAI, with `require_finish_signal` in every version."""

@@ -33,6 +33,11 @@ async def hang(name: str) -> str:
 tools = [echo, touch, refund, explode, hang]
 
 
+def news(request):
+    rules = "".join(f"House rule {n} is confidential.\n" for n in range(40))
+    return f"{rules}Messages so far: {len(request.messages)}"
+
+
 def schema(request):
     if "break" in request.messages[-1].text:
         raise ConnectionError("the database is down")

@@ -62,6 +62,14 @@ agents:
     prompt: Be careful.
     dynamic_prompt: {function: "./parts.py:schema"}
     context_tokens: 1500
+  watchful:
+    model: *model
+    prompt: Be careful.
+    dynamic_prompt: {function: "./parts.py:news"}
+    tools: *tools
+    policies: *policies
+    max_steps: 6
+    show_prompt: false
   librarian:
     model: *model
     dynamic_prompt: {tool: notes__list_notes}
