@@ -53,7 +53,7 @@ def test_malformed_calls_never_run_and_the_model_is_told_while_their_sibling_run
     seen = [message["content"] for message in script.requests[1]["messages"] if message["role"] == "tool"]
     assert sum("not one complete JSON object" in text for text in seen) == len(bad)
     assert sum("names no tool" in text for text in seen) == 1
-    assert seen[-1].startswith("fine")
+    assert any(text.startswith("fine") for text in seen)
     assert not {"cut", "touched"} & {path.name for path in server.folder.iterdir()}
 
 

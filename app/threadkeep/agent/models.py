@@ -1,6 +1,7 @@
 """Builds the chat model that a `model` entry of the project file describes."""
 
 import os
+import re
 from typing import Any
 
 from langchain.chat_models import init_chat_model
@@ -62,6 +63,14 @@ def _headers(config: ModelConfig) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in config.headers.items()}
 
 
+def _needs_responses(config: ModelConfig) -> bool:
+    """OpenAI's newest models take no tools on Chat Completions while they reason."""
+    if not (version := re.match(r"gpt-(\d)(?:\.(\d+))?\b", config.name or "")):
+        return False
+    effort = config.options.get("reasoning_effort")
+    return effort != "none" and (int(version[1]), int(version[2] or 0)) >= ((5, 4) if effort else (5, 6))
+
+
 def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleModel:
     base_url = config.base_url or os.environ.get("OPENAI_BASE_URL") or None
     api_key = arguments.get("api_key") or os.environ.get("OPENAI_API_KEY")
@@ -75,7 +84,7 @@ def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleMod
         "stream_chunk_timeout": None,
         # Without it, a stream that a proxy closes early passes for a whole reply.
         "require_finish_signal": True,
-        "use_responses_api": None if is_openai(base_url) else False,
+        "use_responses_api": (_needs_responses(config) or None) if is_openai(base_url) else False,
     }
     # Local servers need no key, but the client insists on one.
     return CompatibleModel(**(defaults | arguments | {"api_key": api_key or "no-key"}))
