@@ -12,7 +12,7 @@ import psycopg
 
 from benchmarks.database import Cluster, throwaway_cluster
 from benchmarks.report import conditions, described, markdown, save
-from benchmarks.scale import agent, footprint, loaded, outside, processes, storage
+from benchmarks.scale import agent, footprint, loaded, outside, pace, processes, storage
 from benchmarks.scale.findings import FULL, QUICK, Finding, Sizes
 
 PARTS: dict[str, Callable[[Cluster, Sizes], Awaitable[list[Finding]]]] = {
@@ -22,13 +22,15 @@ PARTS: dict[str, Callable[[Cluster, Sizes], Awaitable[list[Finding]]]] = {
     "outside": outside.outside,
     "workers": processes.workers,
     "streams": footprint.streams,
+    "pace": pace.pace,
     "loaded": loaded.loaded,
     "events": storage.events,
     "storage": storage.checkpoints,
+    "files": storage.files,
     "memory": footprint.memory,
 }
 # These count only bytes, and take the longest, so they run side by side once the timed parts are done.
-_UNTIMED = ("events", "storage", "memory")
+_UNTIMED = ("events", "storage", "files", "memory")
 
 
 def scale(args: argparse.Namespace) -> int:

@@ -3,12 +3,13 @@
 from benchmarks.client import connect
 from benchmarks.database import Cluster, Database
 from benchmarks.report import number
-from benchmarks.scale.findings import Finding, Sizes
+from benchmarks.scale.findings import PROJECTS, Finding, Sizes
 from benchmarks.servers import threadkeep
 from benchmarks.yardstick.measure import Server, noise
 
 # Ten times the turns may take this many times the space. Quadratic growth would take about a hundred.
 _LINEAR = 12
+_FILES = 100
 
 
 def _megabytes(database: Database, tables: str) -> float:
@@ -82,3 +83,34 @@ async def _values_turn(server: Server, thread: str, text: str) -> int:
     if text.encode() not in stream or b"event: error" in stream:
         raise SystemExit(f"A turn with `values` failed. Its stream ends: {stream[-200:]!r}")
     return len(stream)
+
+
+async def files(cluster: Cluster, sizes: Sizes) -> list[Finding]:
+    """The node returns the whole dict, and the client streams both `values` and `updates`."""
+    findings = []
+    for label, ends in (("steps", [_FILES]), ("runs", range(1, _FILES + 1))):
+        with cluster.fresh_database() as database, threadkeep(database, PROJECTS / "files.yaml") as running:
+            async with connect(running) as server:
+                thread, empty = await server.thread(), _megabytes(database, "%")
+                for until in ends:
+                    await _files_turn(server, thread, until)
+                async with server.http.get(f"/threads/{thread}") as reply:
+                    if len((await reply.json())["values"]["files"]) != _FILES:
+                        raise SystemExit("The thread lacks some of its files.")
+            grown = _megabytes(database, "%") - empty
+        findings.append(
+            Finding(f"all tables, a 10 KB file added in each of {_FILES} {label}, MB", grown, at_most=8)
+        )
+    return findings
+
+
+async def _files_turn(server: Server, thread: str, until: int) -> None:
+    body = {
+        "assistant_id": "files",
+        "input": {"until": until},
+        "stream_mode": ["values", "updates"],
+        "config": {"recursion_limit": 2 * _FILES},
+    }
+    async with server.http.post(f"/threads/{thread}/runs/stream", json=body) as reply:
+        async for _ in reply.content.iter_any():
+            pass

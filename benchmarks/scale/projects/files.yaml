@@ -1,0 +1,2 @@
+graphs:
+  files: ./files.py:graph
