@@ -102,12 +102,27 @@ class _StoredMessage:
         return self.print is not None and _print(message) == self.print
 
 
-def _print(message: BaseMessage) -> tuple[type, bytes] | None:
+def _print(message: BaseMessage) -> tuple[type, list[str], bytes] | None:
     """Unlike ==, it tells 1 from True and 1.0, and one order of keys from another."""
+    texts: list[str] = []
+    fields = {**message.__dict__, "content": _without_texts(message.content, texts)}
     try:
-        return type(message), codec.fingerprint([message.__dict__, message.__pydantic_extra__])
+        return type(message), texts, codec.fingerprint([fields, message.__pydantic_extra__])
     except TypeError:  # A field that only the message's own serializer can handle.
         return None
+
+
+def _without_texts(content: Any, texts: list[str]) -> Any:
+    """An image is megabytes of text. Kept as the object that it is, it costs nothing to hold or compare."""
+    kind = type(content)
+    if kind is str:
+        texts.append(content)
+        return ""
+    if kind is list:
+        return [_without_texts(item, texts) for item in content]
+    if kind is dict:
+        return {key: _without_texts(item, texts) for key, item in content.items()}
+    return content
 
 
 class MessageTable:

@@ -4,11 +4,11 @@ from collections import OrderedDict
 
 from threadkeep.checkpoints.messages import MessageTable
 
-_MAX_BYTES = 40 * 2**20
+_MAX_BYTES = 32 * 2**20
 _MIN_MESSAGES = 16
-# What Python's objects add to a message's text, which is held decoded, stored, as a print and as JSON.
+# What Python's objects add to a message's text, which is held decoded, stored and as JSON.
 _BYTES_PER_MESSAGE = 3000
-_COPIES = 4
+_COPIES = 3
 
 
 class RecentMessages:

@@ -59,6 +59,7 @@ class _Serializer:
 
     def __init__(self, plain: codec.Serializer) -> None:
         self.plain = plain
+        self.bytes_decoded = 0
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         return self.plain.dumps_typed(obj)
@@ -68,6 +69,7 @@ class _Serializer:
             return _Unresolved(self.plain.loads_typed(("msgpack", data[1])))
         if data[0] == PARTED:
             return _Unresolved({"rest": None, "spans": spans_after_id(data[1])}, id_in(data[1]))
+        self.bytes_decoded += len(data[1] or b"")
         return self.plain.loads_typed(data)
 
 
@@ -88,8 +90,6 @@ class Saver(StockSaver):
         self._messages: dict[str, MessageTable] = {}
         self._spans: dict[tuple[str, str, str], Spans] = {}
         """By thread, namespace and channel: the messages of the value that was last read or written."""
-        self.bytes_joined = 0
-        """How much it has decoded from parts."""
 
     def configure(self, configurable: Mapping[str, Any]) -> dict[str, Any]:
         """A `configurable` that makes any graph use this saver, without a copy of the graph."""
@@ -98,6 +98,11 @@ class Saver(StockSaver):
     def with_allowlist(self, extra_allowlist: Collection[tuple[str, ...]]) -> Self:
         self._serializer.plain = _allowing(self._serializer.plain, frozenset(extra_allowlist))
         return self
+
+    @property
+    def bytes_decoded(self) -> int:
+        """Of the values that it has read. Messages don't count, since checkpoints share them."""
+        return self._serializer.bytes_decoded
 
     @property
     def sink(self) -> Sink:
@@ -183,8 +188,7 @@ class Saver(StockSaver):
         found = await table.fetch(self._connect, spans, ids, serde, held)
         for value in unresolved:
             if value.part_id:
-                self.bytes_joined += len(found[value.part_id])
-                value.packed["rest"] = serde.loads_typed(("msgpack", found[value.part_id]))
+                value.packed["rest"] = self._serializer.loads_typed(("msgpack", found[value.part_id]))
         return [
             unpack(value.packed, lambda spans: table.load(spans, serde))
             if type(value) is _Unresolved

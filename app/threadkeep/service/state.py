@@ -1,7 +1,8 @@
 """Reading and editing a thread's state, as its graph sees it."""
 
 import copy
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -39,6 +40,9 @@ from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
 _NO_STATE = StateSnapshot({}, (), {}, {}, None, None, (), ())
+_FIRST_PAGE = 10
+_LONGEST_PAGE = 100
+_PAGE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -79,20 +83,25 @@ class StateService:
         metadata: Json | None,
         before: str | None,
         limit: int,
-    ) -> list[StateSnapshot]:
-        """Newest first. `before` is a checkpoint's id."""
-        thread = await self.access.readable(caller, thread_id)
-        if not _graph_id(thread):
-            return []
-        until: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
-        async with self._graph(caller, thread, self.savers.reader(), at) as (graph, config):
-            states = [
-                one
-                async for one in graph.aget_state_history(config, filter=metadata, before=until, limit=limit)
-            ]
-        if states and states[0].config["configurable"]["checkpoint_id"] == thread.checkpoint_id:
-            states[0] = _without_answered_interrupts(states[0])
-        return states
+    ) -> AsyncGenerator[StateSnapshot]:
+        """Newest first. `before` is a checkpoint's id.
+
+        LangGraph decodes all the checkpoints that it is asked for at once, so it is asked page by page.
+        """
+        thread, saver, size = await self.access.readable(caller, thread_id), self.savers.reader(), _FIRST_PAGE
+        while limit > 0 and _graph_id(thread):
+            size, decoded = min(size, limit), saver.bytes_decoded
+            until: RunnableConfig | None = {"configurable": {"checkpoint_id": before}} if before else None
+            async with self._graph(caller, thread, saver, at) as (graph, config):
+                found = graph.aget_state_history(config, filter=metadata, before=until, limit=size)
+                page = deque([one async for one in found])
+            limit = limit - size if len(page) == size else 0
+            bytes_each = (saver.bytes_decoded - decoded) // size + 1
+            size = max(1, min(_LONGEST_PAGE, _PAGE_BYTES // bytes_each))
+            while page:
+                state = page.popleft()
+                before = state.config["configurable"]["checkpoint_id"]
+                yield _without_answered_interrupts(state) if before == thread.checkpoint_id else state
 
     async def edit(self, caller: Caller, thread_id: UUID, at: CheckpointRef, edit: Edit) -> RunnableConfig:
         # The graph's reducers and routers run inside the transaction.

@@ -8,6 +8,7 @@ from fastapi import Query, Response
 from langgraph.types import PregelTask, StateSnapshot
 
 from threadkeep import wire
+from threadkeep.api.long_lists import list_reply
 from threadkeep.api.models import Body, CheckpointBody, InterruptReply, Limit, LimitQuery, ReplyModel
 from threadkeep.api.routing import Authenticated, new_router, reply
 from threadkeep.runs.spec import CheckpointRef
@@ -108,8 +109,8 @@ async def get_history(
 async def search_history(thread_id: UUID, body: History, call: Authenticated) -> Response:
     """Newest first."""
     at, before = body.checkpoint.ref() if body.checkpoint else CheckpointRef(), _checkpoint_id(body.before)
-    states = await call.service.state.history(call.caller, thread_id, at, body.metadata, before, body.limit)
-    return reply([_selected(shown_state(state), body.select) for state in states])
+    states = call.service.state.history(call.caller, thread_id, at, body.metadata, before, body.limit)
+    return await list_reply(_selected(shown_state(state), body.select) async for state in states)
 
 
 @router.post("/threads/{thread_id}/state")
