@@ -37,7 +37,14 @@ async def _cost(running: Running, streams: int) -> tuple[float, float]:
 
 
 async def pace(cluster: Cluster, sizes: Sizes) -> list[Finding]:
-    streams = sizes.streams // 10
+    """Also with fewer streams: a server that falls behind sends several tokens at once, which is cheaper."""
+    return [
+        await _compare(cluster, streams, sizes.rounds)
+        for streams in (sizes.streams // 10, sizes.streams // 40)
+    ]
+
+
+async def _compare(cluster: Cluster, streams: int, times: int) -> Finding:
     with tempfile.TemporaryDirectory() as folder, cluster.fresh_database() as database:
         for name, source in _FILES.items():
             shutil.copy(source, Path(folder, name))
@@ -45,16 +52,14 @@ async def pace(cluster: Cluster, sizes: Sizes) -> list[Finding]:
             launch(_LANGGRAPH_ALONE, {}, "/ok", _FILES) as alone,
             threadkeep(database, Path(folder, "langgraph.json")) as ours,
         ):
-            rounds = [(await _cost(alone, streams), await _cost(ours, streams)) for _ in range(sizes.rounds)]
+            rounds = [(await _cost(alone, streams), await _cost(ours, streams)) for _ in range(times)]
     costs, rates = (
         [statistics.median(one[side][kind] for one in rounds) for side in (0, 1)] for kind in (0, 1)
     )
-    return [
-        Finding(
-            f"server CPU for a token, {streams} streams at 30 a second ÷ LangGraph alone",
-            statistics.median(mine[0] / theirs[0] for theirs, mine in rounds),
-            at_most=1.4,
-            detail=f"{number(costs[1])} µs against {number(costs[0])}; "
-            f"each stream got {number(rates[1])} and {number(rates[0])} a second",
-        )
-    ]
+    return Finding(
+        f"server CPU for a token, {streams} streams at 30 a second ÷ LangGraph alone",
+        statistics.median(mine[0] / theirs[0] for theirs, mine in rounds),
+        at_most=1.4,
+        detail=f"{number(costs[1])} µs against {number(costs[0])}; "
+        f"each stream got {number(rates[1])} and {number(rates[0])} a second",
+    )

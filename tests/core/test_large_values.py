@@ -2,13 +2,15 @@
 
 import random
 
+import psutil
 import pytest
 
 from support.server import until
 
 GRAPH = """
 import asyncio, random
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langchain_core.language_models import GenericFakeChatModel
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 class State(MessagesState, total=False):
@@ -32,6 +34,11 @@ builder = StateGraph(State).add_node(write).add_node(finish).add_edge(START, "wr
 builder.add_conditional_edges("write", lambda s: "write" if len(s["files"]) < s["until"] else "finish")
 files = builder.compile()
 nested = StateGraph(State).add_node("inner", files).add_edge(START, "inner").compile()
+
+async def talk(state):
+    return {"messages": [await GenericFakeChatModel(messages=iter(["word " * 50])).ainvoke("")]}
+
+talker = StateGraph(MessagesState).add_node(talk).add_edge(START, "talk").compile()
 """
 TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_messages", "checkpoint_parts")
 TABLES += ("events", "runs", "threads")
@@ -39,7 +46,7 @@ TABLES += ("events", "runs", "threads")
 
 @pytest.fixture(scope="module")
 def server(serve_module):
-    project = "graphs:\n  files: ./graph.py:files\n  nested: ./graph.py:nested\n"
+    project = "graphs:\n  files: ./graph.py:files\n  nested: ./graph.py:nested\n  talker: ./graph.py:talker\n"
     return serve_module({"graph.py": GRAPH, "threadkeep.yaml": project})
 
 
@@ -133,3 +140,38 @@ def test_rollback_and_pruning_free_the_parts_that_nothing_refers_to(server):
     assert stored_bytes(server, thread, ["checkpoint_parts"]) < 11_000
     assert server.get(f"/threads/{thread}")["values"]["files"] == files(1)
     assert server.wait(thread, "files", {"until": 3})["files"] == files(3)
+
+
+def test_a_history_is_the_same_in_pages_of_any_size(server):
+    thread = server.thread()
+    server.wait(thread, "files", {"until": 22})
+    whole = server.post(f"/threads/{thread}/history", {"limit": 1000})
+    assert [state["metadata"]["step"] for state in whole] == list(range(23, -2, -1))
+    for limit in (10, 11, 25):
+        assert server.post(f"/threads/{thread}/history", {"limit": limit}) == whole[:limit]
+    wanted = {"limit": 12, "before": whole[0]["checkpoint_id"], "metadata": {"source": "loop"}}
+    assert server.post(f"/threads/{thread}/history", wanted) == whole[1:13]
+
+
+def test_a_history_with_images_is_never_in_memory_as_a_whole(server):
+    thread, image = server.thread(), "i" * 4_000_000
+    server.wait(thread, "files", {"messages": [{"role": "user", "content": image}], "until": 22})
+    for _ in range(6):
+        server.wait(thread, "files", {"files": {}, "until": 2})
+    process, sent, taken = psutil.Process(server.process.pid), 0, 0
+    before = process.memory_info().rss
+    with server.http.stream("POST", f"/threads/{thread}/history", json={"limit": 100}) as response:
+        for chunk in response.iter_bytes(2**23):
+            sent, taken = sent + len(chunk), max(taken, process.memory_info().rss - before)
+    assert sent > 200e6 and taken < sent / 2
+
+
+def test_large_metadata_comes_only_with_the_first_and_last_tokens(server):
+    metadata, modes = {"blob": "m" * 200_000, "ticket": 7}, ["messages-tuple", "events"]
+    events = server.stream(server.thread(), "talker", "hi", metadata=metadata, stream_mode=modes)
+    first, *between, last = [event.data[1] for event in events if event.name == "messages"]
+    assert first == last and first.items() >= metadata.items()
+    assert len(between) > 90 and all({**one, "blob": metadata["blob"]} == first for one in between)
+    traced = [one.data for one in events if one.name == "events"]
+    between += [one["metadata"] for one in traced if one["event"] == "on_chat_model_stream"]
+    assert len(between) > 180 and all("blob" not in one and one["ticket"] == 7 for one in between)

@@ -20,6 +20,8 @@ from threadkeep.db.serializer import fingerprint as fingerprint
 
 AllowedClasses = list[list[str]] | bool | None
 
+_SMALL = 16 * 1024
+
 
 def use_on(conn: psycopg.AsyncConnection[Any]) -> None:
     set_json_dumps(wire.dumps, conn)
@@ -98,7 +100,11 @@ def msgpack_as_json(data: bytes) -> orjson.Fragment:
 
 
 def compress(data: bytes) -> bytes:
-    return zlib.compress(data, 1)
+    if len(data) > _SMALL:
+        return zlib.compress(data, 1)
+    # Setting up the usual 256 KB of tables takes several times as long as compressing a token.
+    packer = zlib.compressobj(1, wbits=12, memLevel=4)
+    return packer.compress(data) + packer.flush()
 
 
 def decompress(data: bytes) -> bytes:

@@ -19,10 +19,12 @@ from threadkeep.runs.records import Run
 from threadkeep.secrets import without_secrets
 from threadkeep.upstream.node_calls import NodeEnds, invoking_nodes
 from threadkeep.upstream.pregel import Graph, Transformers
+from threadkeep.wire import Json
 from threadkeep.worker.drafts import Draft, Namespace
 from threadkeep.worker.protocol_events import ProtocolEvents
 from threadkeep.worker.streaming import Streamer, shown_part
 from threadkeep.worker.subgraphs import SubgraphChange, Subgraphs
+from threadkeep.worker.token_metadata import TokenMetadata
 
 _PROTOCOL_MODES: tuple[StreamMode, ...] = ("messages", "custom", "checkpoints", "tools")
 
@@ -32,6 +34,17 @@ def streamer_for(run: Run, events: EventWriter, saver: RunSaver) -> Streamer:
         return _ProtocolStreamer(run, events, saver)
     is_detailed = {"events", "lifecycle"}.intersection(run.spec.stream_mode or ())
     return (_DetailedStreamer if is_detailed else Streamer)(run, events, saver)
+
+
+def _shown_metadata(event: Json, streaming: dict[str, TokenMetadata]) -> Any:
+    """`streaming` has an entry for each call whose chunks are coming."""
+    call = event["run_id"]
+    if not event["event"].endswith("_stream"):
+        streaming.pop(call, None)
+        return without_secrets(event["metadata"])
+    if call not in streaming:
+        streaming[call] = TokenMetadata(without_secrets(event["metadata"]))
+    return streaming[call].brief
 
 
 class _DetailedStreamer(Streamer):
@@ -66,6 +79,7 @@ class _DetailedStreamer(Streamer):
         """Logs the events of `astream_events`, and yields the graph's own stream from among them."""
         stream: Any = graph.astream_events(given, config, version="v2", **options)
         node_ends = NodeEnds()
+        streaming: dict[str, TokenMetadata] = {}
         async with aclosing(stream):
             async for event in stream:
                 ends_a_node = node_ends.sees_one(event)
@@ -80,7 +94,7 @@ class _DetailedStreamer(Streamer):
                     pauses = event["event"].endswith("_error") and isinstance(
                         data.get("error"), GraphInterrupt
                     )
-                    shown = {**event, "metadata": without_secrets(event["metadata"])}
+                    shown = {**event, "metadata": _shown_metadata(event, streaming)}
                     if ends_a_node:
                         # A node that is invoked has no chunks, and clients expect its result as one.
                         chunk = {"event": "on_chain_stream", "data": {"chunk": data.get("output")}}

@@ -1,6 +1,7 @@
 """The messages that a run is in the middle of streaming, so that those which break off can be taken back."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import orjson
@@ -11,6 +12,7 @@ from threadkeep.events.log import Event
 from threadkeep.secrets import without_secrets
 from threadkeep.wire import Json
 from threadkeep.worker.content_blocks import MessageEvents
+from threadkeep.worker.token_metadata import TokenMetadata
 
 Namespace = tuple[str, ...]
 
@@ -25,6 +27,10 @@ class Draft:
     """Whether those modes have shown a part of it, and not its end."""
     blocks: MessageEvents | None = None
     """What the thread protocol has shown of it."""
+
+    @cached_property
+    def token_metadata(self) -> TokenMetadata:
+        return TokenMetadata(self.metadata)
 
 
 class Drafts:

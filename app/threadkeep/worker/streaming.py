@@ -148,7 +148,9 @@ class Streamer:
     def _add_message(self, namespace: Namespace, message: BaseMessage, metadata: Json) -> None:
         is_new = (message.id or "") not in self.drafts
         draft = self.drafts.of(message.id or "", namespace, metadata)
+        is_in_between = False
         if isinstance(message, AIMessageChunk):
+            is_in_between = not is_new and message.chunk_position != "last"
             draft.is_open = (draft.is_open or is_new) and message.chunk_position != "last"
             draft.chunks.append(message)
         else:
@@ -156,7 +158,9 @@ class Streamer:
             if isinstance(message, RemoveMessage):
                 draft.chunks.clear()
         if "messages-tuple" in self._wanted:
-            self._events.add(f"messages{_suffix(namespace)}", wire.dumps([message, draft.metadata]))
+            # Some clients keep a message's first metadata, and some its last.
+            shown = draft.token_metadata.brief if is_in_between else draft.token_metadata.whole
+            self._events.add(f"messages{_suffix(namespace)}", wire.dumps([message, shown]))
         if "messages" in self._wanted:
             if is_new:
                 self._events.add("messages/metadata", wire.dumps({message.id: {"metadata": draft.metadata}}))
