@@ -50,6 +50,36 @@ class Tasks:
             log.error("a background task failed", exc_info=error)
 
 
+class Stragglers:
+    """Does pieces of work in turn, but goes on without the few that take long."""
+
+    def __init__(self, at_most: int = 3, patience: float = 1) -> None:
+        self._at_most = at_most
+        self._patience = patience
+        self._behind: dict[object, asyncio.Task[None]] = {}
+
+    async def run(self, key: object, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Does nothing while earlier work with this key goes on. A straggler's error is dropped."""
+        if key in self._behind:
+            return
+        task = asyncio.create_task(work())
+        try:
+            await asyncio.wait([task], timeout=self._patience)
+        except asyncio.CancelledError:
+            task.cancel()
+            raise
+        if task.done() or len(self._behind) >= self._at_most:
+            await task
+        else:
+            self._behind[key] = task
+            task.add_done_callback(partial(self._arrived, key))
+
+    def _arrived(self, key: object, task: asyncio.Task[None]) -> None:
+        self._behind.pop(key, None)
+        if not task.cancelled():
+            task.exception()
+
+
 class Changes:
     """Like asyncio.Condition, but callbacks can notify it, since it has no lock to wait for."""
 

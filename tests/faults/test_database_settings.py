@@ -1,19 +1,35 @@
 """The database has settings of its operator's choosing, or refuses some writes."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from support.core import project, texts
-from support.server import until
+from support.core import marks, open_gate, paused, project, reach, texts
+from support.proxies import pgbouncer
+from support.server import run_body, until
 
 pytestmark = pytest.mark.optin
 
 
 def with_setting(database, setting):
-    with psycopg.connect(database, autocommit=True) as conn:
+    with psycopg.connect(make_conninfo(database, dbname="postgres"), autocommit=True) as conn:
         conn.execute(f"ALTER DATABASE {conninfo_to_dict(database)['dbname']} SET {setting}")
     return database
+
+
+@pytest.fixture(params=["direct", "pgbouncer"])
+def serve_either_way(request, serve):
+    with ExitStack() as stack:
+
+        def start(database):
+            url = stack.enter_context(pgbouncer(database)) if request.param == "pgbouncer" else database
+            return serve(project(), database=url, env={"THREADKEEP_DIRECT_DATABASE_URL": database})
+
+        yield start
 
 
 def before_each_checkpoint(server, thread, statement):
@@ -49,3 +65,58 @@ def test_a_write_that_always_times_out_fails_only_its_own_run(serve):
 
     assert "statement timeout" in server.wait(doomed, "echo", "hi")["__error__"]["message"]
     assert texts(server.wait(server.thread(), "echo", "hi")) == ["hi", "re: hi"]
+
+
+def test_a_full_disk_is_logged_and_runs_wait_for_room(serve):
+    server = serve(project())
+    thread = server.thread()
+    before_each_checkpoint(server, thread, "RAISE disk_full USING MESSAGE = 'No space left on device'")
+    run = server.create_run(thread, "steps", {"log": []})
+    until(lambda: '"error":"No space left on device"' in server.log)
+
+    server.sql("DROP TRIGGER meddle ON checkpoints")
+    assert server.get(f"{run}/join") == {"log": ["first", "second"]}
+    assert server.log.count("No space left") == 1
+
+
+def test_sessions_that_began_in_a_read_only_spell_do_not_outlast_it(serve_either_way, new_database):
+    server = serve_either_way(database := new_database())
+    thread = server.thread()
+    run = server.create_run(thread, "payer", {"log": []})
+    reach(server, thread, "paid")
+
+    with_setting(database, "default_transaction_read_only = on")
+    with psycopg.connect(make_conninfo(database, dbname="postgres")) as conn:
+        everyone = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s"
+        conn.execute(everyone, [conninfo_to_dict(database)["dbname"]])
+    open_gate(server, thread, "paid")
+    until(lambda: "read-only" in server.http.get("/ready").text)
+    ends = time.monotonic() + 2
+    while time.monotonic() < ends:
+        assert server.http.post("/threads").status_code == 503
+        assert server.http.get("/ready").status_code == 503
+        time.sleep(0.1)
+    with_setting(database, "default_transaction_read_only = off")
+
+    until(lambda: all(server.http.post("/threads").is_success for _ in range(10)), timeout=20)
+    assert server.get(f"{run}/join") == {"log": ["prepared", "paid"]}
+    assert (marks(server, thread).count("receipt"), server.get(run)["attempt"]) == (1, 1)
+    assert server.http.get("/ready").is_success
+
+
+@pytest.mark.parametrize("level", ["repeatable read", "serializable"])
+def test_the_default_isolation_makes_no_difference(serve_either_way, new_database, level):
+    server = serve_either_way(
+        with_setting(new_database(migrated=False), f"default_transaction_isolation = '{level}'")
+    )
+    thread, (asking, _) = server.thread(), paused(server)
+
+    def statuses(send):
+        with ThreadPoolExecutor(10) as pool:
+            return sorted(reply.status_code for reply in pool.map(send, range(10)))
+
+    http, item = server.http, {"namespace": ["a"], "key": "k", "value": {}}
+    sent = statuses(lambda n: http.post(f"/threads/{thread}/runs/wait", json=run_body("echo", str(n))))
+    assert (sent, len(server.messages(thread))) == ([200] * 10, 20)
+    assert statuses(lambda _: server.resume(asking, "yes")) == [200] + [409] * 9
+    assert statuses(lambda _: http.put("/store/items", json=item)) == [204] * 10

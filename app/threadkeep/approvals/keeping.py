@@ -19,7 +19,7 @@ async def keep_decisions(conn: Connection, thread_id: UUID, seconds: float) -> N
 
 
 async def sweep(db: Database) -> None:
-    await db.execute("DELETE FROM approvals WHERE kept_until <= now()")
+    await db.purge("approvals", "kept_until <= now()")
 
 
 async def erase(db: Database, approval_id: int) -> None:

@@ -245,7 +245,8 @@ async def overdue_threads(db: Database) -> set[UUID]:
     """Live questions aren't counted: the run that waits for one closes it."""
     rows = await db.fetch_all(
         "SELECT thread_id FROM approvals WHERE status = 'pending' AND expires_at <= now() AND NOT live "
-        "ORDER BY expires_at LIMIT 200"
+        # At random, or threads that always fail would come to fill the page.
+        "GROUP BY thread_id ORDER BY random() LIMIT 200"
     )
     return {row["thread_id"] for row in rows}
 

@@ -13,7 +13,7 @@ from threadkeep.db.pool import Connection, fetch_all
 
 _CHECKPOINTS = """
     SELECT checkpoint_ns, checkpoint_id, parent_checkpoint_id, metadata->'parents'->>'' AS root,
-        coalesce(metadata->'counters_since_delta_snapshot', '{}') AS counters
+        metadata->'counters_since_delta_snapshot' AS counters
     FROM checkpoints WHERE thread_id = %s ORDER BY checkpoint_id
 """
 # Of the channels given: those that have been written, and whether the checkpoint holds their whole value.
@@ -47,6 +47,9 @@ async def keep_latest(
     by_namespace: defaultdict[str, list[_Link]] = defaultdict(list)
     for row in await fetch_all(conn, _CHECKPOINTS, [thread_id]):
         namespace = row.pop("checkpoint_ns")
+        # A caller's metadata can take that key.
+        if not isinstance(row["counters"], dict):
+            row["counters"] = {}
         by_namespace[namespace].append(_Link(**row))
     head = by_namespace[""][-1].checkpoint_id if "" in by_namespace else None
     kept = [

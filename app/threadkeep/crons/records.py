@@ -94,7 +94,7 @@ async def _now(conn: Connection) -> datetime:
 
 
 async def insert(db: Database, cron: Cron) -> Cron:
-    async with db.connection() as conn:
+    async with db.read_committed() as conn:
         cron = replace(cron, next_run_date=cron.due_after(await _now(conn)))
         try:
             row = await fetch_one(

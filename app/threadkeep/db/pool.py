@@ -30,6 +30,7 @@ Params = Mapping[str, Any] | Sequence[Any] | None
 TRANSACTION_ID = "SELECT pg_current_xact_id()::text AS id"
 
 _CHECKOUT_SECONDS = 5
+_ROWS_PER_PURGE = 1000
 # The classes of SQLSTATE for a full disk, too little memory and failed I/O.
 _WANTS_AN_OPERATOR = ("53", "58")
 # A pooler would hand the session out for as long as it lives, so only its own end can replace it.
@@ -102,8 +103,9 @@ class Database:
         """`direct_url` is the way past a pooler. `beside` is the process's main pool, if this is another."""
         self.watchdog: Watchdog = beside.watchdog if beside else Watchdog(direct_url or url)
         self._owns_watchdog = beside is None
+        self._has_strict_default = False
         self._tasks = Tasks()
-        self._log_limits: defaultdict[type, TokenBucket] = defaultdict(lambda: TokenBucket(1, 1 / 10))
+        self._log_limits: defaultdict[object, TokenBucket] = defaultdict(lambda: TokenBucket(1, 1 / 10))
         self.pool: AsyncConnectionPool[WatchedConnection] = AsyncConnectionPool(
             connection_class=WatchedConnection,
             kwargs={
@@ -138,9 +140,12 @@ class Database:
     async def _configure(self, conn: WatchedConnection) -> None:
         codec.use_on(conn)
         await self.watchdog.adopt(conn)
-        # Not behind a pooler, where it would reach some other client's session.
-        if conn.session and conn.session.pid and conn.session.isolation != "read committed":
-            await conn.execute("SET default_transaction_isolation = 'read committed'")
+        if conn.session and conn.session.isolation != "read committed":
+            if conn.session.pid:
+                await conn.execute("SET default_transaction_isolation = 'read committed'")
+            else:
+                # Behind a pooler, the setting would reach some other client's session.
+                self._has_strict_default = True
         conn.is_lent = False
 
     @asynccontextmanager
@@ -210,29 +215,51 @@ class Database:
         deadline = time.monotonic() + _CHECKOUT_SECONDS
         while time.monotonic() < deadline:
             with suppress(psycopg.OperationalError):
-                row = await self.fetch_one(query, [transaction_id, lost.session.server_started])
+                async with self.connection() as conn:
+                    row = await fetch_one(conn, query, [transaction_id, lost.session.server_started])
                 if row is None or row["status"] != "in progress":
                     return row is not None and row["status"] == "committed"
             await asyncio.sleep(0.1)
         return False
 
+    def read_committed(self) -> AbstractAsyncContextManager[Connection]:
+        """As `connection`, for writes that may meet others on a row. A transaction only where it must be."""
+        return self.transaction() if self._has_strict_default else self.connection()
+
     async def fetch_all(self, query: str, params: Params = None) -> list[DictRow]:
-        return await self._alone(lambda conn: fetch_all(conn, query, params))
+        async with self.read_committed() as conn:
+            return await fetch_all(conn, query, params)
 
     async def fetch_one(self, query: str, params: Params = None) -> DictRow | None:
-        return await self._alone(lambda conn: fetch_one(conn, query, params))
+        async with self.read_committed() as conn:
+            return await fetch_one(conn, query, params)
 
     async def execute(self, query: str, params: Params = None) -> int:
         """Returns the number of rows changed."""
-        return (await self._alone(lambda conn: conn.execute(query, params))).rowcount
+        async with self.read_committed() as conn:
+            return (await conn.execute(query, params)).rowcount
 
-    async def _alone(self, statement: Callable[[Connection], Awaitable[T]]) -> T:
-        # Behind a pooler, a statement outside a transaction has the database's default isolation.
-        with suppress(psycopg.errors.SerializationFailure):
-            async with self.connection() as conn:
-                return await statement(conn)
-        async with self.transaction() as again:
-            return await statement(again)
+    async def purge(self, table: str, condition: str) -> None:
+        """Delete in small batches and past locked rows, so that no backlog can outgrow a time limit."""
+        query = f"""
+            DELETE FROM {table} WHERE ctid = ANY(ARRAY(
+                SELECT ctid FROM {table} WHERE {condition} LIMIT {_ROWS_PER_PURGE} FOR UPDATE SKIP LOCKED
+            ))
+        """
+        while await self.execute(query) == _ROWS_PER_PURGE:
+            pass
+
+    @asynccontextmanager
+    async def going_on_after(self, failure: str, **fields: object) -> AsyncIterator[None]:
+        """For one item of a chore. Logs its error, and raises only if the database is away for all."""
+        try:
+            yield
+        # The work may run the project's code, or meet whatever a thread has stored.
+        except Exception as error:
+            if is_transient(error):
+                await self.ping()
+            if self._log_limits[failure, type(error)].take_up_to(1):
+                log.exception(failure, **fields)
 
     async def ping(self) -> None:
         """Fails unless the database would take a write."""

@@ -58,10 +58,12 @@ class Lease:
         self.worker_id: int = row["worker_id"]
 
     async def beat_until_stopped(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._loop_seen = self._last_beat = self._steady_since = time.monotonic()
+        beating = asyncio.wrap_future(start_thread(self._beat_until_stopped))
         try:
-            await asyncio.wrap_future(start_thread(self._beat_until_stopped))
+            while not (await asyncio.wait([beating], timeout=self.interval))[0]:
+                self._note_loop_is_alive()
+            beating.result()
         finally:
             self.stop()
 
@@ -114,7 +116,6 @@ class Lease:
                 process.kill()
 
     def _beat(self, conn: psycopg.Connection) -> None:
-        self._loop.call_soon_threadsafe(self._note_loop_is_alive)
         if (blocked := time.monotonic() - self._loop_seen) > self._max_blocked:
             log.error("the event loop is blocked, so other workers may take its runs", seconds=round(blocked))
             return

@@ -27,12 +27,14 @@ class Retention:
     event_seconds: float
     threads_at_once: int
 
-    async def sweep(self) -> None:
+    async def sweep_events(self) -> None:
         while (
             await log.expire(self.runs.db, self.event_seconds, _EVENT_BATCHES_AT_ONCE)
             == _EVENT_BATCHES_AT_ONCE
         ):
             pass
+
+    async def sweep_threads(self) -> None:
         spared = 0
         while rows := await self.runs.db.fetch_all(_EXPIRED, [self.threads_at_once, spared]):
             due = {row["thread_id"]: row["updated_at"] for row in rows}

@@ -49,7 +49,7 @@ class ThreadService:
 
     async def _create_if_absent(self, caller: Caller, new: NewThread, steps: Steps) -> Thread | None:
         if not steps:
-            async with self.db.connection() as conn:
+            async with self.db.read_committed() as conn:
                 return await records.insert_if_absent(conn, new)
         await self.access.grant(caller, "update", new.thread_id, metadata={})
         async with self.access.locks.thread(new.thread_id, create=new, idle_seconds=60) as locked:

@@ -31,7 +31,6 @@ from threadkeep.upstream.postgres_store import StockStore
 SHARED = "shared"
 """Namespaces that start with this label are the same for everyone."""
 _USER = "user:"
-_ITEMS_AT_ONCE = 2000
 
 
 class Space(BaseStore):
@@ -78,7 +77,7 @@ class Spaces:
         self.by_user = by_user
         self._db = db
         # An item and its vectors are two statements.
-        connect = partial(db.transaction, idle_seconds=60) if index else db.connection
+        connect = partial(db.transaction, idle_seconds=60) if index else db.read_committed
         limits = TTLConfig(
             default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read, omit_expired=True
         )
@@ -93,13 +92,7 @@ class Spaces:
 
     async def sweep(self) -> None:
         """Reads leave out expired items already; this frees their space."""
-        query = """
-            DELETE FROM store WHERE (prefix, key) IN (
-                SELECT prefix, key FROM store WHERE expires_at < now() LIMIT %s FOR UPDATE SKIP LOCKED
-            )
-        """
-        while await self._db.execute(query, [_ITEMS_AT_ONCE]) == _ITEMS_AT_ONCE:
-            pass
+        await self._db.purge("store", "expires_at < now()")
 
 
 def _prefix_of(op: Op) -> tuple[str, ...]:

@@ -6,17 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from uuid import UUID
 
-import structlog
-
 from threadkeep.auth.caller import Grant
 from threadkeep.db.hub import CHANNEL, Hub
-from threadkeep.db.pool import Connection, Database, is_transient
+from threadkeep.db.pool import Connection, Database
 from threadkeep.errors import NotFound
 from threadkeep.events.feed import Feed, topic
+from threadkeep.tasks import Stragglers
 from threadkeep.threads import records
 from threadkeep.threads.records import NewThread, Thread
-
-log = structlog.get_logger(__name__)
 
 
 @dataclass
@@ -45,6 +42,7 @@ class Locks:
     db: Database
     hub: Hub
     feed: Feed
+    _stragglers: Stragglers = field(default_factory=Stragglers, init=False)
 
     @asynccontextmanager
     async def thread(
@@ -72,14 +70,16 @@ class Locks:
                 action()
 
     async def each(self, thread_ids: Iterable[UUID], work: Callable[[Locked], Awaitable[object]]) -> None:
-        """For sweeps: do `work` on each thread that still exists. One that fails doesn't stop the rest."""
-        for thread_id in thread_ids:
-            try:
+        """For sweeps: do `work` on each thread that still exists.
+
+        One that fails doesn't stop the rest. One that is slow, or stays locked, is left to finish by itself.
+        """
+
+        async def visit(thread_id: UUID) -> None:
+            async with self.db.going_on_after("a sweep failed on one thread", thread_id=str(thread_id)):
                 with suppress(NotFound):
                     async with self.thread(thread_id) as locked:
                         await work(locked)
-            # The work may run the project's code, or meet whatever a thread has stored.
-            except Exception as error:
-                if is_transient(error):
-                    raise
-                log.exception("a sweep failed on one thread", thread_id=str(thread_id))
+
+        for thread_id in thread_ids:
+            await self._stragglers.run(thread_id, partial(visit, thread_id))

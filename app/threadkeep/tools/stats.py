@@ -85,7 +85,7 @@ class ToolStats:
         rows = [{"minute": minute, "tool": tool, **vars(total)} for (minute, tool), total in sums.items()]
         try:
             await self._db.execute(_ADD, [codec.as_json(rows)])
-        except psycopg.OperationalError:
+        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction):
             for key, total in sums.items():
                 self._add(key, total)
             raise
@@ -95,7 +95,7 @@ class ToolStats:
 
     async def flush_if_possible(self) -> None:
         """For a process that is stopping, which these figures mustn't hold up."""
-        with suppress(psycopg.OperationalError, TimeoutError):
+        with suppress(psycopg.Error, TimeoutError):
             await asyncio.wait_for(self.flush(), 1)
 
     async def read(self, hours: float) -> list[Period]:

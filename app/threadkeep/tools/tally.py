@@ -29,7 +29,7 @@ async def remove(conn: Connection, thread_id: UUID, key: UUID) -> None:
 
 
 async def sweep(db: Database) -> None:
-    await db.execute("DELETE FROM counted_calls WHERE expires_at <= now()")
+    await db.purge("counted_calls", "expires_at <= now()")
 
 
 def comparable(value: Any) -> Any:

@@ -23,6 +23,9 @@ def typed_blobs_sql(row: str) -> str:
     )
 
 
+_COUNTERS = "counters_since_delta_snapshot"
+
+
 class StockSaver(AsyncPostgresSaver):
     def __init__(self, serde: SerializerProtocol) -> None:
         super().__init__(None, serde=serde)  # type: ignore[arg-type]
@@ -49,6 +52,9 @@ class StockSaver(AsyncPostgresSaver):
         inline = checkpoint.get("channel_values") or {}
         checkpoint["channel_values"] = inline | self._load_blobs(value["channel_values"])
         parent = value["parent_checkpoint_id"]
+        # A caller's metadata can take this key, with a value on which LangGraph would fail every later run.
+        if not isinstance(value["metadata"].get(_COUNTERS, {}), dict):
+            del value["metadata"][_COUNTERS]
         return CheckpointTuple(
             {"configurable": {**place, "checkpoint_id": value["checkpoint_id"]}},
             checkpoint,

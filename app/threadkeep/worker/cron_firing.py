@@ -40,9 +40,14 @@ class CronFiring:
             if not line_up:
                 return
             self._warn_if_behind(max(line_up, key=lambda one: one.frequent_in_line))
+            settled = 0
             for one in line_up:
-                if due := await records.if_still_due(self._db, one.cron_id):
-                    await self._fire(*due)
+                async with self._db.going_on_after("a cron can't fire yet", cron_id=str(one.cron_id)):
+                    if due := await records.if_still_due(self._db, one.cron_id):
+                        await self._fire(*due)
+                    settled += 1
+            if not settled:
+                return
             if with_frequent:
                 frequent_ended_at = time.monotonic()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -43,6 +43,8 @@ class Worker:
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._executions: dict[int, Execution] = {}
         self._unaccounted: set[int] = set()
+        self._failed: set[int] = set()
+        self._given_up = deque[int](maxlen=10_000)
         self._calling = Counter[int]()
         self._reserved = 0
         self._draining = False
@@ -103,7 +105,9 @@ class Worker:
         self._lease.stop()
 
     def start(self, attempt: Attempt) -> None:
-        self._spawn(attempt.job_id, self._execute(attempt))
+        # Word of its commit may come so late that the job has been offered again.
+        if attempt.job_id not in self._given_up:
+            self._spawn(attempt.job_id, self._execute(attempt))
 
     def check_for_cancels(self) -> None:
         self._cancels.wake()
@@ -141,6 +145,7 @@ class Worker:
         self._calling.pop(job_id, None)
         if not task.cancelled() and (error := task.exception()):
             log.error("a job failed, and will be tried again", job_id=job_id, exc_info=error)
+            self._failed.add(job_id)
         if was_full:
             self._fetch.wake()
 
@@ -186,13 +191,18 @@ class Worker:
         unaccounted = ours.keys() - self._tasks.keys()
         lost = [ours[job_id] for job_id in unaccounted & self._unaccounted]
         self._unaccounted = unaccounted
+        self._given_up.extend(job.id for job in lost)
         if self._lease.steady and not self._draining:
             lost += [
                 job for job in await self._queue.stalled(self._lease.seconds) if job.id not in self._tasks
             ]
         for job in lost:
             log.warning("recovering a job that lost its worker", job_id=job.id, run_id=job.args.get("run_id"))
-            if job.task == dispatch.TASK:
-                await self._parts.runs.take_back(job, crashed=True)
-            else:
-                await self._outbox.take_back(job)
+            async with self._parts.runs.db.going_on_after("a job can't be recovered", job_id=job.id):
+                if job.task == dispatch.TASK:
+                    # One of ours that we never heard of has not begun, so it mustn't count as a crash.
+                    crashed = job.id not in ours or job.id in self._failed
+                    await self._parts.runs.take_back(job, crashed=crashed)
+                else:
+                    await self._outbox.take_back(job)
+                self._failed.discard(job.id)
