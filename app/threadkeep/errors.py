@@ -5,7 +5,7 @@ ThreadkeepError
 │   └── ConfigError   a mistake in the project file or the environment
 ├── RequestError      a caller's request can't be served; carries an HTTP status
 │   ├── Unauthenticated, Forbidden, Refused, NotFound, Conflict
-│   └── TooLarge, Invalid, TooManyRequests, Unavailable
+│   └── TooSlow, TooLarge, Invalid, TooManyRequests, Unavailable
 ├── UnstorableState   a graph produced a value that no checkpoint can hold
 ├── SpendLimitReached, PriceUnknown   `auth.limits.spend` refused a model call
 ├── Superseded        another worker has taken this run over
@@ -53,6 +53,10 @@ class Forbidden(RequestError):
 
 class NotFound(RequestError):
     status = 404
+
+
+class TooSlow(RequestError):
+    status = 408
 
 
 class Conflict(RequestError):

@@ -1,8 +1,15 @@
 """One caller takes all that they can, and another is still served."""
 
+import json
+import re
+import select
+import socket
+import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from websockets.sync.client import connect as open_websocket
 
 from support.server import run_body, until
 
@@ -92,3 +99,106 @@ def test_waits_under_a_tools_concurrency_are_logged_and_counted(server, ann, bob
     assert 'threadkeep_tool_wait_seconds_count{tool="look_up"} 2.0' in bob.get("/metrics").text
     lines = [line for line in server.log.splitlines() if "tool call waited for other calls" in line]
     assert len(lines) == 2 and all('"tool":"look_up","concurrency":1' in line for line in lines)
+
+
+def head(path, user=None, length=0):
+    key = f"x-api-key: {user}-key\r\n" if user else ""
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{key}Content-Length: {length}\r\n\r\n".encode()
+
+
+@pytest.fixture
+def connect():
+    with ExitStack() as stack:
+        yield lambda server: stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30))
+
+
+def peak_megabytes(server):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / 1024
+
+
+@pytest.mark.parametrize("path", ["/threads", "/runs/stream", "/threads/import", "/store/items/search"])
+def test_a_stranger_is_refused_before_sending_a_body(server, connect, path):
+    raw = connect(server)
+    raw.sendall(head(path, length=33_000_000))
+    assert raw.recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_endless_headers_are_refused(server, connect):
+    raw = connect(server)
+    raw.sendall(b"GET /ok HTTP/1.1\r\nx-long: " + b"a" * (2**18 - 20))
+    assert b"headers are larger than" in raw.recv(1000)
+
+
+BODY_READING_AUTH = """
+from langgraph_sdk import Auth
+
+auth = Auth()
+
+@auth.authenticate
+async def sign_in(body):
+    assert body
+    return "someone"
+"""
+
+
+@pytest.mark.parametrize("auth", ["", "auth: {path: ./auth.py:auth}"], ids=["no auth", "auth reads the body"])
+def test_millions_of_values_are_refused_without_being_built(serve, auth):
+    files = {"threadkeep.yaml": f"graphs: {{plain: ./graphs.py:plain}}\n{auth}", "auth.py": BODY_READING_AUTH}
+    server = serve(PROJECT | files)
+    before = peak_megabytes(server)
+    for body in b"[%b{}]" % (b"{}," * 11_000_000), b'{"stream_mode": [%b0]}' % (b"0," * 4_000_000):
+        refused = server.http.post("/runs/wait", content=body)
+        assert (refused.status_code, "more than 2000000 values" in refused.text) == (413, True)
+    refused = server.http.post("/runs/wait", json=run_body("plain", stream_mode=[0] * 1_900_000))
+    assert refused.status_code == 422
+    assert peak_megabytes(server) - before < 200
+    table = "1,2,[3],{4}\n" * 600_000
+    assert server.post("/runs/wait", run_body("plain", table))["messages"][0]["content"] == table
+
+
+def test_a_websocket_refuses_millions_of_values_and_goes_on(server):
+    url = f"ws://127.0.0.1:{server.port}/threads/{uuid.uuid4()}/stream/events"
+    with open_websocket(url, additional_headers={"x-api-key": "ann-key"}, proxy=None) as websocket:
+        websocket.send("[%s{}]" % ("{}," * 4_000_000))
+        assert json.loads(websocket.recv())["status"] == 413
+        websocket.send(json.dumps({"id": 1, "method": "run.start", "params": run_body("plain", "a" * 2**21)}))
+        assert json.loads(websocket.recv())["type"] == "success"
+
+
+def test_one_users_stalled_uploads_hold_up_only_their_own(server, bob, connect):
+    def upload():
+        raw = connect(server)
+        raw.sendall(head("/threads", "ann", 2**25)[:-2] + b"Expect: 100-continue\r\n\r\n")
+        return raw
+
+    reading = [upload(), upload()]
+    assert all(raw.recv(100).startswith(b"HTTP/1.1 100") for raw in reading)
+    waiting = [upload() for _ in range(10)]
+    assert bob.post("/threads", content=b"{}" + b" " * 2**24).status_code == 200
+    assert select.select(waiting, [], [], 0)[0] == []
+    reading[0].close()
+    assert len(select.select(waiting, [], [], 20)[0]) == 1
+
+
+def test_streams_and_idle_connections_leave_file_descriptors_for_others(serve, connect):
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))\n"
+    server = serve(PROJECT | {"graphs.py": limit + PROJECT["graphs.py"].read_text()})
+    ann, bob = (server.client(**{"x-api-key": f"{name}-key"}) for name in ("ann", "bob"))
+    thread, body = ann.post("/threads").json()["thread_id"], b'{"channels": ["values"]}'
+    streams, statuses = [connect(server) for _ in range(100)], []
+    for raw in streams:
+        raw.sendall(head(f"/threads/{thread}/stream/events", "ann", len(body)) + body)
+        statuses.append(raw.recv(12)[9:])
+    assert statuses == [b"200"] * 80 + [b"429"] * 20
+    refused = ann.post(f"/threads/{thread}/runs/stream", json=run_body("plain", "hello"))
+    assert (refused.status_code, "ulimit" in refused.text) == (429, True)
+    assert ann.get(f"/threads/{thread}/runs").json() == []
+
+    for _ in range(300):
+        connect(server)
+    until(lambda: "closed idle connections" in server.log)
+    assert is_served(bob)
+    with server.client(**ann.headers) as again:
+        assert again.get(f"/threads/{thread}/stream").status_code == 429
+        streams[0].close()
+        until(lambda: again.post("/runs/wait", json=run_body("plain", "hello")).status_code == 200)

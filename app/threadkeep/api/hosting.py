@@ -1,6 +1,7 @@
 """The project's own web app beside the API, and the prefix that both lie below."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,12 +10,13 @@ from starlette.applications import Starlette
 from starlette.authentication import AuthCredentials
 from starlette.datastructures import URLPath
 from starlette.middleware import Middleware
-from starlette.requests import HTTPConnection, Request
+from starlette.requests import HTTPConnection
 from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from threadkeep.api.intake import BoundedRequest
 from threadkeep.api.problems import problem, refusal
-from threadkeep.api.routing import Api, too_large
+from threadkeep.api.routing import Api
 from threadkeep.auth.acting import PROJECT, Acting, acting
 from threadkeep.auth.authentication import KNOWN_CALLER
 from threadkeep.auth.caller import Caller
@@ -101,10 +103,10 @@ class _SigningIn:
         route, _, child = next((one for one in found if one[1] is Match.FULL), (None, None, {}))
         if not (self.for_api if isinstance(route, _ApiRoute) else self.for_own):
             return await self.app(scope, receive, send)
-        body = _Replayed(receive, self.api.settings.max_body_bytes)
+        body = _Replayed(receive)
         seen = {**scope, "path_params": child.get("path_params", {})}
         try:
-            caller = await self.api.authenticator.caller(_request(seen, body.peek))
+            caller = await _caller_of(self.api, seen, body.peek)
         except RequestError as error:
             return await refusal(error)(scope, receive, send)
         scope["user"], scope["auth"] = caller.user, AuthCredentials(sorted(caller.roles))
@@ -117,17 +119,12 @@ class _SigningIn:
 class _Replayed:
     """A request's body, which `authenticate` may read, and then the route again."""
 
-    def __init__(self, receive: Receive, limit: int) -> None:
+    def __init__(self, receive: Receive) -> None:
         self._receive = receive
-        self._limit = limit
-        self._size = 0
         self._peeked: list[Message] = []
 
     async def peek(self) -> Message:
         self._peeked.append(message := await self._receive())
-        self._size += len(message.get("body", b""))
-        if self._size > self._limit:
-            raise too_large(self._limit)
         return message
 
     async def receive(self) -> Message:
@@ -145,7 +142,7 @@ class _Visitor:
     async def __call__(self) -> Caller:
         if self._found is None:
             try:
-                self._found = await self.api.authenticator.caller(_request(self.scope, _no_body))
+                self._found = await _caller_of(self.api, self.scope, _no_body)
             except (TooManyRequests, Unavailable):
                 raise
             # The project's function may raise anything for a request that was never meant for it.
@@ -158,8 +155,11 @@ async def _no_body() -> Message:
     return {"type": "http.request"}
 
 
-def _request(scope: Scope, receive: Receive) -> HTTPConnection:
-    return Request(scope, receive) if scope["type"] == "http" else HTTPConnection(scope)
+async def _caller_of(api: Api, scope: Scope, receive: Receive) -> Caller:
+    with ExitStack() as held:
+        is_http = scope["type"] == "http"
+        request = BoundedRequest(scope, receive, api.intake, held) if is_http else HTTPConnection(scope)
+        return await api.authenticator.caller(request)
 
 
 def below(prefix: str, app: ASGIApp) -> ASGIApp:

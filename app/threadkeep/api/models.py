@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, cast
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from threadkeep.api.sizes import FEW, Few
 from threadkeep.db.search import Page
 from threadkeep.runs.spec import CheckpointRef
 from threadkeep.wire import Json
@@ -39,7 +40,7 @@ class Paged(Body):
 class Sorted(Paged):
     sort_by: str
     sort_order: Literal["asc", "desc"] = "desc"
-    select: list[str] | None = None
+    select: Few[str] | None = None
     """Fields to return."""
 
     def page(self) -> Page:
@@ -62,7 +63,7 @@ class CheckpointBody(Body):
     checkpoint_id: str | None = None
     checkpoint_ns: str = ""
     """Empty for the root graph."""
-    checkpoint_map: dict[str, str] | None = None
+    checkpoint_map: Annotated[dict[str, str], FEW] | None = None
 
     def ref(self) -> CheckpointRef:
         return cast(CheckpointRef, self.model_dump(exclude_defaults=True))

@@ -1,34 +1,31 @@
-"""What every route shares: its caller, and JSON in and out.
+"""What every route shares: its caller, and JSON in and out."""
 
-A body that couldn't be stored faithfully is refused before anything sees it.
-"""
-
-import json
-import math
 import re
-from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
 
 from threadkeep import wire
+from threadkeep.api.intake import BoundedRequest, Intake
+from threadkeep.api.json_parsing import parse
 from threadkeep.api.models import ErrorReply
-from threadkeep.auth.authentication import Authenticator
+from threadkeep.api.open_streams import OpenStreams
+from threadkeep.api.sizes import MAX_ITEMS
+from threadkeep.auth.authentication import KNOWN_CALLER, Authenticator
 from threadkeep.auth.caller import Caller
 from threadkeep.db.search import Page
-from threadkeep.errors import Invalid, TooLarge
+from threadkeep.errors import RequestError
 from threadkeep.service.facade import Service
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.wire import Json
-
-MAX_DEPTH = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,14 @@ class Api:
     authenticator: Authenticator
     settings: Settings
     project: Project
+
+    @cached_property
+    def intake(self) -> Intake:
+        return Intake(self.settings)
+
+    @cached_property
+    def streams(self) -> OpenStreams:
+        return OpenStreams(self.settings.max_streams)
 
 
 @dataclass(frozen=True)
@@ -75,12 +80,21 @@ def _langsmith_parent(headers: Mapping[str, str]) -> Json:
         elif name == "langsmith-tags":
             told[name] = value.split(",")
         elif name == "langsmith-metadata":
-            with suppress(Invalid):
-                told[name] = parse(value)
+            with suppress(RequestError):
+                told[name] = parse(value, MAX_ITEMS)
     return told
 
 
 Authenticated = Annotated[Call, Depends(authenticated)]
+
+
+async def _staying_open(call: Authenticated) -> AsyncIterator[Call]:
+    with call.api.streams.place_for(call.caller.name):
+        yield call
+
+
+StaysOpen = Annotated[Call, Depends(_staying_open)]
+"""In place of Authenticated, for a route that streams or waits. A refusal comes before any run."""
 
 
 def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -97,73 +111,31 @@ def page_reply(found: Sequence[Json], page: Page, select: Collection[str] | None
 
 def listed(values: list[str] | None) -> list[str]:
     """A list in a query, which clients send repeated, comma-separated, as JSON, or as an empty string."""
-    return [name for value in values or () for name in re.findall(r"[\w-]+", value)]
-
-
-def parse(body: bytes | str) -> Any:
-    too_deep = Invalid(f"The body is nested more than {MAX_DEPTH} levels deep.")
-    try:
-        # Not orjson: it reads an integer past 64 bits as a float, silently.
-        value = json.loads(body, parse_constant=_finite, parse_float=_finite)
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
-        raise Invalid(f"The body is not valid JSON: {error}") from None
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [one for one in level if type(one) in (dict, list)]
-        if not containers:
-            break
-        level = [item for one in containers for item in (one.values() if type(one) is dict else one)]
-    else:
-        raise too_deep
-    try:
-        orjson.dumps(value)
-    except TypeError as error:
-        raise Invalid(f"The body holds a value that can't be stored: {error}") from None
-    return value
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text[:40]} is not a finite number")
-    return number
-
-
-def too_large(limit: int) -> TooLarge:
-    return TooLarge(f"The body is larger than {limit} bytes (THREADKEEP_MAX_BODY_BYTES).")
-
-
-async def _read(request: Request) -> bytes:
-    limit = api_of(request).settings.max_body_bytes
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large(limit)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large(limit)
-    return bytes(body)
+    return list(dict.fromkeys(name for value in values or () for name in re.findall(r"[\w-]+", value)))
 
 
 class _JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        if self.body_field is None:
-            return handle
 
-        async def handle_json(request: Request) -> Response:
-            body = await _read(request) or b"{}"
-            # Whatever the header says: `curl -d` calls everything a form. The edge checks origins.
-            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
-            parsed = Request(
-                {**request.scope, "headers": [*headers, (b"content-type", b"application/json")]},
-                request.receive,
-            )
-            parsed._body, parsed._json = body, parse(body)
-            return await handle(parsed)
+        async def handle_bounded(given: Request) -> Response:
+            api = api_of(given)
+            with ExitStack() as held:
+                request = BoundedRequest(given.scope, given.receive, api.intake, held)
+                if self.body_field is None:
+                    return await handle(request)
+                # First, or a stranger could have us read and parse. FastAPI would do it last.
+                caller = request.sender = await api.authenticator.caller(request)
+                # Whatever the header says: `curl -d` calls everything a form. The edge checks origins.
+                headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+                headers.append((b"content-type", b"application/json"))
+                parsed = Request({**request.scope, "headers": headers, KNOWN_CALLER: caller}, request.receive)
+                parsed._body, parsed._json = b"{}", await request.json()
+                # A stream keeps its request, and needn't keep the body.
+                held.callback(delattr, parsed, "_json")
+                return await handle(parsed)
 
-        return handle_json
+        return handle_bounded
 
 
 def new_router(tag: str) -> APIRouter:

@@ -9,9 +9,9 @@ from fastapi import Header
 from pydantic import ConfigDict, Field, model_validator
 
 from threadkeep.api.models import Body, CheckpointBody
+from threadkeep.api.sizes import FEW, FEW_MESSAGES, Attached, Few, StateValues, few_settings
 from threadkeep.approvals.answers import Answer
 from threadkeep.runs.spec import (
-    Breakpoints,
     CheckpointRef,
     Durability,
     Idempotency,
@@ -48,11 +48,16 @@ class Config(Body):
     model_config = ConfigDict(extra="allow")
 
     configurable: Json = Field({})
-    tags: list[str] | None = None
+    tags: Few[str] | None = None
     metadata: Json | None = None
     recursion_limit: int | None = Field(None, ge=1)
     max_concurrency: int | None = Field(None, ge=1)
     run_name: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_bounded_size(cls, given: Any) -> Any:
+        return few_settings(given)
 
     def stored(self) -> Json:
         return self.model_dump(exclude_none=True, exclude={"configurable"}) | {
@@ -62,13 +67,13 @@ class Config(Body):
 
 class SendTo(Body):
     node: str
-    input: Any = None
+    input: StateValues = None
 
 
 class SteeringBody(Body):
-    update: Json | list[tuple[str, Any]] | None = None
+    update: Annotated[Annotated[Json, FEW] | Few[tuple[str, Any]] | None, FEW_MESSAGES] = None
     """Written to the state before the graph goes on."""
-    goto: str | SendTo | list[str | SendTo] | None = None
+    goto: str | SendTo | Few[str | SendTo] | None = None
     """Nodes to run next."""
 
     def steering(self) -> Steering | None:
@@ -92,23 +97,23 @@ class CommandBody(SteeringBody):
 
 
 class Streaming(Body):
-    stream_mode: StreamMode | list[StreamMode] = Field(["values"])
+    stream_mode: StreamMode | Few[StreamMode] = Field(["values"])
     stream_subgraphs: bool = False
 
     def modes(self) -> list[str]:
-        return [self.stream_mode] if isinstance(self.stream_mode, str) else [*self.stream_mode]
+        return [self.stream_mode] if isinstance(self.stream_mode, str) else [*dict.fromkeys(self.stream_mode)]
 
 
 class RunSettings(Streaming):
     """What a run and a cron's runs both take."""
 
-    input: Any = None
+    input: StateValues = None
     """Absent, the graph continues from where it stopped."""
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
     config: Config | None = None
-    context: Json | None = None
-    interrupt_before: Breakpoints | None = None
-    interrupt_after: Breakpoints | None = None
+    context: Attached | None = None
+    interrupt_before: Literal["*"] | Few[str] | None = None
+    interrupt_after: Literal["*"] | Few[str] | None = None
     multitask_strategy: Strategy = "enqueue"
     """What to do if the thread is busy."""
     durability: Durability | None = None
@@ -204,9 +209,9 @@ class Resume(SteeringBody, Streaming):
     """Refuse the answer unless this very entry of the inbox is the pending one."""
     checkpoint_id: str | None = None
     """Refuse the answer unless the thread is still at this checkpoint."""
-    stream_mode: StreamMode | list[StreamMode] = Field([])
+    stream_mode: StreamMode | Few[StreamMode] = Field([])
     """Unset, the same as the run that paused."""
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
 
     def request(self, idempotency_key: str | None) -> RunRequest:
         spec = RunSpec(

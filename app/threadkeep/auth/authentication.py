@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import Any
 
 import jwt
-import orjson
 from langgraph_sdk import Auth
 from pydantic import BaseModel
 from starlette.requests import HTTPConnection, Request
@@ -22,7 +21,7 @@ from threadkeep.auth.authorization import handler_refusals
 from threadkeep.auth.caller import Caller
 from threadkeep.auth.jwks import PublishedKeys
 from threadkeep.auth.user import SCOPES, User
-from threadkeep.errors import TooManyRequests, Unauthenticated
+from threadkeep.errors import Invalid, TooManyRequests, Unauthenticated
 from threadkeep.pacing import TokenBucket
 from threadkeep.settings.access import ApiKey, AuthConfig, JwtConfig
 from threadkeep.upstream.sdk_server import authenticator_of
@@ -96,10 +95,10 @@ class _ProjectFunction:
             "authorization": request.headers.get("authorization"),
             "body": None,
         }
-        if "body" in self._wanted and isinstance(request, Request) and (body := await request.body()):
+        if "body" in self._wanted and isinstance(request, Request) and await request.body():
             # The project's own routes may take forms and files.
-            with suppress(ValueError):
-                offered["body"] = orjson.loads(body)
+            with suppress(Invalid):
+                offered["body"] = await request.json()
         arguments = {name: offered[name] for name in self._wanted if name in offered}
         with handler_refusals(Unauthenticated("The credentials are refused.")), acting_as(PROJECT):
             if inspect.iscoroutinefunction(self._authenticate):

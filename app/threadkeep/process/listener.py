@@ -17,6 +17,7 @@ from threadkeep.api.origins import is_loopback
 from threadkeep.api.sse import keep_streams_through_signals
 from threadkeep.errors import StartupError
 from threadkeep.graphs.hosted import HostedGraph
+from threadkeep.process.connections import BoundedProtocol
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 
@@ -92,6 +93,7 @@ class Listener:
         keep_streams_through_signals()
         config = uvicorn.Config(
             app,
+            http=BoundedProtocol,
             log_config=None,
             access_log=False,
             server_header=False,

@@ -17,6 +17,7 @@ from threadkeep.db import seals
 from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
 from threadkeep.process.children import run_copies
+from threadkeep.process.connections import allow_more_files
 from threadkeep.process.database import DatabaseUrls, database_urls, database_warnings
 from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
@@ -39,6 +40,7 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     hide_in_this_process(configured_secrets(settings, project))
     configure_logs(settings.log_level)
     require_auth_or_loopback(settings, project)
+    allow_more_files()
     with bind(settings) as socket, database_urls(settings, pgvector=project.store.index is not None) as urls:
         notes = [*notes, *(f"Warning: {warning}" for warning in database_warnings(settings, urls))]
         migrate(urls.direct)

@@ -57,6 +57,8 @@ class Settings(BaseSettings):
     sweep_interval: Duration = 60
 
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
+    max_body_values: int = Field(2_000_000, ge=1000)
+    max_streams: int = Field(20_000, ge=1)
     max_waiting_runs: int = Field(1000, ge=1)
 
     @field_validator("port", mode="before")

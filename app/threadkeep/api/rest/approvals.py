@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 from threadkeep.api.models import LimitQuery, OffsetQuery
 from threadkeep.api.rest.approval_export import as_csv, as_json_lines
 from threadkeep.api.rest.delivery import Delivery
-from threadkeep.api.routing import Authenticated, new_router, page_reply, reply
+from threadkeep.api.routing import Authenticated, StaysOpen, new_router, page_reply, reply
 from threadkeep.api.run_bodies import IdempotencyKey, Resume
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.approvals.records import ApprovalFilter, ApprovalStatus, ShownApproval
@@ -24,7 +24,7 @@ router = new_router("Approvals")
 async def resume(
     thread_id: UUID,
     body: Resume,
-    call: Authenticated,
+    call: StaysOpen,
     accept: Annotated[str, Header()] = "",
     idempotency_key: IdempotencyKey = None,
 ) -> Response:

@@ -10,6 +10,7 @@ from pydantic import Field
 from threadkeep.api.models import Body, Paged, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, new_router, page_reply, reply
 from threadkeep.api.run_bodies import Config
+from threadkeep.api.sizes import Attached, Filter
 from threadkeep.assistants.records import Assistant, AssistantFilter, ShownAssistant
 from threadkeep.db.search import Page
 from threadkeep.graphs import introspection
@@ -23,8 +24,8 @@ class AssistantPatch(Body):
     name: str | None = None
     description: str | None = None
     config: Config | None = None
-    context: Json | None = None
-    metadata: Json = Field({})
+    context: Attached | None = None
+    metadata: Attached = Field({})
     """Merged into what is there."""
     shared: bool | None = None
     """For admins: whether all users may see it and run it."""
@@ -37,12 +38,12 @@ class AssistantCreate(AssistantPatch):
     assistant_id: UUID | None = None
     graph_id: str
     name: str = "Untitled"
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
     if_exists: Literal["raise", "do_nothing"] = "raise"
 
 
 class AssistantCount(Body):
-    metadata: Json = Field({})
+    metadata: Filter = Field({})
     graph_id: str | None = None
     name: str | None = None
     """A part of the name, in either case."""
@@ -56,7 +57,7 @@ class AssistantSearch(AssistantCount, Sorted):
 
 
 class VersionSearch(Paged):
-    metadata: Json = Field({})
+    metadata: Filter = Field({})
 
 
 class Version(Body):

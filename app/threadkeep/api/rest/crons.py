@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from threadkeep.api.models import Body, Sorted
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
 from threadkeep.api.run_bodies import RunSettings
+from threadkeep.api.sizes import Filter
 from threadkeep.crons.records import CronFilter, ShownCron
 from threadkeep.runs.spec import RunSpec
 from threadkeep.wire import Json
@@ -54,7 +55,7 @@ class CronCount(Body):
     assistant_id: str | None = None
     thread_id: UUID | None = None
     enabled: bool | None = None
-    metadata: Json = Field({})
+    metadata: Filter = Field({})
 
     def filter(self) -> CronFilter:
         return CronFilter(self.assistant_id or None, self.thread_id, self.enabled, self.metadata)

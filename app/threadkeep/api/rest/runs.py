@@ -11,8 +11,9 @@ from pydantic import Field, model_validator
 
 from threadkeep.api.models import MAX_PAGE, Body, LimitQuery, OffsetQuery
 from threadkeep.api.rest.delivery import Delivery
-from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
+from threadkeep.api.routing import Authenticated, Call, StaysOpen, listed, new_router, page_reply, reply
 from threadkeep.api.run_bodies import IdempotencyKey, RunCreate, StreamMode
+from threadkeep.api.sizes import FEW, FEW_PARTS
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.db.search import Page
 from threadkeep.errors import Invalid, NotFound, RequestError
@@ -67,7 +68,7 @@ async def create_run(
 
 @router.post("/threads/{thread_id}/runs/stream", response_class=Response, responses=EVENT_STREAM)
 async def stream_run(
-    thread_id: UUID, body: RunCreate, call: Authenticated, idempotency_key: IdempotencyKey = None
+    thread_id: UUID, body: RunCreate, call: StaysOpen, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Starts with `metadata` and ends with `end` or `error`. `Location` is where to reconnect."""
     return (await _submit(call, thread_id, body, idempotency_key)).stream()
@@ -75,7 +76,7 @@ async def stream_run(
 
 @router.post("/threads/{thread_id}/runs/wait", response_model=Any)
 async def wait_for_run(
-    thread_id: UUID, body: RunCreate, call: Authenticated, idempotency_key: IdempotencyKey = None
+    thread_id: UUID, body: RunCreate, call: StaysOpen, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """The final state, with `__interrupt__` if the run paused; or `__error__` if it failed."""
     return (await _submit(call, thread_id, body, idempotency_key)).result()
@@ -102,7 +103,7 @@ async def get_run(thread_id: UUID, run_id: UUID, call: Authenticated) -> Respons
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join", response_model=Any)
 async def join_run(
-    thread_id: UUID, run_id: UUID, call: Authenticated, cancel_on_disconnect: bool = False
+    thread_id: UUID, run_id: UUID, call: StaysOpen, cancel_on_disconnect: bool = False
 ) -> Response:
     """Waits, and answers as `/runs/wait` does."""
     return (await _joined(call, thread_id, run_id, cancel_on_disconnect)).result()
@@ -112,7 +113,7 @@ async def join_run(
 async def join_stream(
     thread_id: UUID,
     run_id: UUID,
-    call: Authenticated,
+    call: StaysOpen,
     last_event_id: LastEventId = None,
     stream_mode: Annotated[list[str] | None, Query(description="A part of the run's own modes.")] = None,
     cancel_on_disconnect: bool = False,
@@ -166,21 +167,21 @@ async def create_stateless_run(
 
 @stateless.post("/runs/stream", response_class=Response, responses=EVENT_STREAM)
 async def stream_stateless_run(
-    body: RunCreate, call: Authenticated, idempotency_key: IdempotencyKey = None
+    body: RunCreate, call: StaysOpen, idempotency_key: IdempotencyKey = None
 ) -> Response:
     return (await _submit(call, None, body, idempotency_key)).stream()
 
 
 @stateless.post("/runs/wait", response_model=Any)
 async def wait_for_stateless_run(
-    body: RunCreate, call: Authenticated, idempotency_key: IdempotencyKey = None
+    body: RunCreate, call: StaysOpen, idempotency_key: IdempotencyKey = None
 ) -> Response:
     return (await _submit(call, None, body, idempotency_key)).result()
 
 
 @stateless.post("/runs/batch", response_model=list[RunReply])
 async def create_runs(
-    body: Annotated[list[BatchRun], BodyParameter(max_length=MAX_PAGE)],
+    body: Annotated[list[BatchRun], FEW, FEW_PARTS, BodyParameter()],
     call: Authenticated,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:

@@ -11,6 +11,7 @@ from threadkeep import wire
 from threadkeep.api.long_lists import list_reply
 from threadkeep.api.models import Body, CheckpointBody, InterruptReply, Limit, LimitQuery, ReplyModel
 from threadkeep.api.routing import Authenticated, new_router, reply
+from threadkeep.api.sizes import Few, Filter, StateValues
 from threadkeep.runs.spec import CheckpointRef
 from threadkeep.service.state import Edit
 from threadkeep.wire import Json
@@ -25,12 +26,12 @@ Select = Annotated[
 class StateAt(Body):
     checkpoint: CheckpointBody
     subgraphs: bool = False
-    select: list[str] | None = None
+    select: Few[str] | None = None
     """Fields to return; `values.NAME` is one key of the state."""
 
 
 class StateEdit(Body):
-    values: Any = None
+    values: StateValues = None
     as_node: str | None = None
     checkpoint: CheckpointBody | None = None
     checkpoint_id: str | None = None
@@ -40,9 +41,9 @@ class History(Body):
     limit: Limit = 10
     before: str | Json | None = None
     """A checkpoint's id, a checkpoint, or a config that names one."""
-    metadata: Json | None = None
+    metadata: Filter | None = None
     checkpoint: CheckpointBody | None = None
-    select: list[str] | None = None
+    select: Few[str] | None = None
 
 
 class TaskReply(ReplyModel):
@@ -148,7 +149,7 @@ def shown_state(state: StateSnapshot) -> Json:
     }
 
 
-def _selected(shown: Json, select: list[str] | None) -> Json:
+def _selected(shown: Json, select: Few[str] | None) -> Json:
     if not select:
         return shown
     selected = {name: shown[name] for name in select if name in shown}

@@ -1,7 +1,7 @@
 """Routes for the store."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from fastapi import Response
 from langgraph.store.base import NOT_PROVIDED
@@ -9,28 +9,31 @@ from pydantic import Field
 
 from threadkeep.api.models import Body, Limit, Offset, ReplyModel
 from threadkeep.api.routing import Authenticated, new_router, reply
+from threadkeep.api.sizes import Few, Filter
 from threadkeep.wire import Json
 
 router = new_router("Store")
 
+Labels = Annotated[tuple[str, ...], Field(max_length=1000, fail_fast=True)]
+
 
 class ItemKey(Body):
-    namespace: tuple[str, ...] = ()
+    namespace: Labels = ()
     """Labels without periods."""
     key: str
 
 
 class ItemPut(ItemKey):
     value: Json
-    index: Literal[False] | list[str] | None = None
+    index: Literal[False] | Few[str] | None = None
     """The fields to embed, if not those of `store.index`; false for none."""
     ttl: float | None = Field(None, gt=0, le=10**8)
     """In minutes."""
 
 
 class ItemSearch(Body):
-    namespace_prefix: tuple[str, ...] = ()
-    filter: Json | None = None
+    namespace_prefix: Labels = ()
+    filter: Filter | None = None
     """Fields and their values, or one of `$eq`, `$ne`, `$gt`, `$gte`, `$lt` and `$lte`. May be nested."""
     query: str | None = None
     """Order by closeness in meaning. Ignored without `store.index`."""
@@ -40,8 +43,8 @@ class ItemSearch(Body):
 
 
 class NamespaceSearch(Body):
-    prefix: tuple[str, ...] | None = None
-    suffix: tuple[str, ...] | None = None
+    prefix: Labels | None = None
+    suffix: Labels | None = None
     max_depth: int | None = Field(None, ge=1, le=1000)
     limit: Limit = 100
     offset: Offset = 0

@@ -12,7 +12,7 @@ from threadkeep.api import sse
 from threadkeep.api.breaking import break_off
 from threadkeep.api.rest.delivery import DELETED, GAP, frames
 from threadkeep.api.rest.state import shown_state
-from threadkeep.api.routing import Authenticated, Call, listed, new_router
+from threadkeep.api.routing import Call, StaysOpen, listed, new_router
 from threadkeep.db.pool import until_available
 from threadkeep.errors import Invalid, RequestError, Unavailable
 from threadkeep.runs.following import Ended, Gap, RunFollower, ThreadFollower
@@ -27,7 +27,7 @@ _END = "-end"
 @router.get("/threads/{thread_id}/stream", response_class=Response, responses=sse.EVENT_STREAM)
 async def stream_thread(
     thread_id: UUID,
-    call: Authenticated,
+    call: StaysOpen,
     last_event_id: Annotated[str | None, Header(description="`-` starts at the thread's first run.")] = None,
     stream_mode: Annotated[list[str] | None, Query(description=", ".join(_MODES))] = None,
     stream_modes: Annotated[list[str] | None, Query(description="The same.")] = None,

@@ -15,6 +15,7 @@ from threadkeep import wire
 from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
 from threadkeep.api.run_bodies import SteeringBody
+from threadkeep.api.sizes import FEW_PARTS, Attached, Few, Filter, StateValues
 from threadkeep.runs.records import RunError
 from threadkeep.service.state import Edit
 from threadkeep.service.threads import Ttl
@@ -25,6 +26,7 @@ from threadkeep.wire import Json
 router = new_router("Threads")
 
 _PATH = r"^(values|metadata|interrupts|config)(\.[^.\[\]]+|\[-?[0-9]{1,9}\])*$"
+ValuePath = Annotated[str, Field(pattern=_PATH, max_length=500)]
 
 _STEP = re.compile(r"\[(-?[0-9]+)\]|([^.\[\]]+)")
 
@@ -36,7 +38,7 @@ class TtlBody(Body):
 
 
 class NodeUpdate(Body):
-    values: Any = None
+    values: StateValues = None
     command: SteeringBody | None = None
     """In place of `values`."""
     as_node: str | None = None
@@ -46,15 +48,15 @@ class NodeUpdate(Body):
 
 
 class Superstep(Body):
-    updates: list[NodeUpdate] = Field(min_length=1)
+    updates: Few[NodeUpdate] = Field(min_length=1)
 
 
 class ThreadCreate(Body):
     thread_id: UUID | None = None
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
     if_exists: Literal["raise", "do_nothing"] = "raise"
     ttl: TtlBody | None = None
-    supersteps: list[Superstep] = Field([], max_length=MAX_PAGE)
+    supersteps: Annotated[Few[Superstep], FEW_PARTS] = Field([])
     """Steps to start its history with. They need `graph_id` in the metadata."""
 
 
@@ -70,14 +72,14 @@ class Pruned(ReplyModel):
 
 
 class ThreadPatch(Body):
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
     """Merged into what is there."""
     ttl: TtlBody | None = None
 
 
 class ThreadCount(Body):
-    metadata: Json = Field({})
-    values: Json | None = None
+    metadata: Filter = Field({})
+    values: Filter | None = None
     """Fields of the state, other than lists of messages."""
     status: ThreadStatus | None = None
     ids: list[UUID] | None = Field(None, max_length=MAX_PAGE)
@@ -89,7 +91,7 @@ class ThreadCount(Body):
 
 class ThreadSearch(ThreadCount, Sorted):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
-    extract: dict[str, Annotated[str, Field(pattern=_PATH, max_length=500)]] = Field({}, max_length=10)
+    extract: dict[str, ValuePath] = Field({}, max_length=10, fail_fast=True)
     """Names for paths such as `values.messages[-1]`. Each thread gets them under `extracted`."""
 
 

@@ -14,6 +14,7 @@ from threadkeep.api.models import Body, ReplyModel
 from threadkeep.api.problems import error_reply
 from threadkeep.api.routing import Call
 from threadkeep.api.run_bodies import Config, RunCreate, SteeringBody
+from threadkeep.api.sizes import Attached
 from threadkeep.api.thread_protocol.encoder import seq_through
 from threadkeep.api.thread_protocol.subscriptions import Count
 from threadkeep.approvals.answers import Answer
@@ -73,9 +74,9 @@ class OneResponse(BaseModel):
 
 
 class InputRespond(SteeringBody):
-    responses: list[OneResponse] = Field(min_length=1)
+    responses: list[OneResponse] = Field(min_length=1, max_length=10_000, fail_fast=True)
     config: Config | None = None
-    metadata: Json = Field({})
+    metadata: Attached = Field({})
 
     @model_validator(mode="before")
     @classmethod

@@ -9,7 +9,7 @@ from fastapi import Body, Response, WebSocket
 from threadkeep import wire
 from threadkeep.api import sse
 from threadkeep.api.breaking import break_off
-from threadkeep.api.routing import Authenticated, Call, new_router, reply
+from threadkeep.api.routing import Authenticated, Call, StaysOpen, new_router, reply
 from threadkeep.api.run_bodies import IdempotencyKey
 from threadkeep.api.thread_protocol import commands
 from threadkeep.api.thread_protocol.commands import CommandReply
@@ -37,7 +37,7 @@ async def command(
 
 
 @router.post("/threads/{thread_id}/stream/events", responses=sse.EVENT_STREAM)
-async def subscribe(thread_id: UUID, body: Subscribe, call: Authenticated) -> Response:
+async def subscribe(thread_id: UUID, body: Subscribe, call: StaysOpen) -> Response:
     """The thread's events, across runs, until the caller disconnects. A WebSocket here takes commands too."""
     subscriptions = Subscriptions(call, thread_id)
     await subscriptions.add("only", body)
@@ -45,7 +45,7 @@ async def subscribe(thread_id: UUID, body: Subscribe, call: Authenticated) -> Re
 
 
 @router.websocket("/threads/{thread_id}/stream/events")
-async def socket(thread_id: UUID, websocket: WebSocket, call: Authenticated) -> None:
+async def socket(thread_id: UUID, websocket: WebSocket, call: StaysOpen) -> None:
     await Socket(call, websocket, thread_id).serve()
 
 

@@ -8,16 +8,17 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from threadkeep import wire
 from threadkeep.api.models import Body
-from threadkeep.api.routing import Call, authenticated, parse
+from threadkeep.api.routing import Call, authenticated
 from threadkeep.api.thread_protocol import commands
 from threadkeep.api.thread_protocol.subscriptions import Subscribe, Subscriptions
-from threadkeep.errors import NotFound, TooLarge, TooManyRequests, Unavailable
+from threadkeep.errors import NotFound, TooManyRequests, Unavailable
 from threadkeep.wire import Json
 
 _MAX_SUBSCRIPTIONS = 200
 # The JS client subscribes twice in a row, and loses events that come after a run's end.
 _GATHER_SECONDS = 0.05
 _SERVICE_RESTART = 1012
+_SHORT_MESSAGE = 2**20
 
 
 class Unsubscribe(Body):
@@ -50,13 +51,13 @@ class Socket:
                 relay.cancel()
 
     async def _reply(self, text: str | bytes) -> Json:
-        given = None
+        given, parse = None, self._call.api.intake.parse
         try:
-            if len(text) > (limit := self._call.api.settings.max_body_bytes):
-                raise TooLarge(f"The message is larger than {limit} bytes (THREADKEEP_MAX_BODY_BYTES).")
-            given = parse(text)
+            # A short one first, so that a refusal can name its id.
+            given = await parse(text) if len(text) <= _SHORT_MESSAGE else None
             # As for a request: credentials expire, and commands count towards the rate limit.
             call = await authenticated(self._websocket)
+            given = given or await parse(text)
         except commands.REFUSALS as error:
             return await commands.refused(self._call, error, commands.id_of(given))
         more = {"subscription.subscribe": self._subscribe, "subscription.unsubscribe": self._unsubscribe}

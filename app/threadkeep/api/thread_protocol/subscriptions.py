@@ -11,6 +11,7 @@ from pydantic import Field
 
 from threadkeep.api.models import Body
 from threadkeep.api.routing import Call
+from threadkeep.api.sizes import Few
 from threadkeep.api.sse import MAX_CHUNK_BYTES
 from threadkeep.api.thread_protocol import encoder
 from threadkeep.api.thread_protocol.encoder import GAP, STRIDE, Cancelled, Outgoing, seq_through
@@ -36,7 +37,7 @@ _WATCHER_DELAY = 0.25
 
 class Subscribe(Body):
     channels: list[Channel] = Field(min_length=1, max_length=100)
-    namespaces: list[list[str]] = Field([], max_length=1000)
+    namespaces: list[Few[str]] = Field([], max_length=1000, fail_fast=True)
     """Only events at or below one of these."""
     depth: Count | None = None
     """And no more than this many levels below it."""
