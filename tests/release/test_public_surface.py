@@ -14,6 +14,12 @@ from release.releases import ROOT
 
 pytestmark = [pytest.mark.optin, pytest.mark.timeout(300)]
 
+# The one narrowing made on purpose: in the first release, one such list could end the process.
+BOUNDED_SINCE = re.compile(
+    r"\.(stream_mode|goto|update|updates|tags|interrupt_before|interrupt_after|checkpoint_map|select|index"
+    r"|namespace|namespace_prefix|prefix|suffix|namespaces\.\*): has the new max(Items|Properties) 1000$"
+)
+
 
 @cache
 def surface(python):
@@ -28,7 +34,8 @@ def test_the_two_versions_under_test_are_the_release_and_the_work_tree(release_p
 
 @pytest.mark.xdist_group("upgrade")
 def test_every_route_takes_and_gives_what_it_did(upgrade, server):
-    assert route_breaks(upgrade.old_openapi, server.get("/openapi.json")) == []
+    breaks = route_breaks(upgrade.old_openapi, server.get("/openapi.json"))
+    assert [line for line in breaks if not BOUNDED_SINCE.search(line)] == []
 
 
 @pytest.mark.xdist_group("upgrade")
