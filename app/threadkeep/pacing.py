@@ -5,12 +5,25 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 _JITTER = 1.25
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a reply asks its client to wait. 0 if it doesn't say."""
+    seconds = 0.0
+    with suppress(KeyError, ValueError):
+        seconds = parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    with suppress(KeyError, ValueError):
+        seconds = float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        seconds = float(headers["retry-after-ms"]) / 1000
+    return seconds if seconds > 0 else 0
 
 
 def backoff(retries_made: int, first: float, longest: float) -> float:

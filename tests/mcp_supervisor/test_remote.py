@@ -35,6 +35,7 @@ class Site:
         return {
             "url": self.origin + path,
             "headers": HEADERS,
+            "handshake": True,
             "restart_wait": 60,
             "cancel_grace": 60,
             **settings,

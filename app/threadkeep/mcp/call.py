@@ -34,6 +34,10 @@ class McpCall:
     sends_user: bool = False
     in_flight: bool = False
     """It may have reached the server."""
+    rounds: int = 0
+    """How often the server has answered it by asking for input."""
+    continuation: dict[str, Any] = field(default_factory=dict)
+    """What goes back for the last of those."""
     # Every report is stored with the run's events.
     _reports: TokenBucket = field(default_factory=lambda: TokenBucket(burst=100, per_second=10))
 
@@ -47,7 +51,7 @@ class McpCall:
             meta[IDEMPOTENCY_KEY] = self.idempotency_key
         if self.sends_user and self.scope and self.scope.requester is not None:
             meta[USER] = self.scope.requester
-        return {"name": self.remote_name, "arguments": self.arguments, "_meta": meta}
+        return {"name": self.remote_name, "arguments": self.arguments, "_meta": meta, **self.continuation}
 
     def report_progress(self, params: dict[str, Any]) -> None:
         if self.write is None or not self._reports.take_up_to(1):

@@ -14,9 +14,17 @@ from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
 from threadkeep.errors import CallFailed
-from threadkeep.mcp.framing import Message, own_error, reason_for
+from threadkeep.mcp.framing import UNSUPPORTED_VERSION, Message, own_error, reason_for
 from threadkeep.tasks import Tasks
-from threadkeep.upstream.mcp_sdk import McpError, SdkSession, SessionMessage, from_sdk, load_mcp_tools, to_sdk
+from threadkeep.upstream.mcp_sdk import (
+    SPEAKS_STATELESS,
+    McpError,
+    SdkSession,
+    SessionMessage,
+    from_sdk,
+    load_mcp_tools,
+    to_sdk,
+)
 
 T = TypeVar("T")
 
@@ -33,11 +41,31 @@ class Client:
         self._session = SdkSession(incoming, outgoing)
         self._running = asyncio.Event()
 
-    async def shake_hands(self) -> None:
-        """Raises CallFailed with a reason."""
+    @property
+    def is_stateless(self) -> bool:
+        """Whether it speaks the revision 2026-07-28, which has no handshake and no session."""
+        return self._session.is_stateless
+
+    @property
+    def announces_changes(self) -> bool:
+        return self._session.announces_changes
+
+    def stamped(self, message: Message) -> Message:
+        if "method" in message:
+            self._session.stamp(message)
+        return message
+
+    def routing_headers(self, message: Message) -> dict[str, str]:
+        return self._session.routing_headers(message)
+
+    async def shake_hands(self, discovery_seconds: float | None) -> str | None:
+        """Returns the server's instructions. Raises CallFailed with a reason.
+
+        With `discovery_seconds` it first asks for the revision 2026-07-28, if the SDK knows that.
+        """
         self._tasks.spawn(self._run())
         await self._running.wait()
-        await _explained(self._session.initialize(), "the handshake")
+        return await _explained(self._session.open(discovery_seconds), "the handshake")
 
     async def list_tools(self) -> list[BaseTool]:
         """Every page, under the server's own names. Raises CallFailed with a reason."""
@@ -77,7 +105,10 @@ async def _explained(work: Awaitable[T], doing: str) -> T:
     try:
         return await work
     except McpError as error:
-        raise CallFailed(reason_for(error.error.code, error.error.message, doing)) from None
+        reason = reason_for(error.error.code, error.error.message, doing)
+        if error.error.code == UNSUPPORTED_VERSION and not SPEAKS_STATELESS:
+            reason += '. For the revision 2026-07-28, install "mcp>=2" beside Threadkeep'
+        raise CallFailed(reason) from None
     except ValidationError:
         raise CallFailed(f"sent a malformed answer in {doing}") from None
     except RuntimeError as error:

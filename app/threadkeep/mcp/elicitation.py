@@ -62,8 +62,6 @@ class Elicitations:
 
     async def answer(self, params: Any, suspects: Suspects, *, certain: bool) -> dict[str, Any]:
         """Return the result for the server. Raises Unanswerable."""
-        if not isinstance(params, dict) or not isinstance(params.get("requestedSchema", {}), dict):
-            raise Unanswerable("it is malformed")
         abandoned = suspects.keys() - self._calls.keys()
 
         def runs() -> set[UUID | None]:
@@ -80,34 +78,42 @@ class Elicitations:
             self._asking_tools |= tools
         return await self._ask(params, calls)
 
-    async def _ask(self, params: dict[str, Any], calls: dict[int, McpCall]) -> dict[str, Any]:
-        first, *others = calls.values()
-        if first.scope is None:
-            raise Unanswerable("the call was made outside a run")
-        question: dict[str, Any] = {
-            "type": "mcp_elicitation",
-            "server": first.server,
-            "tool": None if others else first.name,
-            "tool_call_id": None if others else first.tool_call_id,
-        }
-        question |= {key: params[key] for key in ("message", "url") if key in params}
-        form = params.get("requestedSchema")
-        asking = first.scope.ask(question, _response_schema(form), self._config.question_timeout)
-        with ExitStack() as pauses:
-            for call in calls.values():
-                pauses.enter_context(call.waiting_for_a_person())
-            reply = asyncio.create_task(asking, context=first.context.copy())
-            reply.add_done_callback(lambda _: self._changes.notify())
-            try:
-                await self._changes.until(lambda: reply.done() or not calls.keys() & self._calls.keys())
-            finally:
-                reply.cancel()
-                await asyncio.wait([reply])
-        if reply.cancelled() or isinstance(reply.exception(), TimeoutError):
+    async def _ask(self, params: Any, calls: dict[int, McpCall]) -> dict[str, Any]:
+        reply = asyncio.create_task(put_to_a_person(params, [*calls.values()], self._config.question_timeout))
+        reply.add_done_callback(lambda _: self._changes.notify())
+        try:
+            await self._changes.until(lambda: reply.done() or not calls.keys() & self._calls.keys())
+        finally:
+            reply.cancel()
+            await asyncio.wait([reply])
+        return _CANCEL if reply.cancelled() else reply.result()
+
+
+async def put_to_a_person(params: Any, calls: list[McpCall], seconds: float) -> dict[str, Any]:
+    """Ask in the run that the calls belong to, and return the result for the server. Raises Unanswerable."""
+    if not isinstance(params, dict) or not isinstance(params.get("requestedSchema", {}), dict):
+        raise Unanswerable("it is malformed")
+    first, *others = calls
+    if first.scope is None:
+        raise Unanswerable("the call was made outside a run")
+    question: dict[str, Any] = {
+        "type": "mcp_elicitation",
+        "server": first.server,
+        "tool": None if others else first.name,
+        "tool_call_id": None if others else first.tool_call_id,
+    }
+    question |= {key: params[key] for key in ("message", "url") if key in params}
+    form = params.get("requestedSchema")
+    with ExitStack() as pauses:
+        for call in calls:
+            pauses.enter_context(call.waiting_for_a_person())
+        asking = first.scope.ask(question, _response_schema(form), seconds)
+        try:
+            return _as_result(await asyncio.create_task(asking, context=first.context.copy()), form)
+        except TimeoutError:
             return _CANCEL
-        if error := reply.exception():
-            raise Unanswerable(f"asking failed with {type(error).__name__}")
-        return _as_result(reply.result(), form)
+        except Exception as error:
+            raise Unanswerable(f"asking failed with {type(error).__name__}") from None
 
 
 def _response_schema(form: dict[str, Any] | None) -> dict[str, Any]:

@@ -137,6 +137,7 @@ def _parse(text: bytes) -> Any:
         return None
 
 
+UNSUPPORTED_VERSION = -32022
 # Outside the range that JSON-RPC reserves, and given only to errors that we make up ourselves.
 _OUR_ERROR = -1_000_001
 

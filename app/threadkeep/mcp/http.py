@@ -13,10 +13,10 @@ import httpx
 
 from threadkeep import wire
 from threadkeep.errors import CallFailed, CallLost, CallNotSent
-from threadkeep.mcp.framing import Lines, Message, events
+from threadkeep.mcp.framing import UNSUPPORTED_VERSION, Frame, Lines, Message, decode, events
 from threadkeep.mcp.server_log import ServerLog
-from threadkeep.mcp.transport import Receiver
-from threadkeep.pacing import backoff
+from threadkeep.mcp.transport import Receiver, Throttled
+from threadkeep.pacing import backoff, retry_after
 from threadkeep.settings.mcp import McpServerConfig
 from threadkeep.tasks import Tasks
 
@@ -28,9 +28,10 @@ _ADVICE = {401: ". Check its headers", 403: ". Check its headers", 404: ". Check
 
 
 class _Refused(CallNotSent):
-    def __init__(self, status: int) -> None:
+    def __init__(self, status: int, body: Frame = b"") -> None:
         super().__init__(f"refused the request with HTTP {status}{_ADVICE.get(status, '')}")
         self.status = status
+        self.body = body
 
 
 @dataclass
@@ -77,6 +78,8 @@ class HttpTransport:
 
     async def send(self, message: Message) -> None:
         method = message.get("method")
+        if "id" not in message and self._receiver.routing_headers(message):
+            return  # Without a session there is nobody to notify. Closing a call's stream cancels it.
         try:
             await self._post(message)
         except _Refused as refusal:
@@ -104,6 +107,7 @@ class HttpTransport:
 
     async def _post(self, message: Message) -> None:
         headers = {"accept": f"application/json, {_EVENT_STREAM}", "content-type": "application/json"}
+        headers |= self._receiver.routing_headers(message)
         position = _Position()
         try:
             async with self._request("POST", self._sse_endpoint or self._url, headers, message) as response:
@@ -118,6 +122,10 @@ class HttpTransport:
                     raise CallLost("sent a reply that isn't an MCP answer. Check its url")
                 else:
                     return
+        except _Refused as refusal:
+            if not self._is_an_answer(refusal, message, is_stateless="mcp-method" in headers):
+                raise
+            return
         except CallLost:
             if position.event_id is None:
                 raise
@@ -127,8 +135,20 @@ class HttpTransport:
             await asyncio.sleep(position.pause)
             try:
                 await self._resume(position, message["id"])
+            except Throttled as refusal:
+                await asyncio.sleep(refusal.seconds)
             except CallNotSent as error:
                 raise CallLost(f"closed the stream before it answered, and then {error}") from None
+
+    def _is_an_answer(self, refusal: _Refused, request: Message, *, is_stateless: bool) -> bool:
+        """The revision 2026-07-28 sends some errors as 400 or 404. Before it, 404 means a lost session."""
+        if refusal.status not in (400, 404) or not isinstance(refusal.body, bytes) or "id" not in request:
+            return False
+        for reply in decode(refusal.body)[1]:
+            match reply:
+                case {"error": {"code": code}} if is_stateless or code == UNSUPPORTED_VERSION:
+                    return self._receiver.receive(wire.dumps({**reply, "id": request["id"]}), request["id"])
+        return False
 
     async def _read_body(self, response: httpx.Response) -> Lines:
         body = Lines(self._config.max_message_size)
@@ -166,6 +186,8 @@ class HttpTransport:
             except CallFailed as error:
                 if isinstance(error, _Refused) and error.status == httpx.codes.METHOD_NOT_ALLOWED:
                     return
+                if isinstance(error, Throttled):
+                    await asyncio.sleep(error.seconds)
                 position, failures = _Position(), failures + 1
             await asyncio.sleep(backoff(failures, position.pause, _LONGEST_PAUSE))
 
@@ -195,13 +217,19 @@ class HttpTransport:
         self, method: str, url: httpx.URL, headers: dict[str, str], message: Message | None = None
     ) -> AsyncIterator[httpx.Response]:
         # httpx's own messages can quote the URL or a header, so only a failed connection's is passed on.
-        body = None if message is None else wire.dumps(message)
+        content = None if message is None else wire.dumps(message)
         if version := self._receiver.protocol_version:
             headers = {**headers, "mcp-protocol-version": version}
         try:
-            async with self._client.stream(method, url, headers=headers, content=body) as response:
+            async with self._client.stream(method, url, headers=headers, content=content) as response:
+                if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                    raise Throttled(retry_after(response.headers))
                 if response.is_client_error:
-                    raise _Refused(response.status_code)
+                    body: Frame = b""
+                    if response.headers.get("content-type", "").lower().startswith("application/json"):
+                        with suppress(httpx.HTTPError):
+                            body = (await self._read_body(response)).take()
+                    raise _Refused(response.status_code, body)
                 if not response.is_success:
                     raise CallLost(f"failed with HTTP {response.status_code}")
                 yield response

@@ -13,7 +13,8 @@ from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.elicitation import Elicitations, Suspects, Unanswerable
 from threadkeep.mcp.framing import Frame, Message, Oversized, decode, own_error
 from threadkeep.mcp.server_log import ServerLog
-from threadkeep.mcp.transport import Transport
+from threadkeep.mcp.transport import Throttled, Transport, patiently
+from threadkeep.pacing import backoff
 from threadkeep.settings.mcp import McpServerConfig
 from threadkeep.tasks import Changes, Tasks
 
@@ -22,6 +23,7 @@ log = structlog.get_logger(__name__)
 # The SDK's client counts its own requests from 0.
 _FIRST_ID = 1_000_000
 _INVALID_REQUEST = -32600
+_LONGEST_PAUSE = 30.0
 
 
 class Session:
@@ -45,7 +47,7 @@ class Session:
         self._open_questions: dict[int | str, asyncio.Task[None]] = {}
         self.transport = transport
         self.tasks = Tasks()
-        self.client = Client(transport.send, self.tasks)
+        self.client = Client(self._send_patiently, self.tasks)
         self.protocol_version: str | None = None
         self.calls: dict[int, McpCall] = {}
         """Those that someone still waits for, by request id."""
@@ -65,9 +67,10 @@ class Session:
         try:
             answer = await self._request(request_id, "tools/call", call.params(request_id))
         except (CallFailed, asyncio.CancelledError) as error:
-            self.doubted_by = min(request_id, self.doubted_by or request_id)
+            if not isinstance(error, Throttled):
+                self.doubted_by = min(request_id, self.doubted_by or request_id)
             if isinstance(error, CallNotSent):
-                call.in_flight = False
+                call.in_flight = call.rounds > 0
             else:
                 self.questions.note_abandoned(request_id, call)
                 params = {"requestId": request_id, "reason": "The caller stopped waiting"}
@@ -81,9 +84,25 @@ class Session:
 
     async def probe(self, method: str) -> None:
         """Even an error is a sign of life. Raises CallFailed with a reason."""
-        await self._request(next(self._ids), method, {})
+        is_stateless = self.client.is_stateless
+        with suppress(Throttled):
+            # The revision 2026-07-28 has no ping.
+            await self._request(next(self._ids), "server/discover" if is_stateless else method, {})
+            # No session ends when such a server is deployed anew, so only looking shows its new tools.
+            self.tools_changed |= is_stateless and not self.client.announces_changes
         self.doubted_by = None
         self._changes.notify()
+
+    async def subscribe_to_changes(self) -> None:
+        """A stateless server tells of changes only while a request for them is open."""
+        for failures in itertools.count():
+            with suppress(CallFailed):
+                wanted = {"notifications": {"toolsListChanged": True}}
+                await self._request(next(self._ids), "subscriptions/listen", wanted)
+            await asyncio.sleep(backoff(failures, 1, _LONGEST_PAUSE))
+
+    def routing_headers(self, message: Message) -> dict[str, str]:
+        return self.client.routing_headers(message)
 
     def retire(self, reason: str) -> None:
         """Take no more calls, but let those in flight finish."""
@@ -133,7 +152,8 @@ class Session:
             case {"method": "notifications/progress", "params": {"progressToken": int(token)} as params}:
                 if call := self.calls.get(token):
                     call.report_progress(params)
-            case {"method": "notifications/tools/list_changed"}:
+            # The tools may also have changed just before a subscription began.
+            case {"method": "notifications/tools/list_changed" | "notifications/subscriptions/acknowledged"}:
                 self.tools_changed = True
                 self._changes.notify()
             case {"method": "notifications/message", "params": params}:
@@ -162,9 +182,8 @@ class Session:
         async def deliver() -> None:
             try:
                 if not answer.done():
-                    await self.transport.send(
-                        {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
-                    )
+                    request = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+                    await self.transport.send(self.client.stamped(request))
             except CallFailed as error:
                 if not answer.done():
                     answer.set_exception(error)
@@ -191,7 +210,10 @@ class Session:
     async def _tell(self, message: Message) -> None:
         # Nobody waits for these, and pings judge the server's health.
         with suppress(CallFailed):
-            await self.transport.send({"jsonrpc": "2.0", **message})
+            await self._send_patiently(self.client.stamped({"jsonrpc": "2.0", **message}))
+
+    async def _send_patiently(self, message: Message) -> None:
+        await patiently(lambda: self.transport.send(message), self._config.start_timeout)
 
 
 def _answered_id(message: Message) -> int | None:

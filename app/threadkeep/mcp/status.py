@@ -16,6 +16,8 @@ class ServerStatus(BaseModel):
     """While `restarting`, calls wait. While `failed`, they fail at once and starts are still tried."""
     transport: Literal["stdio", "http", "sse"]
     """As configured: a `url` with no `type` shows as `http`."""
+    stateless: bool
+    """Whether it is spoken to in the revision 2026-07-28."""
     required: bool
     pid: int | None
     restarts: int

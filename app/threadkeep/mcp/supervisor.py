@@ -57,6 +57,11 @@ class Supervisor:
         """The current tools, or the last known ones while the server is down."""
         return list(self._named(server).catalog.tools)
 
+    def instructions(self, server: str) -> str | None:
+        """The last known ones, if the server has any and its entry lets them reach the model."""
+        named = self._named(server)
+        return ((named.instructions or "").strip() or None) if named.config.use_instructions else None
+
     def unavailable(self, server: str) -> str | None:
         """Why the server has no working tools. None during a restart that calls wait for."""
         return self._named(server).unavailable()

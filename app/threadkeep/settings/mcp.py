@@ -76,13 +76,17 @@ class McpServerConfig(Section):
     """Tools to hide, by the server's own names for them."""
     send_user: bool = False
     """Tell the server whom each call is for, as `threadkeep/user` in its `_meta`."""
+    use_instructions: bool = False
+    """Give the server's `instructions` to the agents that have its tools."""
+    handshake: bool = False
+    """Open a session even if the server offers the revision 2026-07-28, which has none."""
 
     start_timeout: Duration = 30
     """For one start, up to the end of the tool list. A first `npx` or `uvx` run downloads in this time."""
     timeout: Duration = 300
     """For one call. Unless it is set, an agent's own limit on the call applies instead."""
     restart_wait: Duration = 10
-    """How long a call waits for a server that is restarting."""
+    """How long a call waits for a server that is restarting, or that answers 429."""
     ping_interval: Duration = 15
     ping_timeout: Duration = 10
     """An idle server that is silent for this long after a ping is restarted."""
