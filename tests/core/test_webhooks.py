@@ -3,6 +3,7 @@ import hmac
 import json
 
 import pytest
+from standardwebhooks import Webhook
 
 from support.core import paused, project, texts
 from support.receiver import Receiver
@@ -44,6 +45,17 @@ def test_approvals_are_told_of_with_a_signature(server, receiver):
             headers["webhook-signature"]
             == "v1," + base64.b64encode(hmac.digest(SECRET.encode(), signed, "sha256")).decode()
         )
+        # Given as text, it would be taken for base64.
+        assert Webhook(SECRET.encode()).verify(body, dict(headers))["type"].startswith("approval.")
+
+
+def test_a_whsec_secret_verifies_with_the_standard_package_as_it_is(serve):
+    secret = "whsec_" + base64.b64encode(bytes(range(200, 232))).decode()
+    with Receiver() as receiver:
+        server = serve(project(f"webhooks: {{secret: '{secret}', approvals: ['{receiver.url}']}}"))
+        thread, _ = paused(server)
+        [(_, headers, body)] = until(lambda: receiver.requests)
+    assert Webhook(secret).verify(body, dict(headers))["thread_id"] == thread
 
 
 def test_a_runs_webhook_is_retried_and_follows_no_redirect(server, receiver):

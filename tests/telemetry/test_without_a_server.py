@@ -8,6 +8,9 @@ from uuid import uuid4
 import pytest
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.tools import tool
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from structlog.testing import capture_logs
 
 from threadkeep import secrets
@@ -92,3 +95,33 @@ def test_on_a_terminal_text_can_neither_start_a_line_nor_move_the_cursor():
     _, *traceback = re.sub(r"\x1b\[\d+m", "", text).splitlines()
     assert traceback and all(line.startswith("  | ") for line in traceback)
     assert "\x1b[2J" not in text
+
+
+@pytest.mark.parametrize(
+    ("package", "url", "name"),
+    [
+        ("openai", "http://127.0.0.1:1/v1", "openai"),
+        ("openai", "https://generativelanguage.googleapis.com/v1beta/openai/", "gcp.gemini"),
+        ("openai", "https://api.deepseek.com", "deepseek"),
+        ("azure", None, "azure.ai.openai"),
+        ("amazon_bedrock", None, "aws.bedrock"),
+        ("google_genai", None, "gcp.gemini"),
+        ("mistral", None, "mistral_ai"),
+        ("ollama", None, "ollama"),
+    ],
+)
+def test_a_span_has_opentelemetrys_name_for_the_provider(package, url, name):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+
+    def run():
+        observer = RunObserver(
+            Telemetry(Metrics(), provider.get_tracer("t"), False, lambda *_: None), "graph"
+        )
+        observer.begin(uuid4(), uuid4(), None, None)
+        serialized, metadata = {"kwargs": {"openai_api_base": url}}, {"ls_provider": package}
+        observer.on_chat_model_start(serialized, [[]], run_id=uuid4(), metadata=metadata)
+        observer.end("success")
+
+    Context().run(run)
+    assert exporter.get_finished_spans()[0].attributes["gen_ai.provider.name"] == name

@@ -6,9 +6,9 @@ from langchain_core.language_models import BaseChatModel
 
 from threadkeep.settings.prices import Price
 from threadkeep.settings.project import Project
+from threadkeep.telemetry.providers import ModelName
 from threadkeep.upstream.model_names import as_told_to_callbacks
-from threadkeep.usage.meter import model_of
-from threadkeep.usage.prices import ModelName, PriceList
+from threadkeep.usage.prices import PriceList
 
 
 def prices_of(agent: str, project: Project, models: Mapping[str, BaseChatModel | None]) -> dict[str, Price]:
@@ -22,7 +22,7 @@ def prices_of(agent: str, project: Project, models: Mapping[str, BaseChatModel |
     for key, model in models.items():
         if model is None:
             continue
-        entry, name = getattr(config, key), model_of(*as_told_to_callbacks(model))
+        entry, name = getattr(config, key), ModelName.of(*as_told_to_callbacks(model))
         if price := entry.price or project.prices.get(entry.name):
             own[name.name] = price
             continue

@@ -37,11 +37,6 @@ def outcome_of(error: BaseException) -> str:
     return "cancelled" if isinstance(error, CancelledError | GeneratorExit) else "failed"
 
 
-def model_name(serialized: Any, metadata: Mapping[str, Any] | None) -> str:
-    """From what LangChain tells a callback as a call starts."""
-    return str((metadata or {}).get("ls_model_name") or (serialized or {}).get("name") or "(unknown)")
-
-
 def _about(error: BaseException | None, with_text: bool) -> dict[str, Any]:
     if error is None:
         return {}

@@ -14,9 +14,10 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
 from threadkeep.secrets import without_secrets
-from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, model_name, outcome_of
+from threadkeep.telemetry.calls import ModelCallReport, Telemetry, ToolCallReport, outcome_of
 from threadkeep.telemetry.metrics import GUARDS
 from threadkeep.telemetry.origin import Origin
+from threadkeep.telemetry.providers import ModelName
 from threadkeep.telemetry.spans import RunSpans
 
 _TOKENS = ("input_tokens", "output_tokens", "total_tokens")
@@ -148,11 +149,11 @@ class RunObserver(BaseCallbackHandler):
         self, key: UUID, operation: str, serialized: Any, prompt: str | None, more: Mapping[str, Any]
     ) -> None:
         metadata = more.get("metadata") or {}
-        model = model_name(serialized, metadata)
-        self._models[key] = self._silent[key] = ModelCallReport(self._telemetry, model)
+        model = ModelName.of(serialized, metadata)
+        self._models[key] = self._silent[key] = ModelCallReport(self._telemetry, model.name)
         contents = {} if prompt is None else {"last_message": prompt}
         self._telemetry.log.info(
-            "model call started", model=model, node=metadata.get("langgraph_node"), **contents
+            "model call started", model=model.name, node=metadata.get("langgraph_node"), **contents
         )
         if self._spans:
             self._spans.model(key, more.get("parent_run_id"), operation, model, metadata)

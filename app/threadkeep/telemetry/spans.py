@@ -10,6 +10,8 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from threadkeep.telemetry.providers import ModelName
+
 
 class RunSpans:
     """Keyed by the ids that LangChain gives to its callbacks."""
@@ -64,16 +66,16 @@ class RunSpans:
             self._within[key] = self._parent(parent)
 
     def model(
-        self, key: UUID, parent: UUID | None, operation: str, model: str, metadata: Mapping[str, Any]
+        self, key: UUID, parent: UUID | None, operation: str, model: ModelName, metadata: Mapping[str, Any]
     ) -> None:
         attributes = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": metadata.get("ls_provider"),
-            "gen_ai.request.model": model,
+            "gen_ai.provider.name": model.conventional_provider,
+            "gen_ai.request.model": model.name,
             "gen_ai.request.temperature": metadata.get("ls_temperature"),
             "gen_ai.request.max_tokens": metadata.get("ls_max_tokens"),
         }
-        self._start(key, parent, f"{operation} {model}", SpanKind.CLIENT, attributes)
+        self._start(key, parent, f"{operation} {model.name}", SpanKind.CLIENT, attributes)
 
     def replied(self, key: UUID, reply: BaseMessage | None, usage: Mapping[str, int]) -> None:
         metadata = reply.response_metadata if reply else {}

@@ -16,8 +16,9 @@ from langchain_core.tracers.context import register_configure_hook
 from threadkeep.db.pool import Connection, until_available
 from threadkeep.errors import PriceUnknown, SpendLimitReached, ThreadkeepError, TooManyRequests
 from threadkeep.settings.access import SpendLimit
+from threadkeep.telemetry.providers import ModelName
 from threadkeep.usage import records
-from threadkeep.usage.meter import Meter, ModelListener, model_of
+from threadkeep.usage.meter import Meter, ModelListener
 
 _PATIENCE_SECONDS = 2
 
@@ -75,7 +76,7 @@ class SpendGate(ModelListener):
         )
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **more: Any) -> None:
-        model = model_of(serialized, more.get("metadata"))
+        model = ModelName.of(serialized, more.get("metadata"))
         refusal: ThreadkeepError
         if not self._meter.prices.knows(model):
             refusal = PriceUnknown(

@@ -18,10 +18,10 @@ from threadkeep.db import rows
 from threadkeep.db.pool import Database, until_available
 from threadkeep.db.rows import Row, Rows, Sink
 from threadkeep.errors import ThreadkeepError
-from threadkeep.telemetry.calls import model_name
 from threadkeep.telemetry.metrics import Metrics
+from threadkeep.telemetry.providers import ModelName
 from threadkeep.usage import records
-from threadkeep.usage.prices import ModelName, PriceList, Tokens
+from threadkeep.usage.prices import PriceList, Tokens
 from threadkeep.usage.totals import Usage, added_up
 
 _late: set[asyncio.Task[None]] = set()
@@ -36,13 +36,6 @@ def usd_so_far() -> float:
     if (meter := current_meter.get()) is None:
         raise ThreadkeepError("usd_budget works only in a Threadkeep server, which has the prices.")
     return meter.usd_since(0)
-
-
-def model_of(serialized: Any, metadata: Mapping[str, Any] | None) -> ModelName:
-    """From what LangChain tells a callback as a call starts."""
-    url = ((serialized or {}).get("kwargs") or {}).get("openai_api_base")
-    provider = (metadata or {}).get("ls_provider")
-    return ModelName(model_name(serialized, metadata), provider and str(provider), url and str(url))
 
 
 @dataclass(frozen=True)
@@ -121,10 +114,10 @@ class Meter(ModelListener):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **more: Any
     ) -> None:
-        self._start(run_id, _OpenCall(model_of(serialized, more.get("metadata")), messages[0]))
+        self._start(run_id, _OpenCall(ModelName.of(serialized, more.get("metadata")), messages[0]))
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **more: Any) -> None:
-        self._start(run_id, _OpenCall(model_of(serialized, more.get("metadata")), prompts))
+        self._start(run_id, _OpenCall(ModelName.of(serialized, more.get("metadata")), prompts))
 
     def _start(self, key: UUID, call: _OpenCall) -> None:
         self._open[key] = call

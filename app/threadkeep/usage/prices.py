@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from threadkeep.settings.prices import Price
+from threadkeep.telemetry.providers import ModelName
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
@@ -15,14 +16,6 @@ if TYPE_CHECKING:
 
 # They serve models under their makers' names, but not at their makers' prices.
 _SELF_HOSTED = ("ollama", "llamacpp", "huggingface")
-
-
-@dataclass(frozen=True)
-class ModelName:
-    name: str
-    provider: str | None = None
-    """As LangChain calls it. Any OpenAI-compatible server is `openai`."""
-    url: str | None = None
 
 
 @dataclass(frozen=True)
