@@ -1,6 +1,7 @@
-"""Three replicas hold conversations while processes are killed, frozen and stopped."""
+"""Three replicas hold conversations while processes and the database fail."""
 
 import argparse
+import math
 import random
 import shutil
 import sys
@@ -18,6 +19,7 @@ from chaos.faults import Faults
 from desk import driver as desk
 from desk.machine import GRAPHS, Machine
 from support.model import ScriptedModel, call, text_of
+from support.relay import DatabaseRelay
 from support.server import Server, until
 from threadkeep.cluster.private import private_cluster
 
@@ -36,12 +38,17 @@ def clerk(body):
 
 
 def start_replicas(stack, folder, env):
+    """Returns them, and by replica the relay through which it reaches the database."""
     shutil.copytree(Path(__file__).with_name("project"), folder / "project")
     database = stack.enter_context(private_cluster(folder / "data"))
-    replicas = [Server(folder / "project", database, env, log_name=f"replica-{n}.log") for n in range(3)]
-    for replica in replicas:
+    relays = {}
+    for number in range(3):
+        relay = stack.enter_context(DatabaseRelay(database))
+        through = {**env, "DATABASE_URL": relay.url}
+        replica = Server(folder / "project", database, through, log_name=f"replica-{number}.log")
         stack.callback(replica.launch().stop)
-    return [replica.wait_until_serving() for replica in replicas]
+        relays[replica] = relay
+    return [replica.wait_until_serving() for replica in relays], relays
 
 
 def run(seed, count, folder, *, fence):
@@ -57,8 +64,8 @@ def run(seed, count, folder, *, fence):
             "THREADKEEP_DRAIN_TIMEOUT": "400ms",
             "THREADKEEP_STREAM_HEARTBEAT": "500ms",
         }
-        replicas = start_replicas(stack, folder, env)
-        faults = Faults(replicas, folder / "data", random.Random(seed), LEASE_SECONDS)
+        replicas, relays = start_replicas(stack, folder, env)
+        faults = Faults(relays, folder / "data", random.Random(seed), LEASE_SECONDS)
         http = stack.enter_context(httpx.Client(timeout=2, trust_env=False))
         urls = [replica.url for replica in replicas]
         conversations = [
@@ -66,7 +73,13 @@ def run(seed, count, folder, *, fence):
             for n in range(count)
         ]
         with ThreadPoolExecutor(USERS_AT_ONCE) as pool:
-            held = [pool.submit(conversation.hold) for conversation in conversations]
+            held, share = [], math.ceil(count / len(faults.kinds))
+            # Some before each strike, so that even a short run meets every kind of fault.
+            for _ in faults.kinds:
+                faults.settle()
+                held += [pool.submit(one.hold) for one in conversations[len(held) : len(held) + share]]
+                time.sleep(0.3)
+                faults.strike()
             while wait(held, timeout=0.5).not_done:
                 faults.strike()
         faults.settle()

@@ -1,4 +1,4 @@
-"""The six promises, checked against what clients saw and what is stored."""
+"""The promises, checked against what clients saw and what is stored."""
 
 from collections import Counter
 
@@ -15,6 +15,8 @@ def breaches(conversations, replicas, faults):
     forks = "SELECT thread_id FROM checkpoints GROUP BY thread_id, parent_checkpoint_id HAVING count(*) > 1"
     for (thread,) in server.sql(forks):
         yield f"promise 1: two writers forked the history (thread {thread})"
+    for fault in faults.slow_recoveries:
+        yield f"promise 8: a replica wasn't ready again in time after {fault}"
     for process in faults.orphans:
         yield f"promise 6: process {process.pid} outlived its server"
     for replica in replicas:

@@ -78,9 +78,12 @@ class DatabaseRelay(Relay):
     """Stands before a private cluster. `url` leads through it."""
 
     def __init__(self, database):
-        parts = conninfo_to_dict(database)
-        super().__init__(f"{parts['host']}/.s.PGSQL.{parts.get('port', 5432)}")
+        super().__init__(socket_of(database))
         self.url = make_conninfo(database, host="127.0.0.1", port=self.port)
+
+
+def socket_of(database):
+    return "{host}/.s.PGSQL.{port}".format(**conninfo_to_dict(database))
 
 
 def _close(*ends):

@@ -72,12 +72,14 @@ class Hub:
             ) from None
 
     async def listen_for_ever(self) -> None:
+        told = None
         while True:
             try:
                 await self._listen()
             except psycopg.Error as error:
-                if self._connected.is_set():
-                    log.warning("lost the database; reconnecting", error=str(error).splitlines()[0])
+                cause = str(error).partition("\n")[0]
+                if self._connected.is_set() or cause != told:
+                    log.warning("lost the database; reconnecting", error=(told := cause))
             self._connected.clear()
             await asyncio.sleep(0.25)
 

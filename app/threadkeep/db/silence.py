@@ -30,7 +30,9 @@ WHO_AM_I = """
 """
 # Behind a pooler the backend is unknown, so any that has been at work for about as long will do.
 _IS_AT_WORK = """
-    SELECT CASE WHEN pg_has_role(%(role)s::oid, 'USAGE') OR pg_has_role('pg_read_all_stats', 'USAGE') THEN
+    SELECT CASE
+    WHEN %(pid)s::int IS NOT NULL AND pg_postmaster_start_time() <> %(server_started)s THEN false
+    WHEN pg_has_role(%(role)s::oid, 'USAGE') OR pg_has_role('pg_read_all_stats', 'USAGE') THEN
         EXISTS (
             SELECT FROM pg_stat_activity
             WHERE datname = current_database() AND usesysid = %(role)s::oid AND pid <> pg_backend_pid()

@@ -44,9 +44,8 @@ _IF_NOT_MEANT = (
 def connect_options(url: str) -> dict[str, Any]:
     """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
     given = conninfo_to_dict(url)
-    if "," in str(given.get("host")):
-        # Or libpq would take the first that answers, though it has become a standby.
-        given.setdefault("target_session_attrs", "read-write")
+    # Never a standby, whose reads may be behind. Of several hosts, nor one that has been made read-only.
+    given.setdefault("target_session_attrs", "read-write" if "," in str(given.get("host")) else "primary")
     return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
 
 
