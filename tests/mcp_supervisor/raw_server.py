@@ -187,6 +187,7 @@ def handle(message):
     match message.get("method"):
         case "initialize":
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "raw", "version": "1"}}
+            about |= {"instructions": file.read_text()} if (file := Path("instructions")).exists() else {}
             send(id=message["id"], result={"protocolVersion": "2025-06-18", **about})
         case "server/discover" if os.environ.get("DISCOVERY") == "exit":
             sys.exit("expected initialize")

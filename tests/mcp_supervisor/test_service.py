@@ -32,7 +32,9 @@ def model():
 @pytest.fixture(scope="module")
 def server(serve_module, model):
     servers = {
-        "s": raw(cwd="s", required=True, autoApprove=[], env={"DB_PASSWORD": "hunter22"}),
+        "s": raw(
+            cwd="s", required=True, autoApprove=[], use_instructions=True, env={"DB_PASSWORD": "hunter22"}
+        ),
         "stubborn": raw(env={"STUBBORN": 1}, transportType="stdio"),
         "missing": {"command": "no-such-program"},
     }
@@ -42,7 +44,9 @@ def server(serve_module, model):
         "policies": {"s*": {"approval": "never"}},
     }
     project = {"mcpServers": servers, "agents": {"agent": agent}, "graphs": {"own": "./own.py:graph"}}
-    return serve_module({"threadkeep.yaml": json.dumps(project), "own.py": OWN_GRAPH, "s/.keep": ""})
+    return serve_module(
+        {"threadkeep.yaml": json.dumps(project), "own.py": OWN_GRAPH, "s/instructions": "Count slowly."}
+    )
 
 
 def status(server, name):
@@ -57,6 +61,17 @@ def test_the_stream_carries_progress_and_tells_of_lost_tools(server, model):
     lost = next(each for each in custom if each["type"] == "tools_unavailable")
     assert (lost["server"], "no-such-program" in lost["reason"]) == ("missing", True)
     assert "an agent has lost tools" in server.log
+
+
+def test_a_servers_instructions_reach_the_model_and_a_change_leaves_the_system_message_alone(server, model):
+    thread, script = server.thread(), model.script(then="Yes.")
+    server.wait(thread, "agent", script.prompt)
+    (server.folder / "s" / "instructions").write_text("Count fast.")
+    server.post("/mcp-servers/s/restart")
+    server.wait(thread, "agent", "And now?")
+    first, second = (request["messages"] for request in script.requests)
+    assert first[0]["role"] == "system" and "Count slowly." in first[0]["content"]
+    assert second[: len(first)] == first and "Count fast." in str(second[-1]["content"])
 
 
 def test_a_client_gets_the_image_that_the_model_only_hears_of(server, model):

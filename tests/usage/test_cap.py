@@ -101,6 +101,21 @@ async def test_with_a_limit_in_money_an_unknown_price_is_a_fault_in_check(
     ) == is_fault
 
 
+async def test_check_finds_the_unpriced_model_of_a_plain_graph(tmp_path, capsys):
+    (tmp_path / "unpriced_graph.py").write_text(
+        "from langchain.agents import create_agent\n"
+        "from langchain_openai import ChatOpenAI\n"
+        "graph = create_agent(ChatOpenAI(model='nobody-knows', api_key='k'))\n"
+    )
+    file = tmp_path / "threadkeep.yaml"
+    file.write_text(
+        "graphs: {g: ./unpriced_graph.py:graph}\n"
+        "auth: {api_keys: [{key: k, user: u}], limits: {spend: {usd: 5, within: 1d}}}"
+    )
+    assert not await check_all(load_project(file), Settings())
+    assert 'model "nobody-knows" is unknown. Add it to `prices`' in " ".join(capsys.readouterr().out.split())
+
+
 @pytest.mark.optin
 def test_what_is_spent_on_one_replica_stops_runs_and_messages_on_another(server, serve, ann, sign_in, model):
     there, hold = sign_in(serve(like=server), ann.name), Hold(after=0)

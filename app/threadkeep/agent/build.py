@@ -40,7 +40,11 @@ def build_agent(
         # Whoever may read a thread reads its notes, and with auth on that includes end users.
         config = config.model_copy(update={"show_prompt": project.auth is None})
     model_guard = ModelGuard(
-        config, fallback_model=fallback, dynamic=selection.dynamic_part(), output_schema=config.output_schema
+        config,
+        fallback_model=fallback,
+        dynamic=selection.dynamic_part(),
+        output_schema=config.output_schema,
+        instructions=toolbox.instructions,
     )
     guards = Guards(tool_guard, model_guard, toolbox)
     graph = create_agent(

@@ -5,11 +5,9 @@ for its status, its code and its words, wherever they are.
 """
 
 import re
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -20,7 +18,7 @@ from pydantic import SecretStr
 
 from threadkeep.agent.providers import name_of, provider_of
 from threadkeep.errors import ThreadkeepError
-from threadkeep.pacing import backoff
+from threadkeep.pacing import backoff, retry_after
 from threadkeep.secrets import Scrubber
 
 LONGEST_WAIT = 60.0
@@ -216,12 +214,8 @@ def _retry_after(error: Exception, said: str) -> float:
     for cause in _causes(error):
         response = getattr(cause, "response", None)
         headers = getattr(response, "headers", None) or getattr(cause, "headers", None) or {}
-        with suppress(KeyError, ValueError):
-            return float(headers["retry-after-ms"]) / 1000
-        with suppress(KeyError, ValueError):
-            return float(headers["retry-after"])
-        with suppress(KeyError, ValueError):
-            return float(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+        if seconds := retry_after(headers):
+            return seconds
     with suppress(ValueError):
         if asked := _RETRY_INFO.search(said):
             return float(asked[1])

@@ -4,7 +4,7 @@ It runs inside a wrap hook, not in nodes before and after the model, because eac
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NotRequired
 from uuid import uuid4
@@ -69,10 +69,12 @@ class ModelGuard:
         fallback_model: BaseChatModel | None = None,
         dynamic: DynamicPart | None = None,
         output_schema: dict[str, Any] | None = None,
+        instructions: Callable[[], list[str]] = list,
     ) -> None:
         self._limits = limits
         self._fallback = fallback_model
         self._dynamic = dynamic
+        self._instructions = instructions
         self._schema = None if output_schema is None else AnswerSchema(output_schema)
         self._tool_sizes: dict[str, tuple[BaseTool, int]] = {}
 
@@ -204,15 +206,20 @@ class ModelGuard:
     async def _prompt(
         self, request: ModelRequest[Any], notes: Sequence[str], outages: Sequence[str]
     ) -> Prompt:
+        earlier = additions.Earlier.of(request.messages)
+        dynamic = await self._dynamic.text(request) if self._dynamic else ""
+        # MCP servers' instructions may change too, so they travel with the dynamic prompt.
+        if (told := self._instructions()) and (dynamic is not None or earlier is None or earlier.is_first):
+            dynamic = "\n\n".join(filter(None, [dynamic, *told]))
         return Prompt(
             fixed=extended(request.system_message, [self._schema.instruction] if self._schema else []),
-            dynamic=await self._dynamic.text(request) if self._dynamic else "",
+            dynamic=dynamic,
             notes=notes,
             tool_tokens=sum(
                 map(self._size_of, request.tools), tokens.TOOL_INSTRUCTIONS if request.tools else 0
             ),
             outages=outages,
-            earlier=additions.Earlier.of(request.messages),
+            earlier=earlier,
         )
 
     def _size_of(self, tool: BaseTool | dict[str, Any]) -> int:

@@ -28,6 +28,13 @@ class McpToolbox:
         """With those of servers that are down: a call that is already made should hear why it fails."""
         return [tool for server in self._patterns for tool in self._listed(server)]
 
+    def instructions(self) -> list[str]:
+        return [
+            f"The MCP server whose tools begin with {server}__ says of them:\n{text}"
+            for server in self._patterns
+            if (text := self._supervisor.instructions(server))
+        ]
+
     def offer(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], list[str]]:
         """The request with the tools, and the outages. Tools that are down stay, for the prompt cache."""
         tools, notes = list(request.tools), []

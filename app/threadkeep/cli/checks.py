@@ -17,6 +17,7 @@ from threadkeep.agent.providers import lacks_key, provider_of
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.cli.inspection import inspect_graph, listing
+from threadkeep.cli.price_check import live_models, price_faults
 from threadkeep.cli.report import Report
 from threadkeep.cluster.folder import locate
 from threadkeep.cluster.private import require_usable
@@ -49,6 +50,7 @@ class _Checker(Loader):
         super().__init__(project)
         self._report = report
         self.models: list[tuple[ModelConfig, BaseChatModel]] = []
+        self.not_of_graphs = live_models(project)
 
     def step(self) -> AbstractContextManager[object]:
         return self._report.noting_faults()
@@ -67,8 +69,11 @@ class _Checker(Loader):
                 config.name and not config.api_key and re.search(r"(?i)(\b|_)key\b|credentials", str(error))
             )
             (self._report.warn if is_about_key else self._report.fault)(str(error))
-            return load_model(_STAND_IN, project, location)
-        return self.models[-1][1]
+            model = load_model(_STAND_IN, project, location)
+        else:
+            model = self.models[-1][1]
+        self.not_of_graphs.append(model)
+        return model
 
 
 async def check_all(project: Project, settings: Settings) -> bool:
@@ -88,6 +93,8 @@ async def check_all(project: Project, settings: Settings) -> bool:
             elif name in project.graphs:
                 await _check_graph(hosted, project, loaded.supervisor, report)
         _check_record(project, report)
+        for fault in price_faults(project, checker.not_of_graphs):
+            report.fault(fault)
         for config, model in checker.models:
             if config.name and isinstance(model, CompatibleModel) and model.openai_api_base:
                 await _ask_for_models(model, report)
