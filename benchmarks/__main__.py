@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
 
     comparing = commands.add_parser("compare", help="speed beside the floor and the peers")
     comparing.add_argument("--peers", action="store_true", help="add Aegra and `langgraph dev`")
-    comparing.add_argument("--rounds", type=_count, default=3, metavar="N", help="default: 3")
+    comparing.add_argument("--rounds", type=_count, default=5, metavar="N", help="default: 5")
     comparing.add_argument(
         "--peer-rounds", type=_count, default=1, metavar="N", help="rounds that the peers join (default: 1)"
     )

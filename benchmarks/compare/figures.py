@@ -23,12 +23,13 @@ class Figure:
 
 
 FIGURES = (
-    Figure("tool_turns_per_s", "tool turns / s", True, must=0.7, aim=1.0),
-    Figure("approvals_per_s", "approvals / s", True, must=0.65, aim=1.0),
-    Figure("tokens_per_s", "tokens / s", True, must=0.7, aim=0.95),
-    Figure("first_token_ms", "first token, ms", False, must=3.5, aim=2.0),
-    Figure("crowd_p99_s", "p99 of 300 users on a 2 s model, s", False, must=1.5, aim=1.1),
+    Figure("tool_turns_per_s", "tool turns / s", True, must=1.3, aim=1.6),
+    Figure("approvals_per_s", "approvals / s", True, must=1.15, aim=1.5),
+    Figure("tokens_per_s", "tokens / s", True, must=1.15, aim=1.15),
+    Figure("first_token_ms", "first token, ms", False, must=1.7, aim=1.3),
+    Figure("crowd_p99_s", "p99 of 300 users on a 2 s model, s", False, must=1.2, aim=1.1),
     Figure("turn_200_ms", "turn 200 of one thread, ms", False, must=1.0, aim=0.5),
+    Figure("database_cpu_ms", "database CPU per tool turn, ms", False, must=1.3, aim=1.0),
 )
 
 COSTS = {

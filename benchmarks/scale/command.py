@@ -12,7 +12,7 @@ import psycopg
 
 from benchmarks.database import Cluster, throwaway_cluster
 from benchmarks.report import conditions, described, markdown, save
-from benchmarks.scale import agent, footprint, loaded, outside, pace, processes, storage
+from benchmarks.scale import agent, footprint, loaded, network, outside, pace, processes, storage
 from benchmarks.scale.findings import FULL, QUICK, Finding, Sizes
 
 PARTS: dict[str, Callable[[Cluster, Sizes], Awaitable[list[Finding]]]] = {
@@ -21,6 +21,8 @@ PARTS: dict[str, Callable[[Cluster, Sizes], Awaitable[list[Finding]]]] = {
     "agent": agent.agent,
     "outside": outside.outside,
     "workers": processes.workers,
+    "round_trips": network.round_trips,
+    "slow_commits": network.slow_commits,
     "streams": footprint.streams,
     "pace": pace.pace,
     "loaded": loaded.loaded,

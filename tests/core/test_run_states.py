@@ -1,6 +1,7 @@
 """A state machine over all that can happen to runs, through the service, on real PostgreSQL.
 
-The test plays the workers, so that it can stop between any two of their steps.
+The test plays the workers, so that it can stop between any two of their steps. Two processes share the
+work and hear nothing of each other, so each keeps drafting on rows that the other has changed.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from threadkeep.graphs.hosted import HostedGraph
 from threadkeep.process.loading import LoadedProject
 from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
+from threadkeep.queue.journal import Journal
 from threadkeep.queue.lease import Lease
 from threadkeep.runs.attempts import Outcome
 from threadkeep.runs.spec import RunRequest, RunSpec
@@ -53,15 +55,20 @@ BROKEN_THREADS = """
 
 
 class Runs(RuleBasedStateMachine):
-    def __init__(self, run, db, wiring, worker_id):
+    def __init__(self, run, db, services, worker_id):
         super().__init__()
-        self.run, self.db, self.service, self.worker_id = run, db, wiring.service, worker_id
-        self.lifecycle = self.service.runs.runs
-        self.dispatcher = self.lifecycle.dispatcher
+        self.run, self.db, self.services, self.worker_id = run, db, services, worker_id
+        self.turn_to(0)
         self.threads = [uuid4(), uuid4()]
         self.accepted, self.jobs, self.attempts = [], [], []
 
+    def turn_to(self, pick):
+        self.service = self.services[pick % 3 == 1]
+        self.lifecycle = self.service.runs.runs
+        self.dispatcher = self.lifecycle.dispatcher
+
     def submit(self, pick, **fields):
+        self.turn_to(pick)
         # Mostly on one thread, where they meet.
         with suppress(Conflict, NotFound):
             request = RunRequest(**fields)
@@ -110,6 +117,7 @@ class Runs(RuleBasedStateMachine):
     @precondition(lambda self: self.attempts)
     @rule(pick=picks, status=st.sampled_from(["success", "paused", "paused", "error", "interrupted"]))
     def finish(self, pick, status):
+        self.turn_to(pick)
         _, attempt = self.attempts.pop(pick % len(self.attempts))
         asked = [Question(uuid4().hex, "task", "well?", None)] if status == "paused" else []
         outcome = Outcome("success" if asked else status, state=STATE, paused=bool(asked), questions=asked)
@@ -126,6 +134,7 @@ class Runs(RuleBasedStateMachine):
     @precondition(lambda self: self.accepted)
     @rule(pick=picks, action=actions)
     def cancel(self, pick, action):
+        self.turn_to(pick)
         run = self.accepted[-1 - pick % len(self.accepted)]
         with suppress(Conflict, NotFound):
             self.run(self.service.runs.cancel(ANYONE, run.thread_id, run.run_id, action))
@@ -148,6 +157,11 @@ class Runs(RuleBasedStateMachine):
     def each_threads_counters_match_its_runs(self):
         assert self.run(self.db.fetch_all(BROKEN_THREADS)) == []
 
+    @invariant()
+    def no_end_overlooks_a_rollback(self):
+        query = "SELECT run_id FROM runs WHERE cancel_action = 'rollback' AND status <> 'running'"
+        assert self.run(self.db.fetch_all(query)) == []
+
     def teardown(self):
         """Every accepted run ends, once the workers get on with it."""
         self.let_delays_pass(sweep=True)
@@ -168,8 +182,10 @@ def test_threads_count_their_runs_rightly_and_every_accepted_run_ends(new_databa
         hub, lease = Hub(db, url), Lease(db, url, 5, 60)
         await lease.register()
         loaded = LoadedProject(None, {"asker": HostedGraph("asker", asker, "1")})
-        queue = await stack.enter_async_context(Queue(db, hub))
-        return db, wire_up(Settings(), Project(), loaded, db, hub, queue), lease.worker_id
+        queue, journal = await stack.enter_async_context(Queue(db, hub)), Journal(db, hub)
+        stack.callback(asyncio.create_task(journal.commit_for_ever()).cancel)
+        services = [wire_up(Settings(), Project(), loaded, db, hub, queue, journal).service for _ in range(2)]
+        return db, services, lease.worker_id
 
     quick = settings(
         max_examples=70,

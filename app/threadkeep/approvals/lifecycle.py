@@ -9,6 +9,8 @@ from threadkeep.approvals.records import COLUMNS, Approval, ApprovalStatus, Aske
 from threadkeep.auth.caller import Caller
 from threadkeep.db import codec
 from threadkeep.db.pool import Params, fetch_all
+from threadkeep.db.rows import Change, Row, Rows
+from threadkeep.queue.jobs import NEW_JOB
 from threadkeep.settings.access import ApprovalConfig
 from threadkeep.threads.locking import Locked
 from threadkeep.webhooks.outbox import Outbox
@@ -19,6 +21,41 @@ _ASKED = """
     requested_by, required_role, not_requester, holds_messages, place, expires_at
 """
 _UNLESS_PENDING = "ON CONFLICT (thread_id, interrupt_id) WHERE status = 'pending' DO NOTHING"
+
+# JSON travels as text, which alone can hold U+0000.
+_ASK = Change(
+    "new_approval",
+    dict.fromkeys(("thread_id", "run_id"), "uuid")
+    | dict.fromkeys(("interrupt_id", "graph_id", "task_id", "checkpoint_id", "requested_by", "place"), "text")
+    | dict.fromkeys(("value", "response_schema", "role"), "text")
+    | {"live": "bool", "not_requester": "bool", "holds": "bool", "seconds": "float8"},
+    key=("thread_id", "interrupt_id"),
+    table="approvals",
+    sql=f"""new_approval AS (
+        INSERT INTO approvals ({_ASKED})
+        SELECT thread_id, interrupt_id, run_id, graph_id, task_id, checkpoint_id, value::json,
+            response_schema::json, live, requested_by, role, not_requester, holds, place,
+            clock_timestamp() + seconds * interval '1 second'
+        FROM {{given}} {_UNLESS_PENDING} RETURNING thread_id, interrupt_id, approval_id
+    )""",
+)
+_CLOSE = Change(
+    "closed_approval",
+    {"approval_id": "bigint", "answer_run_id": "uuid", "roles": "text[]"}
+    | dict.fromkeys(("status", "decided_by", "decision"), "text"),
+    key=("approval_id",),
+    table="approvals",
+    sql="""closed_approval AS (
+        UPDATE approvals
+        SET status = given.status, decided_by = given.decided_by, decision = given.decision::json,
+            answer_run_id = given.answer_run_id, decided_roles = given.roles, decided_at = clock_timestamp()
+        FROM {given} AS given
+        WHERE approvals.approval_id = given.approval_id
+          AND approvals.status IS NOT DISTINCT FROM 'pending' -- With `=`, it might scan all that are.
+          AND approvals.approval_id = ANY(ARRAY(SELECT approval_id FROM {given}))
+        RETURNING approvals.approval_id
+    )""",
+)
 
 
 @dataclass
@@ -38,30 +75,21 @@ class Approvals:
             seconds = self._config.expires_after
         seconds = question.seconds or seconds
         is_plain_role = role is None or (isinstance(role, str) and role.isprintable())
-        await self._change(
-            locked,
-            f"""
-            INSERT INTO approvals ({_ASKED}) VALUES (
-                %(thread_id)s, %(interrupt_id)s, %(run_id)s, %(graph_id)s, %(task_id)s, %(checkpoint_id)s,
-                %(value)s::json, %(response_schema)s, %(live)s, %(requested_by)s, %(role)s, %(not_requester)s,
-                %(holds)s, %(place)s, clock_timestamp() + %(seconds)s::float8 * interval '1 second'
-            ) {_UNLESS_PENDING}
-            """,
-            {
-                **vars(asker),
-                **vars(question),
-                "value": codec.as_text(question.value),
-                "response_schema": codec.as_json(question.response_schema),
-                "role": role if is_plain_role else repr(role),
-                "not_requester": policy.get("not_requester") is True,
-                "holds": holds,
-                "seconds": seconds and min(seconds, _A_CENTURY),
-            },
-        )
+        row = {
+            **vars(asker),
+            **vars(question),
+            "value": codec.as_text(question.value),
+            "response_schema": codec.as_text_or_null(question.response_schema),
+            "role": role if is_plain_role else repr(role),
+            "not_requester": policy.get("not_requester") is True,
+            "holds": holds,
+            "seconds": seconds and min(seconds, _A_CENTURY),
+        }
+        await self._change(locked, _ASK, row, holds_messages=holds)
 
     async def ask_again(self, locked: Locked, answer_run_id: UUID) -> None:
         """Reopen the questions whose answers this run never delivered. The first rows stay on the record."""
-        await self._change(
+        await self._ask_anew(
             locked,
             f"""
             INSERT INTO approvals ({_ASKED})
@@ -73,7 +101,7 @@ class Approvals:
 
     async def reopen(self, locked: Locked, approval_id: int) -> None:
         """Ask a closed question of this thread again, as a new entry."""
-        await self._change(
+        await self._ask_anew(
             locked,
             f"""
             INSERT INTO approvals ({_ASKED})
@@ -98,16 +126,15 @@ class Approvals:
         roles: list[str] | None = None,
     ) -> None:
         """Does nothing if it is closed already."""
-        await self._change(
-            locked,
-            """
-            UPDATE approvals
-            SET status = %s, decided_by = %s, decision = %s, answer_run_id = %s, decided_roles = %s,
-                decided_at = clock_timestamp()
-            WHERE approval_id = %s AND status = 'pending'
-            """,
-            [status, by, codec.as_json(decision), answer_run_id, roles, approval.approval_id],
-        )
+        row = {
+            "approval_id": approval.approval_id,
+            "status": status,
+            "decided_by": by,
+            "decision": codec.as_text_or_null(decision),
+            "answer_run_id": answer_run_id,
+            "roles": roles,
+        }
+        await self._change(locked, _CLOSE, row, holds_messages=approval.holds_messages)
 
     async def supersede(self, locked: Locked, by: str | None) -> None:
         """Close what the thread has paused on, because it is moving on without an answer."""
@@ -123,9 +150,24 @@ class Approvals:
                 locked.conn, locked.thread.thread_id, min(self._config.keep, _A_CENTURY)
             )
 
-    async def _change(self, locked: Locked, statement: str, params: Params) -> None:
-        for row in await fetch_all(locked.conn, f"{statement} RETURNING {COLUMNS}", params):
-            await self._outbox.tell_of_approval(locked.conn, Approval(**row).public())
+    async def _change(self, locked: Locked, change: Change, row: Row, *, holds_messages: bool) -> None:
+        batch, changed = Rows(), list[int]()
+        batch.change(change, row, lambda returned: changed.append(returned["approval_id"]))
+        await locked.write(batch)
+        if holds_messages or self._outbox.wants_approvals:
+            query = f"SELECT {COLUMNS} FROM approvals WHERE approval_id = ANY(%s::bigint[])"
+            await self._follow_up(locked, await fetch_all(locked.conn, query, [codec.as_array(changed)]))
+
+    async def _ask_anew(self, locked: Locked, statement: str, params: Params) -> None:
+        await self._follow_up(
+            locked, await fetch_all(locked.conn, f"{statement} RETURNING {COLUMNS}", params)
+        )
+
+    async def _follow_up(self, locked: Locked, changed: list[Row]) -> None:
+        for row in changed:
+            if self._outbox.wants_approvals:
+                await self._outbox.tell_of_approval(locked.conn, Approval(**row).public())
+                locked.topics.add(NEW_JOB)
             if row["holds_messages"]:
                 locked.thread.holds_messages = any(
                     one.holds_messages for one in await records.pending_on(locked)

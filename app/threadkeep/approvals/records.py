@@ -143,7 +143,7 @@ async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval
 
 
 async def pending_on(locked: Locked) -> list[Approval]:
-    return await pending(locked.conn, [locked.thread.thread_id])
+    return await locked.read("approvals", lambda conn: pending(conn, [locked.thread.thread_id]))
 
 
 async def latest(conn: Connection, thread_id: UUID, interrupt_id: str | None = None) -> Approval | None:

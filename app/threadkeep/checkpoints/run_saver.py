@@ -66,6 +66,8 @@ class RunSaver(Saver):
         """The ids of the checkpoints that it has written."""
         self.on_subgraph_checkpoint: Callable[[], None] = lambda: None
         """Called in the subgraph's context. Rows that it adds to the sink are stored with the checkpoint."""
+        self.is_last: Callable[[Checkpoint], bool] = lambda checkpoint: False
+        """Whether no node of the root graph will run after it."""
 
     async def _settle(self) -> None:
         if self._has_written:
@@ -104,6 +106,8 @@ class RunSaver(Saver):
         if is_input or (follows_input and START in checkpoint["versions_seen"] and not namespace):
             # No node has run yet, and the run's own row keeps the input. The ledger commits these first.
             self.sink.commit_soon()
+        elif not namespace and self.is_last(checkpoint):
+            self.sink.commit_soon()  # The run's outcome takes it along.
         else:
             await self.sink.commit()
 

@@ -8,9 +8,8 @@ from contextlib import suppress
 
 import psycopg
 import structlog
-from psycopg import sql
 
-from threadkeep.db.pool import Database
+from threadkeep.db.pool import Database, until_available
 from threadkeep.db.url import connect_options
 from threadkeep.db.watchdog import WatchedConnection
 from threadkeep.errors import StartupError
@@ -20,6 +19,7 @@ log = structlog.get_logger(__name__)
 CHANNEL = "threadkeep"
 _TOPICS_PER_PAYLOAD = 150  # A payload holds 8,000 bytes.
 _PING_SECONDS = 5
+_GATHERING_SECONDS = 0.01
 
 
 class Hub:
@@ -34,25 +34,56 @@ class Hub:
         self._url = url
         self._origin = secrets.token_hex(8)
         self._by_kind: defaultdict[str, list[Callable[[str], None]]] = defaultdict(list)
-        self._by_channel: dict[str, Callable[[], None]] = {}
+        self._own_too: dict[str, Callable[[str], None]] = {}
+        self._untold: set[str] = set()
+        self._has_news = asyncio.Event()
         self._on_connect: list[Callable[[], None]] = []
         self._connected = asyncio.Event()
 
-    def on_topic(self, kind: str, callback: Callable[[str], None]) -> None:
+    def on_topic(self, kind: str, callback: Callable[[str], None], *, own_too: bool = False) -> None:
+        """`own_too`: it is also called for what this process tells."""
         self._by_kind[kind].append(callback)
-
-    def on_channel(self, channel: str, callback: Callable[[], None]) -> None:
-        """Listen to a channel that isn't ours. Call this before it starts to listen."""
-        self._by_channel[channel] = callback
+        if own_too:
+            self._own_too[kind] = callback
 
     def on_connect(self, callback: Callable[[], None]) -> None:
         self._on_connect.append(callback)
 
-    def payloads(self, topics: Iterable[str]) -> list[str]:
-        """What to pass to `pg_notify(CHANNEL, …)`. The sending process doesn't hear its own topics."""
-        topics = list(topics)
+    def tell(self, topics: Iterable[str]) -> None:
+        """Call it after the commit that the topics are about."""
+        for topic in topics:
+            self._untold.add(topic)
+            self._has_news.set()
+            kind, _, key = topic.partition(":")
+            if kind in self._own_too:
+                self._own_too[kind](key)
+
+    async def tell_for_ever(self) -> None:
+        """In transactions of their own, which needn't reach the disk.
+
+        PostgreSQL commits those that notify one at a time, so any that has to would hold up every process.
+        """
+        while True:
+            await self._has_news.wait()
+            await until_available(self._flush)
+            await asyncio.sleep(_GATHERING_SECONDS)
+
+    async def flush_if_possible(self) -> None:
+        with suppress(TimeoutError, psycopg.Error):
+            async with asyncio.timeout(1):
+                await self._flush()
+
+    async def _flush(self) -> None:
+        self._has_news.clear()
+        topics, self._untold = list(self._untold), set()
         starts = range(0, len(topics), _TOPICS_PER_PAYLOAD)
-        return [" ".join([self._origin, *topics[start : start + _TOPICS_PER_PAYLOAD]]) for start in starts]
+        payloads = [" ".join([self._origin, *topics[at : at + _TOPICS_PER_PAYLOAD]]) for at in starts]
+        try:
+            for payload in payloads:
+                await self._db.execute(f"SELECT pg_notify('{CHANNEL}', %s)", [payload])
+        except BaseException:
+            self._untold.update(topics)
+            raise
 
     async def require_working(self) -> None:
         """Call it once `listen_for_ever` runs. Raises StartupError."""
@@ -86,8 +117,7 @@ class Hub:
     async def _listen(self) -> None:
         async with await WatchedConnection.connect(**connect_options(self._url)) as conn:
             await self._db.watchdog.adopt(conn)
-            for channel in (CHANNEL, *self._by_channel):
-                await conn.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
+            await conn.execute(f"LISTEN {CHANNEL}")
             self._connected.set()
             for callback in self._on_connect:
                 callback()
@@ -101,9 +131,7 @@ class Hub:
                     await conn.execute("SELECT 1", prepare=False)
 
     def _deliver(self, notice: psycopg.Notify) -> None:
-        if notice.channel != CHANNEL:
-            self._by_channel[notice.channel]()
-        elif not notice.payload.startswith(self._origin):
+        if not notice.payload.startswith(self._origin):
             for topic in notice.payload.split()[1:]:
                 kind, _, key = topic.partition(":")
                 for callback in self._by_kind.get(kind, ()):

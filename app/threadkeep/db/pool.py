@@ -98,9 +98,19 @@ def begin(idle_seconds: int = 5) -> tuple[str, str]:
 
 class Database:
     def __init__(
-        self, url: str, size: int, *, direct_url: str | None = None, beside: "Database | None" = None
+        self,
+        url: str,
+        size: int,
+        *,
+        direct_url: str | None = None,
+        beside: "Database | None" = None,
+        session: str = "",
     ) -> None:
-        """`direct_url` is the way past a pooler. `beside` is the process's main pool, if this is another."""
+        """`direct_url` is the way past a pooler. `beside` is the process's main pool, if this is another.
+
+        `session` sets up each connection, unless it is a pooler's.
+        """
+        self._session = session
         self.watchdog: Watchdog = beside.watchdog if beside else Watchdog(direct_url or url)
         self._owns_watchdog = beside is None
         self._has_strict_default = False
@@ -146,6 +156,8 @@ class Database:
             else:
                 # Behind a pooler, the setting would reach some other client's session.
                 self._has_strict_default = True
+        if conn.session and conn.session.pid and self._session:
+            await conn.execute(self._session)
         conn.is_lent = False
 
     @asynccontextmanager

@@ -1,14 +1,19 @@
-"""Gathers rows for several tables in memory, and inserts them all with one statement."""
+"""Gathers writes to several tables in memory, and makes them all with one statement."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Protocol
+
+from psycopg import AsyncRawCursor
 
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection
 
 Row = dict[str, Any]
+_Key = tuple[Any, ...]
+
+_BLOBS = "$1::bytea"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +29,47 @@ class Table:
     replaces: Callable[[Row], bool] = lambda row: False
     """`on_conflict` again, for a clash within one batch, which PostgreSQL would refuse."""
 
+    def clauses(self, given: str) -> str:
+        names = values = ", ".join(self.columns)
+        if self.blob_column:
+            names += f", {self.blob_column}"
+            values += f", substr({_BLOBS}, start, size)"
+        return f"""
+            into_{self.name} AS (
+                INSERT INTO {self.name} ({names}) SELECT {values} FROM {given}
+                ON CONFLICT ({", ".join(self.key)}) {self.on_conflict}
+            )"""
+
+
+@dataclass(frozen=True, eq=False)
+class Change(Table):
+    """Any other write. It sees the tables as they were before the statement."""
+
+    table: str = field(kw_only=True)
+    sql: str = field(kw_only=True)
+    """Clauses of a WITH, which read the rows from `{given}`. One has the change's name, and returns its key.
+
+    Join to a table only together with `key = ANY(ARRAY(…))`, or the plan may read all of that table.
+    """
+
+    def clauses(self, given: str) -> str:
+        return f"{self.name}_rows AS (SELECT * FROM {given}), " + self.sql.replace(
+            "{given}", f"{self.name}_rows"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Check(Table):
+    """Unless it holds for each of its rows, nothing of their batch is written."""
+
+    holds: str = field(kw_only=True)
+    """A condition on the row `given`."""
+
 
 class Rows:
     def __init__(self) -> None:
-        self.tables: dict[Table, dict[tuple[Any, ...], tuple[Row, bytes | None]]] = {}
+        self.tables: dict[Table, dict[_Key, tuple[Row, bytes | None]]] = {}
+        self.listeners: list[tuple[Change, _Key, Callable[[Row], None]]] = []
 
     def __bool__(self) -> bool:
         return bool(self.tables)
@@ -38,10 +80,16 @@ class Rows:
         if key not in rows or table.replaces(row):
             rows[key] = row, blob
 
+    def change(self, change: Change, row: Row, then: Callable[[Row], None]) -> None:
+        """`then` gets what the change returns for the row, as JSON, if it returns anything."""
+        self.add(change, row)
+        self.listeners.append((change, tuple([str(row[column]) for column in change.key]), then))
+
     def extend(self, other: "Rows") -> None:
         for table, rows in other.tables.items():
             for row, blob in rows.values():
                 self.add(table, row, blob)
+        self.listeners += other.listeners
 
 
 class Sink(Protocol):
@@ -66,24 +114,23 @@ class DirectSink:
 
     async def commit(self) -> None:
         rows, self.rows = self.rows, Rows()
-        await insert(self._conn, rows)
+        await write(self._conn, rows)
 
 
-async def insert(conn: Connection, rows: Rows) -> None:
-    if rows:
-        inserts, params = compose([(0, rows)], "true")
-        await conn.execute(f"WITH {inserts} SELECT", params)
+async def write(conn: Connection, rows: Rows) -> bool:
+    """Returns false if one of their checks has failed."""
+    return not rows or (await write_each(conn, [rows]))[0]
 
 
-def compose(batches: Iterable[tuple[int, Rows]], condition: str) -> tuple[str, dict[str, Any]]:
-    """The INSERTs of a WITH clause, and their parameters.
+async def write_each(conn: Connection, batches: Sequence[Rows]) -> list[bool]:
+    """Returns, for each batch, whether its checks held and it was written.
 
-    `condition` is SQL that picks the rows to keep, by the `tag` that their batch came with. The rows travel
-    as one JSON text a table and one run of bytes, which costs the driver far less than an array a column.
+    The rows travel as one JSON text a table and one run of bytes, which costs the driver far less than an
+    array a column.
     """
     by_table: dict[Table, list[Row]] = {}
     blobs = bytearray()
-    for tag, batch in batches:
+    for tag, batch in enumerate(batches):
         for table, rows in batch.tables.items():
             encoded = by_table.setdefault(table, [])
             for row, blob in rows.values():
@@ -92,26 +139,36 @@ def compose(batches: Iterable[tuple[int, Rows]], condition: str) -> tuple[str, d
                 else:
                     encoded.append({**row, "tag": tag, "start": len(blobs) + 1, "size": len(blob)})
                     blobs += blob
-    params: dict[str, Any] = {table.name: codec.as_text(rows) for table, rows in by_table.items()}
-    params["blobs"] = blobs
-    return _inserts(frozenset(by_table), condition), params
+    query, tables = _statement(frozenset(by_table))
+    cursor = AsyncRawCursor(conn)
+    await cursor.execute(query, [blobs, *[codec.as_text(by_table[table]) for table in tables]], prepare=True)
+    [result] = await cursor.fetchall()
+
+    refused, returned = result["result"].pop("refused"), {}
+    for table in tables:
+        for row in result["result"].get(table.name) or ():
+            returned[table, tuple([str(row[column]) for column in table.key])] = row
+    written = [tag not in refused for tag in range(len(batches))]
+    for batch, is_written in zip(batches, written, strict=True):
+        for change, key, then in batch.listeners if is_written else ():
+            if (change, key) in returned:
+                then(returned[change, key])
+    return written
 
 
-@cache
-def _inserts(tables: frozenset[Table], condition: str) -> str:
-    clauses = []
-    for table in sorted(tables, key=lambda table: table.name):
-        names = values = ", ".join(table.columns)
-        if table.blob_column:
-            names += f", {table.blob_column}"
-            values += ", substr(%(blobs)b, start, size)"
+@lru_cache(maxsize=1024)
+def _statement(wanted: frozenset[Table]) -> tuple[str, list[Table]]:
+    """With the tables in the order of their parameters."""
+    tables = sorted(wanted, key=lambda table: table.name)
+    refusals, clauses, results = ["SELECT 0 WHERE false"], [], ["'refused', ARRAY(TABLE refused)"]
+    for number, table in enumerate(tables, 2):
         types = ", ".join(f"{name} {kind}" for name, kind in table.columns.items())
-        clauses.append(f"""
-            into_{table.name} AS (
-                INSERT INTO {table.name} ({names})
-                SELECT {values}
-                FROM json_to_recordset(%({table.name})s::json) AS r({types}, tag bigint, start int, size int)
-                WHERE {condition}
-                ON CONFLICT ({", ".join(table.key)}) {table.on_conflict}
-            )""")
-    return ",".join(clauses)
+        given = f"json_to_recordset(${number}::json) AS given ({types}, tag int, start int, size int)"
+        if isinstance(table, Check):
+            refusals.append(f"SELECT tag FROM {given} WHERE NOT ({table.holds})")
+        else:
+            clauses.append(table.clauses(f"{given} WHERE tag <> ALL(ARRAY(TABLE refused))"))
+        if isinstance(table, Change):
+            results.append(f"'{table.name}', (SELECT json_agg(returned) FROM {table.name} AS returned)")
+    clauses.insert(0, f"refused AS MATERIALIZED ({' UNION ALL '.join(refusals)})")
+    return f"WITH {','.join(clauses)} SELECT json_build_object({', '.join(results)}) AS result", tables

@@ -8,14 +8,14 @@ from uuid import UUID
 from threadkeep.db.hub import Hub
 from threadkeep.events.log import Event
 
-_KIND = "thread"
+TOPIC_KIND = "thread"
 _MAX_BACKLOG_BYTES = 4 * 2**20
 # A notification can be lost without its connection noticing. This bounds the harm.
 _RECHECK_SECONDS = 20.0
 
 
 def topic(thread_id: UUID) -> str:
-    return f"{_KIND}:{thread_id}"
+    return f"{TOPIC_KIND}:{thread_id}"
 
 
 class Watch:
@@ -70,7 +70,7 @@ class Feed:
     def __init__(self, hub: Hub) -> None:
         self._watches: dict[UUID, set[weakref.ref[Watch]]] = {}
         self._closed = False
-        hub.on_topic(_KIND, lambda key: self.poke(UUID(key)))
+        hub.on_topic(TOPIC_KIND, lambda key: self.poke(UUID(key)))
         hub.on_connect(self._poke_all)
 
     def watch(self, thread_id: UUID) -> Watch:

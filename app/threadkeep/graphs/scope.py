@@ -50,6 +50,9 @@ class RunScope(Protocol):
         even after a commit whose reply was lost, so `work` must be safe to repeat.
         """
 
+    async def read(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        """As `fenced`, for what writes nothing. It sees all that the run has stored, in one round trip."""
+
     async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:
         """Put a question in the approvals inbox and wait for its answer, while the run stays running.
 

@@ -17,8 +17,8 @@ class DatabaseUrls:
     direct: str
     """For what a pooler in transaction mode can't carry: migrations, notifications and the heartbeat."""
 
-    def pool(self, size: int, beside: Database | None = None) -> Database:
-        return Database(self.pooled, size, direct_url=self.direct, beside=beside)
+    def pool(self, size: int, beside: Database | None = None, session: str = "") -> Database:
+        return Database(self.pooled, size, direct_url=self.direct, beside=beside, session=session)
 
 
 @contextmanager

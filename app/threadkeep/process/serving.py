@@ -23,7 +23,7 @@ from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
 from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
-from threadkeep.queue.journal import CONNECTIONS, Journal
+from threadkeep.queue.journal import CONNECTIONS, SESSION, Journal
 from threadkeep.queue.lease import Lease
 from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import Settings
@@ -91,21 +91,25 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         db = await stack.enter_async_context(urls.pool(settings.pool_size))
         await create_table(db, project)
         hub = Hub(db, urls.direct)
-        wiring = wire_up(settings, project, loaded, db, hub, await stack.enter_async_context(Queue(db, hub)))
+        # Its own connections: every run waits for the journal, which mustn't queue behind requests.
+        own = urls.pool(CONNECTIONS, beside=db, session=SESSION)
+        journal = Journal(await stack.enter_async_context(own), hub)
+        queue = await stack.enter_async_context(Queue(db, hub))
+        wiring = wire_up(settings, project, loaded, db, hub, queue, journal)
         await wiring.apply_project_file()
         operations = wiring.service.operations
         stack.push_async_callback(operations.tool_stats.flush_if_possible)
 
         tasks = Tasks(on_death)
         if settings.role != "api":
-            # Its own connections: every run waits for the journal, which mustn't queue behind requests.
-            journal = Journal(await stack.enter_async_context(urls.pool(CONNECTIONS, beside=db)), hub)
             lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
             await lease.register()
-            worker = wiring.worker(journal, lease)
-            tasks.spawn(journal.commit_for_ever(), vital="its journal")
+            worker = wiring.worker(lease)
             tasks.spawn(lease.beat_until_stopped(), vital="its heartbeat")
+        stack.push_async_callback(hub.flush_if_possible)
         stack.push_async_callback(tasks.cancel)
+        tasks.spawn(journal.commit_for_ever(), vital="its journal")
+        tasks.spawn(hub.tell_for_ever(), vital="its notification hub")
         tasks.spawn(hub.listen_for_ever(), vital="its notification hub")
 
         def give_up(_: object) -> None:

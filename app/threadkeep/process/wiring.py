@@ -57,7 +57,7 @@ from threadkeep.worker.worker import Worker
 @dataclass(frozen=True)
 class Wiring:
     service: Service
-    worker: Callable[[Journal, Lease], Worker]
+    worker: Callable[[Lease], Worker]
     chores: dict[str, Chore]
     """The timed work that every worker does, by name."""
     feed: Feed
@@ -67,7 +67,13 @@ class Wiring:
 
 
 def wire_up(
-    settings: Settings, project: Project, loaded: LoadedProject, db: Database, hub: Hub, queue: Queue
+    settings: Settings,
+    project: Project,
+    loaded: LoadedProject,
+    db: Database,
+    hub: Hub,
+    queue: Queue,
+    journal: Journal,
 ) -> Wiring:
     """It starts nothing, and makes no query."""
     feed, authorizer, metrics = Feed(hub), Authorizer(loaded.auth), Metrics()
@@ -78,7 +84,8 @@ def wire_up(
         loaded.index,
         by_user=not (loaded.auth and has_handler_for(loaded.auth, "store")),
     )
-    directory, savers, locks = Directory(loaded.graphs, spaces.of), Savers(db, serde), Locks(db, hub, feed)
+    directory, savers = Directory(loaded.graphs, spaces.of), Savers(db, serde)
+    locks = Locks(db, hub, feed, journal)
     outbox = Outbox(db, queue, project.webhooks, project.http.disable_webhooks)
     approvals = Approvals(outbox, project.approvals)
     dispatcher = Dispatcher(db, queue, locks, approvals)
@@ -109,7 +116,7 @@ def wire_up(
     telemetry = Telemetry(metrics, None, settings.log_contents, tool_stats.count)
     billing = Billing(db, metrics, project.prices, limits.spend)
 
-    def worker(journal: Journal, lease: Lease) -> Worker:
+    def worker(lease: Lease) -> Worker:
         parts = WorkerParts(settings, journal, savers, directory, runs, feed, telemetry, billing)
         made = Worker(parts, hub, lease)
         dispatcher.local = made

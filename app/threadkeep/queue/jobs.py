@@ -9,17 +9,36 @@ from typing import Any, Self, cast
 import procrastinate
 from procrastinate.exceptions import ConnectorException
 
-from threadkeep.db import codec
+from threadkeep.db import rows
 from threadkeep.db.hub import Hub
-from threadkeep.db.pool import Connection, Database, fetch_one
+from threadkeep.db.pool import Connection, Database
+from threadkeep.db.rows import Change, Check, Rows
 from threadkeep.errors import Superseded
 from threadkeep.queue.fairness import FairOrder
 from threadkeep.wire import Json
 
 _QUEUE = "threadkeep"
 
-# Deleting a job waits for these locks, so a write that passed the fence lands before any takeover.
-HELD_JOBS = "SELECT id FROM procrastinate_jobs WHERE id = ANY(%(jobs)s::bigint[]) FOR KEY SHARE"
+NEW_JOB = "job:"
+"""The topic that whoever adds a job tells the hub once that is committed."""
+NEXT_ID = "nextval('procrastinate_jobs_id_seq')"
+
+_HELD = Check(
+    "held_job",
+    {"id": "bigint"},
+    key=("id",),
+    # Deleting a job waits for this lock, so a write that passed the fence lands before any takeover.
+    holds="EXISTS (SELECT FROM procrastinate_jobs AS job WHERE job.id = given.id FOR KEY SHARE)",
+)
+_END = Change(
+    "ended_job",
+    {"id": "bigint"},
+    key=("id",),
+    table="procrastinate_jobs",
+    sql="""ended_job AS (
+        DELETE FROM procrastinate_jobs WHERE id = ANY(ARRAY(SELECT id FROM {given})) RETURNING id
+    )""",
+)
 
 
 @dataclass(frozen=True)
@@ -29,10 +48,21 @@ class Job:
     args: Json
 
 
+def require_held(batch: Rows, job_id: int) -> None:
+    """The fence: nothing of the batch is written if the job has been taken over."""
+    batch.add(_HELD, {"id": job_id})
+
+
 async def hold(conn: Connection, job_id: int) -> None:
     """Keep the job from being taken over until this transaction ends. Raises Superseded if it has been."""
-    if await fetch_one(conn, HELD_JOBS, {"jobs": codec.as_array([job_id])}) is None:
+    require_held(batch := Rows(), job_id)
+    if not await rows.write(conn, batch):
         raise Superseded(f"job {job_id} is no longer this worker's")
+
+
+def end_if_held(batch: Rows, job_id: int) -> None:
+    require_held(batch, job_id)
+    batch.add(_END, {"id": job_id})
 
 
 async def remove(conn: Connection, job_id: int) -> bool:
@@ -40,18 +70,17 @@ async def remove(conn: Connection, job_id: int) -> bool:
     return (await conn.execute("DELETE FROM procrastinate_jobs WHERE id = %s", [job_id])).rowcount == 1
 
 
-async def add_taken(conn: Connection, task: str, args: Json, worker_id: int) -> int:
-    """Add a job that this process will start itself, which spares a notification and a fetch."""
-    row = await fetch_one(
-        conn,
-        """
-        INSERT INTO procrastinate_jobs (queue_name, task_name, args, status, worker_id)
-        VALUES (%s, %s, %s::jsonb, 'doing', %s) RETURNING id
-        """,
-        [_QUEUE, task, codec.as_text(args), worker_id],
-    )
-    assert row is not None
-    return int(row["id"])
+def adding_sql(task: str, source: str) -> str:
+    """Adds a job for each row of `source` that has a `job_id`, with its `job_args` and `worker_id`.
+
+    With a worker, the job is that one's from the start, which spares a notification and a fetch.
+    """
+    return f"""
+        INSERT INTO procrastinate_jobs (id, queue_name, task_name, args, worker_id, status)
+        SELECT job_id, '{_QUEUE}', '{task}', job_args, worker_id,
+            CASE WHEN worker_id IS NULL THEN 'todo' ELSE 'doing' END::procrastinate_job_status
+        FROM {source} WHERE job_id IS NOT NULL
+    """
 
 
 class Queue:
@@ -70,11 +99,11 @@ class Queue:
         await self._app.close_async()
 
     def on_new_job(self, callback: Callable[[], None]) -> None:
-        self._hub.on_channel(f"procrastinate_queue_v1#{_QUEUE}", callback)
+        self._hub.on_topic(NEW_JOB.removesuffix(":"), lambda _: callback(), own_too=True)
         self._hub.on_connect(callback)
 
     async def add(self, conn: Connection, task: str, args: Json, *, delay: float = 0) -> int:
-        """Offer a job to any worker, if the caller's transaction commits."""
+        """Offer a job to any worker, if the caller's transaction commits. See NEW_JOB."""
         start = datetime.now(UTC) + timedelta(seconds=delay) if delay else None
         deferrer = self._app.configure_task(task, queue=_QUEUE, schedule_at=start, connection=conn)
         with _driver_errors():
@@ -91,12 +120,12 @@ class Queue:
         return [_ours(job) for job in jobs]
 
     async def taken_by(self, worker_id: int) -> list[Job]:
-        rows = await self._db.fetch_all(
+        found = await self._db.fetch_all(
             "SELECT id, task_name AS task, args FROM procrastinate_jobs "
             "WHERE worker_id = %s AND status = 'doing'",
             [worker_id],
         )
-        return [Job(**row) for row in rows]
+        return [Job(**row) for row in found]
 
 
 def _ours(job: procrastinate.jobs.Job) -> Job:

@@ -1,23 +1,24 @@
-"""Commits what all of a process's runs have to store in one statement, which the fence guards."""
+"""Commits what all of a process's runs and requests have to store, with one statement for them all."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import structlog
 
-from threadkeep.db import codec
-from threadkeep.db.hub import CHANNEL, Hub
-from threadkeep.db.pool import Connection, Database, fetch_all, is_timeout, is_transient, until_available
-from threadkeep.db.rows import Rows, compose
+from threadkeep.db.hub import Hub
+from threadkeep.db.pool import Database, is_timeout, is_transient, until_available
+from threadkeep.db.rows import Rows, write, write_each
 from threadkeep.errors import Superseded
-from threadkeep.queue.jobs import HELD_JOBS
+from threadkeep.queue import jobs
 from threadkeep.tasks import Tasks
 
 log = structlog.get_logger(__name__)
 
 _SLOW_WRITES_AT_ONCE = 2
 CONNECTIONS = 1 + _SLOW_WRITES_AT_ONCE
+# Its statements go by key, and are planned once: perhaps while the tables are so small that a scan would win.
+SESSION = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan"
 # The write may be the only record of a payment, so it gets longer than the database's own limits allow.
 _SLOW_LIMITS = "SET LOCAL statement_timeout = '60s'; SET LOCAL lock_timeout = 0"
 
@@ -51,10 +52,14 @@ class JournalWriter:
             return
         self._journal.schedule(self, urgent)
 
-    async def commit(self) -> None:
-        """Return once all that was added is durable. Waits out an outage. Raises Superseded."""
+    def hurry(self) -> None:
+        """Have all that was added go with the next commit."""
         if self.rows or self._next is not None:
             self.commit_soon(urgent=True)
+
+    async def commit(self) -> None:
+        """Return once all that was added is durable. Waits out an outage. Raises Superseded."""
+        self.hurry()
         if self._last is not None:
             await self._last.wait()
         if self.failure is not None:
@@ -64,7 +69,10 @@ class JournalWriter:
         rows, self.rows = self.rows, Rows()
         done, self._next = self._next, None
         assert done is not None
-        return _Batch(self, rows, self.seal(rows), done)
+        announce = self.seal(rows)
+        if rows:
+            jobs.require_held(rows, self.job_id)
+        return _Batch(self, rows, announce, done)
 
     def fail(self, error: Exception) -> None:
         if self.failure is None:
@@ -83,11 +91,31 @@ class _Batch:
     def is_wanted(self) -> bool:
         return bool(self.rows) and self.writer.failure is None
 
-    def settle(self, held_jobs: set[int]) -> None:
-        if self.writer.job_id not in held_jobs:
+    def settle(self, is_written: bool, hub: Hub) -> None:
+        if not is_written:
             self.writer.fail(Superseded(f"job {self.writer.job_id} is no longer this worker's"))
         elif self.announce is not None:
             self.announce()
+            hub.tell([self.writer.topic])
+
+
+@dataclass(slots=True)
+class _Offer:
+    rows: Rows
+    after: JournalWriter | None
+    on_commit: Callable[[], None]
+    taken: asyncio.Future[bool]
+
+    @property
+    def is_wanted(self) -> bool:
+        return not (self.taken.done() or (self.after and (self.after.failure or self.after.slow_turn)))
+
+    def settle(self, is_written: bool) -> None:
+        # Even if whoever offered it has been cancelled meanwhile.
+        if is_written:
+            self.on_commit()
+        if not self.taken.done():
+            self.taken.set_result(is_written)
 
 
 def _is_outage(error: BaseException) -> bool:
@@ -99,6 +127,8 @@ class Journal:
         self._db = db
         self._hub = hub
         self._due: dict[JournalWriter, None] = {}
+        self._offers: dict[Hashable, _Offer] = {}
+        self._takes_offers = False
         self._wake = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._slow_writes = Tasks()
@@ -111,13 +141,41 @@ class Journal:
         elif self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
 
+    async def offer(
+        self,
+        subject: Hashable,
+        rows: Rows,
+        on_commit: Callable[[], None] = lambda: None,
+        after: JournalWriter | None = None,
+    ) -> bool:
+        """Try once to store the rows with the next commit, and with all that `after` has gathered.
+
+        On false the caller must go another way: a check has failed, another offer is about the same subject,
+        or the commit met an error. It may have gone through all the same, if only its reply was lost.
+        """
+        if not self._takes_offers or subject in self._offers:
+            return False
+        if after is not None:
+            after.hurry()
+        taken: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._offers[subject] = _Offer(rows, after, on_commit, taken)
+        self._wake.set()
+        return await taken
+
     async def commit_for_ever(self) -> None:
         try:
             while True:
+                self._takes_offers = True
                 await self._wake.wait()
                 await self._commit_due()
         finally:
+            self._turn_offers_away()
             await self._slow_writes.cancel()
+
+    def _turn_offers_away(self) -> None:
+        self._takes_offers = False
+        while self._offers:
+            self._offers.popitem()[1].settle(False)
 
     async def _commit_due(self) -> None:
         self._wake.clear()
@@ -125,67 +183,69 @@ class Journal:
             self._timer.cancel()
             self._timer = None
         due, self._due = self._due, {}
-        parts = [writer.take() for writer in due]
-        await self._commit([part for part in parts if part.is_wanted and not part.writer.slow_turn])
-        for part in parts:
-            if part.writer.slow_turn:
-                self._slow_writes.spawn(self._commit_apart(part, part.writer.slow_turn))
-            else:
-                part.done.set()
-
-    async def _commit(self, parts: list[_Batch]) -> None:
-        async def insert() -> set[int]:
-            async with self._db.connection() as conn:
-                return await self._insert(conn, parts)
-
-        if not parts:
-            return
+        offers, self._offers = list(self._offers.values()), {}
+        batches = [writer.take() for writer in due]
+        wanted = [batch for batch in batches if batch.is_wanted and not batch.writer.slow_turn]
         try:
-            held = await until_available(insert, _is_outage)
-        except Exception as error:
-            if len(parts) > 1:
-                # One run's bad or slow row must not fail the others.
-                for part in parts:
-                    await self._commit([part])
-            elif is_timeout(error):
-                log.warning("a run's write timed out, and goes on apart", job_id=parts[0].writer.job_id)
-                parts[0].writer.slow_turn = asyncio.Lock()
+            is_done = await self._try_all(wanted, [offer for offer in offers if offer.is_wanted])
+        finally:
+            for offer in offers:
+                offer.settle(False)
+        if not is_done:
+            # Runs wait for the database, but a request must hear of an outage.
+            self._turn_offers_away()
+            await self._insist(wanted)
+        for batch in batches:
+            if batch.writer.slow_turn:
+                self._slow_writes.spawn(self._commit_apart(batch, batch.writer.slow_turn))
             else:
-                parts[0].writer.fail(error)
-        else:
-            for part in parts:
-                part.settle(held)
+                batch.done.set()
 
-    async def _commit_apart(self, part: _Batch, turn: asyncio.Lock) -> None:
-        async def insert() -> set[int]:
+    async def _try_all(self, batches: list[_Batch], offers: list[_Offer]) -> bool:
+        try:
+            written = await self._write([*batches, *offers])
+        except Exception as error:
+            log.debug("a commit failed, and its parts are tried again", error=str(error))
+            return False
+        for batch, is_written in zip(batches, written, strict=False):
+            batch.settle(is_written, self._hub)
+        for offer, is_written in zip(offers, written[len(batches) :], strict=True):
+            offer.settle(is_written)
+        return True
+
+    async def _insist(self, batches: list[_Batch]) -> None:
+        try:
+            written = await until_available(lambda: self._write(batches), _is_outage)
+        except Exception as error:
+            if len(batches) > 1:
+                # One run's bad or slow row must not fail the others.
+                for batch in batches:
+                    await self._insist([batch])
+            elif is_timeout(error):
+                log.warning("a run's write timed out, and goes on apart", job_id=batches[0].writer.job_id)
+                batches[0].writer.slow_turn = asyncio.Lock()
+            else:
+                batches[0].writer.fail(error)
+        else:
+            for batch, is_written in zip(batches, written, strict=True):
+                batch.settle(is_written, self._hub)
+
+    async def _write(self, parts: Sequence[_Batch | _Offer]) -> list[bool]:
+        if not parts:
+            return []
+        async with self._db.connection() as conn:
+            return await write_each(conn, [part.rows for part in parts])
+
+    async def _commit_apart(self, batch: _Batch, turn: asyncio.Lock) -> None:
+        async def slowly() -> bool:
             async with self._slow_places, self._db.transaction() as conn:
                 await conn.execute(_SLOW_LIMITS, prepare=False)
-                return await self._insert(conn, [part])
+                return await write(conn, batch.rows)
 
         async with turn:
             try:
-                if part.is_wanted:
-                    part.settle(await until_available(insert, _is_outage))
+                if batch.is_wanted:
+                    batch.settle(await until_available(slowly, _is_outage), self._hub)
             except Exception as error:
-                part.writer.fail(error)
-            part.done.set()
-
-    async def _insert(self, conn: Connection, parts: list[_Batch]) -> set[int]:
-        inserts, params = compose(
-            [(part.writer.job_id, part.rows) for part in parts], "tag = ANY(ARRAY(SELECT id FROM held))"
-        )
-        params["jobs"] = codec.as_array([part.writer.job_id for part in parts])
-        params["news"] = "\n".join(self._hub.payloads(part.writer.topic for part in parts if part.announce))
-        rows = await fetch_all(
-            conn,
-            f"""
-            WITH held AS MATERIALIZED ({HELD_JOBS}), {inserts}
-            SELECT id, (
-                SELECT count(pg_notify('{CHANNEL}', payload))
-                FROM unnest(string_to_array(%(news)s, E'\\n')) AS payload
-            )
-            FROM held
-            """,
-            params,
-        )
-        return {row["id"] for row in rows}
+                batch.writer.fail(error)
+            batch.done.set()

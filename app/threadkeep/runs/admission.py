@@ -38,8 +38,8 @@ class Admission:
         last_version = thread.graph_version if thread.graph_id == new.graph_id else None
         version = version_for(self.directory.graph(new.graph_id), thread.thread_id, last_version)
         await self._require_starting_point(locked, new, version)
-        if new.answers is None:
-            await require_below_cap(locked.conn, self.spend_limit, new.created_by)
+        if new.answers is None and (limit := self.spend_limit) and (user := new.created_by):
+            await locked.read("model_calls", lambda conn: require_below_cap(conn, limit, user))
         if thread.has_unfinished_runs:
             if request.multitask_strategy == "reject":
                 raise Conflict(f"Thread {thread.thread_id} is busy with another run.")

@@ -1,8 +1,7 @@
 """Stores runs, and gives a thread's next one a job. The runs behind it wait only in the `runs` table."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from datetime import UTC, datetime
 from uuid import UUID
 
 from threadkeep.approvals.lifecycle import Approvals
@@ -13,29 +12,14 @@ from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job, Queue
+from threadkeep.runs import statements
 from threadkeep.runs.attempts import Attempt, LocalWorker
-from threadkeep.runs.records import BRIEF, COLUMNS, Run
+from threadkeep.runs.records import COLUMNS, Run
 from threadkeep.runs.spec import NewRun
+from threadkeep.runs.statements import TASK, job_args
 from threadkeep.telemetry.origin import current_origin
 from threadkeep.threads.locking import Locked, Locks
-
-TASK = "run"
-
-_INSERT = f"""
-    INSERT INTO runs (
-        run_id, thread_id, assistant_id, graph_id, graph_version, metadata, kwargs, answers,
-        multitask_strategy, created_by, acting_for, idempotency_key, request_digest, not_before,
-        origin, owner, status, attempt, job_id, events_after, messages_after
-    ) VALUES (
-        %(run_id)s, %(thread_id)s, %(assistant_id)s, %(graph_id)s, %(graph_version)s, %(metadata)s,
-        %(kwargs)s, %(answers)s, %(multitask_strategy)s, %(created_by)s, %(acting_for)s,
-        %(key)s, %(digest)s, clock_timestamp() + %(delay)s::float8 * interval '1 second',
-        %(origin)s, %(owner)s, %(status)s, %(attempt)s, %(job_id)s::bigint, %(events_after)s::bigint,
-        {last_number_sql("%(thread_id)s")}
-    )
-    RETURNING {BRIEF},
-        NOT EXISTS (SELECT FROM checkpoints WHERE thread_id = %(thread_id)s::text) AS is_empty
-"""
+from threadkeep.threads.records import Thread
 
 
 def run_of(job: Job) -> tuple[UUID, UUID]:
@@ -56,29 +40,10 @@ class Dispatcher:
         thread, request = locked.thread, new.request
         is_held = thread.holds_messages and new.answers is None
         first = not (thread.has_unfinished_runs or request.after_seconds or is_held)
-        params = {
-            **vars(request),
-            **vars(new),
-            "thread_id": thread.thread_id,
-            "owner": thread.owner,
-            "graph_version": graph_version,
-            "metadata": codec.as_jsonb(request.metadata),
-            "kwargs": codec.as_json(request.spec.stored()),
-            "answers": codec.as_json(new.answers),
-            "acting_for": codec.as_json(new.acting_for),
-            "key": request.idempotency and request.idempotency.key,
-            "digest": request.idempotency and request.idempotency.request_digest,
-            "delay": request.after_seconds or None,
-            "origin": codec.as_json(current_origin(request.after_seconds)),
-            **(await self._job_for(locked, request.run_id, new.created_by) if first else _WAITING),
-        }
-        row = await fetch_one(locked.conn, _INSERT, params)
-        assert row is not None
-        is_empty = row.pop("is_empty")
-        run = Run(**row, spec=request.spec)
-        if first:
-            self._activate(locked, run, is_empty=is_empty)
-        else:
+        run, is_empty = _pending(thread, new, graph_version), list[bool]()
+        worker_id = self._place(locked, run, is_empty) if first else None
+        await locked.write(statements.adding(run, request, worker_id, is_empty.append))
+        if not first:
             thread.waiting_runs += 1
             await self.next(locked)
         return run
@@ -89,8 +54,8 @@ class Dispatcher:
             return
         head = await fetch_one(
             locked.conn,
-            """
-            SELECT run_id, created_by FROM runs
+            f"""
+            SELECT {COLUMNS} FROM runs
             WHERE thread_id = %s AND status = 'pending' AND job_id IS NULL
               AND (not_before IS NULL OR not_before <= clock_timestamp()) AND (answers IS NOT NULL OR NOT %s)
             ORDER BY answers IS NULL, position LIMIT 1
@@ -99,26 +64,16 @@ class Dispatcher:
         )
         if head is None:
             return
-        row = await fetch_one(
-            locked.conn,
-            f"""
-            UPDATE runs SET status = %(status)s, attempt = %(attempt)s, job_id = %(job_id)s,
-                not_before = NULL, events_after = %(events_after)s,
-                messages_after = {last_number_sql("runs.thread_id")}, updated_at = clock_timestamp()
-            WHERE run_id = %(run_id)s RETURNING {COLUMNS}
-            """,
-            {**head, **await self._job_for(locked, head["run_id"], head["created_by"])},
-        )
-        assert row is not None
-        run = Run.from_row(row)
+        run = Run.from_row(head)
+        await locked.write(statements.dispatching(run, self._place(locked, run, [])))
         locked.thread.waiting_runs -= 1
         if run.answers is None:
             await self.approvals.supersede(locked, run.created_by)
-        self._activate(locked, run)
 
     async def again(self, locked: Locked, run: Run, *, crashed: bool) -> None:
         """Give the active run a new job. The caller has removed the old one."""
-        job_id = await self.queue.add(locked.conn, TASK, job_args(run.thread_id, run.run_id, run.created_by))
+        job_id = await self.queue.add(locked.conn, TASK, job_args(run))
+        locked.topics.add(jobs.NEW_JOB)
         await locked.conn.execute(
             "UPDATE runs SET job_id = %s, crashes = crashes + %s WHERE run_id = %s",
             [job_id, int(crashed), run.run_id],
@@ -152,34 +107,58 @@ class Dispatcher:
         )
         await self.locks.each([row["thread_id"] for row in rows], self.next)
 
-    async def _job_for(self, locked: Locked, run_id: UUID, user: str | None) -> dict[str, Any]:
-        """The run's columns once it has a job: this process's own if it has room, else one for any worker."""
-        args = job_args(locked.thread.thread_id, run_id, user)
-        known = {"events_after": locked.thread.last_event}
+    def _place(self, locked: Locked, run: Run, is_empty: list[bool]) -> int | None:
+        """Make it its thread's active run. Returns this process's worker if that has room, to start it.
+
+        By the commit the run has its job, and `is_empty` may say that the thread has no checkpoint.
+        """
+        locked.thread.active_run, run.events_after = run.run_id, locked.thread.last_event
         if self.local is None or (worker_id := self.local.reserve()) is None:
-            return {**_WAITING, **known, "job_id": await self.queue.add(locked.conn, TASK, args)}
+            locked.topics.add(jobs.NEW_JOB)
+            return None
         locked.at_exit.callback(self.local.release)
-        job_id = await jobs.add_taken(locked.conn, TASK, args, worker_id)
-        return {**known, "status": "running", "attempt": 1, "job_id": job_id}
+        run.status, run.attempt = "running", 1
 
-    def _activate(self, locked: Locked, run: Run, *, is_empty: bool = False) -> None:
-        thread = locked.thread
-        thread.active_run = run.run_id
-        if run.status == "running":
+        def start() -> None:
             assert self.local is not None and run.job_id is not None and run.messages_after is not None
-            attempt = Attempt(
-                run,
-                run.job_id,
-                thread.last_event,
-                Head(thread.checkpoint_id, run.messages_after, is_empty),
-                thread.cut_short,
-            )
-            locked.after_commit.append(partial(self.local.start, attempt))
+            thread = locked.thread
+            head = Head(thread.checkpoint_id, run.messages_after, any(is_empty))
+            self.local.start(Attempt(run, run.job_id, thread.last_event, head, thread.cut_short))
+
+        locked.after_commit.append(start)
+        return worker_id
 
 
-_WAITING = {"status": "pending", "attempt": 0, "job_id": None, "events_after": None}
-
-
-def job_args(thread_id: UUID, run_id: UUID, user: str | None = None) -> dict[str, str | None]:
-    """The queue is fair between the values of `user`."""
-    return {"thread_id": str(thread_id), "run_id": str(run_id), "user": user}
+def _pending(thread: Thread, new: NewRun, graph_version: str) -> Run:
+    """The run as reading it back would give it. The database will set its times."""
+    request, now = new.request, datetime.now(UTC)
+    return Run(
+        run_id=request.run_id,
+        thread_id=thread.thread_id,
+        owner=thread.owner,
+        assistant_id=new.assistant_id,
+        graph_id=new.graph_id,
+        graph_version=graph_version,
+        created_at=now,
+        updated_at=now,
+        status="pending",
+        metadata=codec.as_read_back(request.metadata),
+        multitask_strategy=request.multitask_strategy,
+        attempt=0,
+        cancel_reason=None,
+        error=None,
+        usage={},
+        spec=request.spec,
+        answers=codec.as_read_back(new.answers),
+        created_by=new.created_by,
+        acting_for=codec.as_read_back(new.acting_for),
+        request_digest=request.idempotency.request_digest if request.idempotency else None,
+        origin=current_origin(request.after_seconds),
+        job_id=None,
+        crashes=0,
+        cancel_action=None,
+        events_after=None,
+        last_event=None,
+        messages_after=None,
+        output=None,
+    )

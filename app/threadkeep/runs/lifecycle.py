@@ -14,14 +14,15 @@ from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts, without_outline
 from threadkeep.checkpoints.saver import Saver
-from threadkeep.db import codec, rows
-from threadkeep.db.pool import Database, fetch_all, fetch_one
+from threadkeep.db.pool import Database, fetch_all
+from threadkeep.db.rows import Rows
 from threadkeep.errors import Conflict, NotFound, Superseded
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job
-from threadkeep.runs import records
+from threadkeep.queue.journal import JournalWriter
+from threadkeep.runs import records, statements
 from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.dispatch import Dispatcher, run_of
 from threadkeep.runs.records import COLUMNS, UNFINISHED, CancelAction, Run
@@ -92,16 +93,19 @@ class Runs:
         if run.cancel_action == "rollback":
             await locked.conn.execute("DELETE FROM runs WHERE run_id = %s", [run.run_id])
 
-    async def finish_if_current(self, attempt: Attempt, outcome: Outcome, last_event: int) -> Run:
-        """Record the outcome and dispatch the thread's next run.
+    async def finish_if_current(
+        self, attempt: Attempt, outcome: Outcome, last_event: int, after: JournalWriter | None
+    ) -> Run:
+        """Record the outcome, with or after what the writer has gathered, and dispatch the thread's next run.
 
         Raises Superseded if another worker has taken the run over, or the thread is gone.
         """
         try:
-            async with self.locks.thread(attempt.run.thread_id) as locked:
-                if not await jobs.remove(locked.conn, attempt.job_id):
-                    raise Superseded(f"run {attempt.run.run_id} is no longer this worker's")
-                return await self._finish(locked, attempt.run, outcome, last_event)
+            return await self.locks.change(
+                attempt.run.thread_id,
+                lambda locked: self._finish(locked, attempt, outcome, last_event),
+                after=after,
+            )
         except NotFound as error:
             raise Superseded(str(error)) from None
 
@@ -170,19 +174,18 @@ class Runs:
         await self.dispatcher.next(locked)
         locked.wake_readers()
 
-    async def _finish(self, locked: Locked, run: Run, outcome: Outcome, last_event: int) -> Run:
-        thread = locked.thread
-        final = rows.Rows()
+    async def _finish(self, locked: Locked, attempt: Attempt, outcome: Outcome, last_event: int) -> Run:
+        thread, run, final = locked.thread, attempt.run, Rows()
+        jobs.end_if_held(final, attempt.job_id)
         final.extend(outcome.rows)
         if outcome.events:
             event_log.add_batch(final, thread.thread_id, outcome.events)
-        await rows.insert(locked.conn, final)
-        if not outcome.may_roll_back:
-            await locked.conn.execute(
-                "UPDATE runs SET cancel_action = 'interrupt' "
-                "WHERE run_id = %s AND cancel_action = 'rollback'",
-                [run.run_id],
-            )
+        if locked.is_draft:
+            statements.require_not_cancelled(final, run)
+        if not await locked.write(final):
+            raise Superseded(f"run {run.run_id} is no longer this worker's")
+        if not locked.is_draft:
+            run = await _with_any_cancel(locked, run, may_roll_back=outcome.may_roll_back)
         run = await self._record(locked, run, outcome, last_event)
         thread.active_run, thread.last_event = None, last_event
         if outcome.usage:
@@ -208,31 +211,19 @@ class Runs:
         if output and keys is not None:
             output = {**output, "output_keys": keys}
         public_kwargs = run.spec.public()
-        row = await fetch_one(
-            locked.conn,
-            """
-            UPDATE runs
-            SET status = CASE cancel_action WHEN 'rollback' THEN 'interrupted' ELSE %(status)s END,
-                output = %(output)s, error = %(error)s, usage = %(usage)s, last_event = %(last_event)s,
-                graph_version = coalesce(%(version)s, graph_version), kwargs = coalesce(%(kwargs)s, kwargs),
-                job_id = NULL, not_before = NULL, acting_for = NULL, updated_at = clock_timestamp()
-            WHERE run_id = %(run_id)s
-            RETURNING status, usage, graph_version, cancel_action, cancel_reason, updated_at
-            """,
-            {
-                "status": outcome.status,
-                "output": codec.as_json(output),
-                "error": codec.as_json(outcome.error),
-                "usage": codec.as_jsonb(outcome.usage),
-                "last_event": last_event,
-                "version": outcome.graph_version,
-                # The caller's secrets were needed only while the run could still execute.
-                "kwargs": None if public_kwargs == run.spec.stored() else codec.as_json(public_kwargs),
-                "run_id": run.run_id,
-            },
+        run = replace(
+            run,
+            status="interrupted" if run.cancel_action == "rollback" else outcome.status,
+            output=output,
+            error=outcome.error,
+            usage=outcome.usage,
+            last_event=last_event,
+            graph_version=outcome.graph_version or run.graph_version,
         )
-        assert row is not None
-        run = replace(run, **row, output=output, error=outcome.error, last_event=last_event)
+        # The caller's secrets were needed only while the run could still execute.
+        await locked.write(
+            statements.ending(run, None if public_kwargs == run.spec.stored() else public_kwargs)
+        )
         locked.topics.add(topic(run.thread_id))
         locked.after_commit.append(partial(locked.feed.publish, run.thread_id, outcome.events, run))
         if self.outbox.wants_runs(run.spec.webhook):
@@ -240,6 +231,7 @@ class Runs:
                 output
             )
             await self.outbox.tell_of_run(locked.conn, {**run.public(), "values": values}, run.spec.webhook)
+            locked.topics.add(jobs.NEW_JOB)
         return run
 
     async def _keep(self, locked: Locked, run: Run, outcome: Outcome) -> None:
@@ -304,3 +296,16 @@ class Runs:
         # An answer that was delivered isn't asked for again: what it allowed may have happened.
         if locked.thread.rest_status == "interrupted" and all(approval.live for approval in pending):
             locked.thread.rest_status, locked.thread.paused_with = "idle", None
+
+
+async def _with_any_cancel(locked: Locked, run: Run, *, may_roll_back: bool) -> Run:
+    [row] = await fetch_all(
+        locked.conn,
+        """
+        UPDATE runs SET cancel_action =
+            CASE WHEN cancel_action = 'rollback' AND NOT %s THEN 'interrupt' ELSE cancel_action END
+        WHERE run_id = %s RETURNING cancel_action, cancel_reason
+        """,
+        [may_roll_back, run.run_id],
+    )
+    return replace(run, **row)

@@ -48,7 +48,7 @@ class AnswerService:
     async def is_asked(self, caller: Caller, locked: Locked) -> bool:
         """Whether the thread waits for someone with the caller's roles."""
         # The closed one too, so that an approver who comes second hears who came first.
-        last = await records.latest(locked.conn, locked.thread.thread_id)
+        last = await locked.read("approvals", lambda conn: records.latest(conn, locked.thread.thread_id))
         return any(deciders.is_for(caller, one) for one in [*await records.pending_on(locked), last] if one)
 
     async def take(self, submission: Submission, answer: Answer) -> Run:

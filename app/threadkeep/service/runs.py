@@ -72,9 +72,16 @@ class RunService:
             create, _ = await self.access.new(caller, thread_id, {}, "do_nothing")
         request, grant = await self._authorize(caller, thread_id, request, assistant)
         watch = self.feed.watch(thread_id)
-        async with self.access.locks.thread(thread_id, create=create) as locked:
+
+        async def accept(locked: Locked) -> Run:
+            # Only the commit's reply was lost. The search for lost jobs starts the run.
+            if locked.repeats and (stored := await records.find(locked.conn, thread_id, request.run_id)):
+                locked.after_commit.append(watch.poke)
+                return stored
             owns = grant.allows(locked.thread.owner, locked.thread.metadata)
-            run = await self._accept(Submission(caller, locked, request, assistant, owns))
+            return await self._accept(Submission(caller, locked, request, assistant, owns))
+
+        run = await self.access.locks.change(thread_id, accept, create=create)
         if request.spec.thread_protocol and run.status == "pending":
             # A follower that has seen a waiting run can tell of its end even if a rollback deletes it.
             self.feed.poke(thread_id)
@@ -259,8 +266,9 @@ def with_allowed_webhook(spec: RunSpec, outbox: Outbox) -> RunSpec:
 
 
 async def _earlier(caller: Caller, locked: Locked, idempotency: Idempotency) -> Run | None:
-    run = await records.find_by_idempotency_key(
-        locked.conn, locked.thread.thread_id, caller.name, idempotency.key
+    thread_id = locked.thread.thread_id
+    run = await locked.read(
+        "runs", lambda conn: records.find_by_idempotency_key(conn, thread_id, caller.name, idempotency.key)
     )
     if run is not None and run.request_digest != idempotency.request_digest:
         raise Invalid("That Idempotency-Key was used for a different request.")

@@ -105,7 +105,8 @@ class ThreadAccess:
         """Two graphs on one thread write each other's state, which is steering too. Raises Forbidden."""
         if fixed := self._unsteerable_for(caller):
             used = {graph_id, locked.thread.graph_id or graph_id}
-            used |= {run.graph_id for run in await unfinished(locked.conn, locked.thread.thread_id)}
+            if locked.thread.has_unfinished_runs:
+                used |= {run.graph_id for run in await unfinished(locked.conn, locked.thread.thread_id)}
             if len(used) > 1 and used & fixed:
                 raise Forbidden(
                     f'"{min(used & fixed)}" shares a thread with no other graph. Use a new thread.'

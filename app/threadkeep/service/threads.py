@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from threadkeep.approvals.records import Approval, pending
 from threadkeep.auth.caller import Caller
@@ -18,7 +18,7 @@ from threadkeep.runs.records import RunError, last_errors
 from threadkeep.runs.retention import Retention
 from threadkeep.service.state import StateService, Steps
 from threadkeep.service.thread_access import ThreadAccess
-from threadkeep.threads import records
+from threadkeep.threads import writing
 from threadkeep.threads.records import NewThread, Thread, ThreadFilter
 from threadkeep.wire import Json
 
@@ -35,12 +35,21 @@ class ThreadService:
     retention: Retention
 
     async def create(
-        self, caller: Caller, thread_id: UUID, metadata: Json, if_exists: str, ttl: Ttl | None, steps: Steps
+        self,
+        caller: Caller,
+        wanted_id: UUID | None,
+        metadata: Json,
+        if_exists: str,
+        ttl: Ttl | None,
+        steps: Steps,
     ) -> Thread:
         """`steps` give it a history to start with."""
+        thread_id = wanted_id or uuid4()
         new, grant = await self.access.new(caller, thread_id, metadata, if_exists)
         if ttl:
             new = replace(new, ttl_minutes=ttl[0], ttl_strategy=ttl[1])
+        if not (wanted_id or steps):
+            return await self.access.locks.add(new)
         if created := await self._create_if_absent(caller, new, steps):
             return created
         if if_exists == "raise":
@@ -50,7 +59,7 @@ class ThreadService:
     async def _create_if_absent(self, caller: Caller, new: NewThread, steps: Steps) -> Thread | None:
         if not steps:
             async with self.db.read_committed() as conn:
-                return await records.insert_if_absent(conn, new)
+                return await writing.insert_if_absent(conn, new)
         await self.access.grant(caller, "update", new.thread_id, metadata={})
         async with self.access.locks.thread(new.thread_id, create=new, idle_seconds=60) as locked:
             if not locked.is_new:

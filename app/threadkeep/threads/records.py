@@ -105,22 +105,6 @@ class NewThread:
         return replace(self, temporary=True, ttl_minutes=_TEMPORARY_MINUTES, ttl_strategy="delete")
 
 
-async def insert_if_absent(conn: Connection, new: NewThread) -> Thread | None:
-    row = await fetch_one(
-        conn,
-        f"""
-        INSERT INTO threads (thread_id, owner, metadata, temporary, ttl_minutes, ttl_strategy, expires_at,
-                             created_at, updated_at)
-        VALUES (%(thread_id)s, %(owner)s, %(metadata)s, %(temporary)s, %(ttl_minutes)s, %(ttl_strategy)s,
-                now() + %(ttl_minutes)s::float8 * interval '1 minute',
-                statement_timestamp(), statement_timestamp())
-        ON CONFLICT DO NOTHING RETURNING {COLUMNS}
-        """,
-        {**vars(new), "metadata": codec.as_jsonb(new.metadata)},
-    )
-    return Thread(**row) if row else None
-
-
 async def find(conn: Connection, thread_id: UUID, *, lock: bool = False) -> Thread | None:
     """Whoever changes a thread, its runs or its approvals takes this lock first."""
     locking = "FOR NO KEY UPDATE" if lock else ""
@@ -137,45 +121,6 @@ def granted(thread: Thread | None, thread_id: UUID, grant: Grant) -> Thread:
     if thread is None or not grant.allows(thread.owner, thread.metadata):
         raise not_found(thread_id)
     return thread
-
-
-_WRAPPERS = {
-    "metadata": codec.as_jsonb,
-    "usage": codec.as_jsonb,
-    "state": codec.as_json,
-    "paused_with": codec.as_json,
-}
-
-
-async def save(conn: Connection, thread: Thread, before: Json) -> None:
-    """Store the fields that were replaced since `before = dict(vars(thread))`."""
-    changed = {name: value for name, value in vars(thread).items() if value is not before[name]}
-    if not changed:
-        return
-    for name in changed.keys() & _WRAPPERS.keys():
-        changed[name] = _WRAPPERS[name](changed[name])
-    times = ["updated_at", "state_updated_at"] if _state_changed(thread, before) else ["updated_at"]
-    row = await fetch_one(
-        conn,
-        f"""
-        UPDATE threads SET {", ".join(f"{name} = %({name})s" for name in changed)},
-            {", ".join(f"{name} = statement_timestamp()" for name in times)},
-            expires_at = now() + %(lives)s::float8 * interval '1 minute'
-        WHERE thread_id = %(id)s RETURNING updated_at, state_updated_at
-        """,
-        {**changed, "id": thread.thread_id, "lives": thread.ttl_minutes},
-    )
-    if row is not None:
-        thread.updated_at, thread.state_updated_at = row["updated_at"], row["state_updated_at"]
-
-
-def _state_changed(thread: Thread, before: Json) -> bool:
-    if thread.checkpoint_id != before["checkpoint_id"]:
-        return True
-    # Nodes may finish beside one that pauses, which adds no checkpoint.
-    return thread.state is not before["state"] and codec.as_text(thread.state) != codec.as_text(
-        before["state"]
-    )
 
 
 async def is_paused_at(db: Database, thread_id: UUID, last_event: int | None) -> bool:

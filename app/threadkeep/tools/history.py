@@ -33,6 +33,13 @@ def as_repeated(earlier: Entry, thread_id: UUID) -> Reason:
     return Reason(type="repeat", text=f"{text}, at {when(at)}.", call=call, started_at=at.isoformat())
 
 
+def _unheard(reasons: list[Reason], heard: Sequence[Reason] | None) -> list[Reason]:
+    """All of them, if a person has yet to hear of any."""
+    # An approval answers for any total, but not for an earlier payment that its approver never saw.
+    known = {reason.get("call") for reason in heard or ()} | {None}
+    return reasons if heard is None or any(reason.get("call") not in known for reason in reasons) else []
+
+
 @dataclass(frozen=True)
 class CallHistory:
     rules: Rules
@@ -47,7 +54,7 @@ class CallHistory:
             return [_NO_COUNT] if self.rules.is_counted else []
         if not self.rules.looks_back:
             return []
-        return await scope.fenced(lambda conn: self._reasons(conn, scope, args))
+        return await scope.read(lambda conn: self._reasons(conn, scope, args))
 
     async def record_first_start(
         self, args: Json, heard: Sequence[Reason] | None, also: ledger.Work | None
@@ -66,7 +73,13 @@ class CallHistory:
             started.fingerprints = [
                 *filter(None, {self._fingerprint(args), self._fingerprint(self.asked_args)})
             ]
-            reasons = await scope.fenced(lambda conn: self._claim(conn, scope, started, args, heard, also))
+            if self.rules.is_counted or also is not None:
+                reasons = await scope.fenced(
+                    lambda conn: self._claim(conn, scope, started, args, heard, also)
+                )
+            # Only this thread's calls count, and nobody but this attempt adds to those.
+            elif not (reasons := _unheard(await self.reasons_to_ask(args), heard)):
+                await ledger.current_ledger().save(started)
         if not reasons:
             vars(entry).update(vars(started))
         return reasons
@@ -100,10 +113,7 @@ class CallHistory:
     ) -> list[Reason]:
         if self.rules.is_counted:
             await tally.lock(conn, started.name)
-        reasons = await self._reasons(conn, scope, args)
-        # An approval answers for any total, but not for an earlier payment that its approver never saw.
-        known = {reason.get("call") for reason in heard or ()} | {None}
-        if reasons and (heard is None or any(reason.get("call") not in known for reason in reasons)):
+        if reasons := _unheard(await self._reasons(conn, scope, args), heard):
             return reasons
         await ledger.write(conn, scope.thread_id, started)
         if self.rules.is_counted:

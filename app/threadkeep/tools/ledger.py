@@ -136,7 +136,7 @@ def _add(batch: rows.Rows, thread_id: UUID, entry: Entry) -> None:
 
 async def write(conn: Connection, thread_id: UUID, entry: Entry) -> None:
     _add(batch := rows.Rows(), thread_id, entry)
-    await rows.insert(conn, batch)
+    await rows.write(conn, batch)
 
 
 async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerprint: UUID) -> list[Entry]:
@@ -189,9 +189,7 @@ class _PostgresLedger:
             self._tasks.add((step, task))
             return []
         params = {"thread_id": self._scope.thread_id, "step": step}
-        found = await self._scope.fenced(
-            lambda conn: fetch_all(conn, f"{_SELECT} AND step = %(step)s", params)
-        )
+        found = await self._scope.read(lambda conn: fetch_all(conn, f"{_SELECT} AND step = %(step)s", params))
         return [entry for entry in map(Entry.from_row, found) if entry.task == task]
 
     async def find(self, call_ref: UUID, step: str | None = None) -> Entry | None:
@@ -221,7 +219,7 @@ class _PostgresLedger:
 
     async def _one(self, condition: str, **params: Any) -> Entry | None:
         params["thread_id"] = self._scope.thread_id
-        row = await self._scope.fenced(lambda conn: fetch_one(conn, f"{_SELECT} AND {condition}", params))
+        row = await self._scope.read(lambda conn: fetch_one(conn, f"{_SELECT} AND {condition}", params))
         return Entry.from_row(row) if row else None
 
 

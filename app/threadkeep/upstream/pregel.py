@@ -9,7 +9,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, PUSH
 from langgraph._internal._serde import build_serde_allowlist
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.base import Checkpoint
+from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
 from langgraph.errors import is_invalid_resume
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -96,3 +97,11 @@ class Transformers:
 
     async def close(self, error: BaseException | None) -> None:
         await (self._mux.aclose() if error is None else self._mux.afail(error))
+
+
+def leads_nowhere(graph: Graph, checkpoint: Checkpoint) -> bool:
+    """Whether a step's checkpoint is sure to trigger no node, by the means that LangGraph picks them."""
+    updated = checkpoint.get("updated_channels")
+    if not (updated and graph.trigger_to_nodes) or checkpoint["channel_values"].get(TASKS):
+        return False
+    return graph.trigger_to_nodes.keys().isdisjoint(updated)

@@ -26,10 +26,8 @@ current_gate: ContextVar["SpendGate | None"] = ContextVar("threadkeep_spend_gate
 register_configure_hook(current_gate, inheritable=True)
 
 
-async def require_below_cap(conn: Connection, limit: SpendLimit | None, user: str | None) -> None:
-    """Raises TooManyRequests. Without a cap it makes no query."""
-    if limit is None or user is None:
-        return
+async def require_below_cap(conn: Connection, limit: SpendLimit, user: str) -> None:
+    """Raises TooManyRequests."""
     if (wait := await records.seconds_until_below(conn, user, limit.usd, limit.within)) is not None:
         seconds = max(math.ceil(wait), 1)
         raise TooManyRequests(

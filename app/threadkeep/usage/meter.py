@@ -199,7 +199,7 @@ class Meter(ModelListener):
 
         async def insert() -> None:
             async with self.db.connection() as conn:
-                await rows.insert(conn, batch)
+                await rows.write(conn, batch)
 
         await until_available(insert)
 

@@ -53,6 +53,10 @@ class Outbox:
             )
         return str(given)
 
+    @property
+    def wants_approvals(self) -> bool:
+        return bool(self._config and self._config.approvals)
+
     async def tell_of_approval(self, conn: Connection, approval: Mapping[str, Any]) -> None:
         what = "requested" if approval["status"] == "pending" else approval["status"]
         for url in self._config.approvals if self._config else ():

@@ -28,7 +28,7 @@ from threadkeep.secrets import hide_in_this_context, scrubbed
 from threadkeep.telemetry.observer import RunObserver
 from threadkeep.tools.ledger import open_ledger, started_past_the_last_checkpoint
 from threadkeep.tools.outside.interception import Interception
-from threadkeep.upstream.pregel import Graph, is_invalid_resume, output_keys
+from threadkeep.upstream.pregel import Graph, is_invalid_resume, leads_nowhere, output_keys
 from threadkeep.usage.meter import Account
 from threadkeep.worker import graph_input
 from threadkeep.worker.detailed_streaming import streamer_for
@@ -109,22 +109,23 @@ class Execution:
     async def _store(self, outcome: Outcome | None) -> Outcome | None:
         self._meter.close()
         try:
-            await self._writer.commit()
-            if outcome is not None:
-                await self._finish(outcome, self._events.last_id)
+            if outcome is None:
+                await self._writer.commit()
+            else:
+                await self._finish(outcome, self._events.last_id, self._writer)
         except psycopg.Error as error:
             log.error("the run's writes were refused", error=str(error))
             refusal = UnstorableState(f"PostgreSQL refused the run's state: {str(error).splitlines()[0]}")
             outcome = Outcome("error", _described(refusal))
             await self._meter.store_past_the_fence()
-            await self._finish(outcome, self._events.last_stored_id)
+            await self._finish(outcome, self._events.last_stored_id, None)
         return outcome
 
-    async def _finish(self, outcome: Outcome, last_event: int) -> None:
+    async def _finish(self, outcome: Outcome, last_event: int, after: JournalWriter | None) -> None:
         asked_live = self._scope.has_asked or self.attempt.run.attempt > 1
         final = replace(outcome, usage=await self._meter.total(), asked_live=asked_live)
         run = await until_available(
-            lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event)
+            lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event, after)
         )
         if run.status == "success" and final.state is not None:
             self._parts.savers.keep_for_next_run(self._saver, run.thread_id, final.state)
@@ -281,6 +282,7 @@ class Execution:
             ):
                 raise NotFound(f"Thread {run.thread_id} no longer has checkpoint {named}.")
             given = await graph_input.input_of(self.attempt, graph, config)
+        self._saver.is_last = partial(leads_nowhere, graph)
         await streamer.follow(
             graph,
             given,

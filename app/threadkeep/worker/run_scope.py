@@ -59,6 +59,14 @@ class AttemptScope:
         await self.sink.commit()
         return await until_available(once)
 
+    async def read(self, query: Callable[[Connection], Awaitable[T]]) -> T:
+        async def once() -> T:
+            async with self._parts.runs.db.connection() as conn:
+                return await query(conn)
+
+        await self.sink.commit()
+        return await until_available(once)
+
     async def ask(self, question: Any, response_schema: dict[str, Any] | None, seconds: float) -> Any:
         self.has_asked = True
         asked = Question(uuid4().hex, "", question, response_schema, live=True, seconds=seconds)

@@ -16,10 +16,10 @@ from threadkeep.db.hub import Hub
 from threadkeep.db.pool import until_available
 from threadkeep.queue.jobs import Job
 from threadkeep.queue.lease import Lease
-from threadkeep.runs import dispatch
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.lifecycle import CANCEL_TOPIC
 from threadkeep.runs.records import being_cancelled
+from threadkeep.runs.statements import TASK, job_args
 from threadkeep.telemetry import origin
 from threadkeep.worker.chores import Chore
 from threadkeep.worker.execution import Execution
@@ -157,7 +157,7 @@ class Worker:
                 self._reserved -= 1
             if job is None:
                 return
-            self._spawn(job.id, self._begin(job) if job.task == dispatch.TASK else self._outbox.deliver(job))
+            self._spawn(job.id, self._begin(job) if job.task == TASK else self._outbox.deliver(job))
 
     async def _begin(self, job: Job) -> None:
         if attempt := await until_available(lambda: self._dispatcher.begin(job)):
@@ -170,7 +170,7 @@ class Worker:
         origin.api_url.set(run.origin and run.origin.get("api_url"))
         execution = self._executions[attempt.job_id] = Execution(self._parts, attempt)
         if not await execution.run():
-            job = Job(attempt.job_id, dispatch.TASK, dispatch.job_args(run.thread_id, run.run_id))
+            job = Job(attempt.job_id, TASK, job_args(run))
             await until_available(lambda: self._parts.runs.take_back(job, crashed=False))
             log.info("run handed over")
 
@@ -199,7 +199,7 @@ class Worker:
         for job in lost:
             log.warning("recovering a job that lost its worker", job_id=job.id, run_id=job.args.get("run_id"))
             async with self._parts.runs.db.going_on_after("a job can't be recovered", job_id=job.id):
-                if job.task == dispatch.TASK:
+                if job.task == TASK:
                     # One of ours that we never heard of has not begun, so it mustn't count as a crash.
                     crashed = job.id not in ours or job.id in self._failed
                     await self._parts.runs.take_back(job, crashed=crashed)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
-from uuid import UUID, uuid4
+from uuid import UUID
 
 import orjson
 from fastapi import Body as BodyParameter
@@ -128,11 +128,10 @@ class ThreadReply(ReplyModel):
 @router.post("/threads", response_model=ThreadReply)
 async def create_thread(body: ThreadCreate, call: Authenticated) -> Response:
     steps = [[one.edit() for one in step.updates] for step in body.supersteps]
-    thread_id = body.thread_id or uuid4()
     return await _reply(
         call,
         await call.service.threads.create(
-            call.caller, thread_id, body.metadata, body.if_exists, _ttl(body.ttl), steps
+            call.caller, body.thread_id, body.metadata, body.if_exists, _ttl(body.ttl), steps
         ),
     )
 
