@@ -122,7 +122,7 @@ class Runs(RuleBasedStateMachine):
         asked = [Question(uuid4().hex, "task", "well?", None)] if status == "paused" else []
         outcome = Outcome("success" if asked else status, state=STATE, paused=bool(asked), questions=asked)
         with suppress(Superseded):
-            self.run(self.lifecycle.finish_if_current(attempt, outcome, attempt.last_event + 1))
+            self.run(self.lifecycle.finish_if_current(attempt, outcome, attempt.last_event + 1, None))
 
     @precondition(lambda self: self.attempts or self.jobs)
     @rule(pick=picks)

@@ -106,8 +106,8 @@ def test_a_lost_commit_is_done_once_or_not_at_all_and_leaves_no_lock(serve, rela
     for thread in (sent, ending):
         open_gate(server, thread, "paid")
 
-    def at_commit(action, delivered):
-        sprung = relay.swallow_at(b"COMMIT\0", delivered=delivered)
+    def at_commit(action, delivered, words=b"COMMIT\0"):
+        sprung = relay.swallow_at(words, delivered=delivered)
         result = pool.submit(action)
         assert sprung.wait(20)
         return result
@@ -116,8 +116,9 @@ def test_a_lost_commit_is_done_once_or_not_at_all_and_leaves_no_lock(serve, rela
     edit = {"values": {"log": ["edit"]}}
     unheard = at_commit(lambda: server.http.post(f"/threads/{edited}/state", json=edit), False)
     body = run_body("fragile", {"log": []})
-    accepted = at_commit(lambda: server.http.post(f"/threads/{sent}/runs/wait", json=body), True)
-    at_commit(lambda: open_gate(server, ending, "count"), True)
+    # These two go with the journal, as one statement each.
+    accepted = at_commit(lambda: server.http.post(f"/threads/{sent}/runs/wait", json=body), True, b'"key":')
+    at_commit(lambda: open_gate(server, ending, "count"), True, b'"output":')
 
     assert accepted.result().json()["log"] == server.get(f"{second}/join")["log"] == ["prepared", "paid"]
     assert server.get(first)["status"] == "success"
