@@ -1,18 +1,20 @@
 """How a thread, its runs and its approvals change: one change at a time, under the thread's row lock."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 from uuid import UUID
+
+import psycopg
 
 from threadkeep.auth.caller import Grant
 from threadkeep.db import rows
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Connection, Database
 from threadkeep.db.rows import Change, Rows
-from threadkeep.errors import NotFound, RequestError
+from threadkeep.errors import NotFound
 from threadkeep.events.feed import Feed, topic
 from threadkeep.queue.journal import Journal, JournalWriter
 from threadkeep.tasks import Stragglers
@@ -94,6 +96,17 @@ class _Draft(Locked):
                 raise _NeedsLock
 
 
+@contextmanager
+def _giving_way() -> Iterator[None]:
+    """A draft may have seen an old row beside newer ones, so only an error under the lock counts."""
+    try:
+        yield
+    except psycopg.OperationalError:
+        raise
+    except Exception:
+        return
+
+
 class Locks:
     def __init__(self, db: Database, hub: Hub, feed: Feed, journal: Journal) -> None:
         self._db = db
@@ -136,7 +149,7 @@ class Locks:
     ) -> T:
         """As `thread`, but mostly in one round trip, and in a commit that it shares with others.
 
-        `work` first runs on a draft, without the lock. If it needs `conn`, refuses, or finds that the thread
+        `work` first runs on a draft, without the lock. If it needs `conn`, raises, or finds that the thread
         has changed, it runs again under the lock. `after` has rows that must not be stored any later.
         """
         seen, repeats = self._seen.take(thread_id), False
@@ -144,7 +157,7 @@ class Locks:
             async with self._db.connection() as conn:
                 seen = await writing.look_up(conn, thread_id)
         if seen is not None:
-            with suppress(_NeedsLock, RequestError), ExitStack() as at_exit:
+            with _giving_way(), ExitStack() as at_exit:
                 before, stored = dict(vars(seen.thread)), list[writing.Seen]()
                 draft = _Draft(None, seen.thread, self._feed, at_exit=at_exit, db=self._db)
                 result = await work(draft)

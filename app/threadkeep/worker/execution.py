@@ -14,7 +14,7 @@ from langgraph.runtime import RunControl
 
 from threadkeep import wire
 from threadkeep.auth.caller import user_of
-from threadkeep.db.pool import until_available
+from threadkeep.db.pool import is_transient, until_available
 from threadkeep.errors import NotFound, Superseded, ThreadkeepError, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
@@ -125,7 +125,8 @@ class Execution:
         asked_live = self._scope.has_asked or self.attempt.run.attempt > 1
         final = replace(outcome, usage=await self._meter.total(), asked_live=asked_live)
         run = await until_available(
-            lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event, after)
+            lambda: self._parts.runs.finish_if_current(self.attempt, final, last_event, after),
+            lambda error: is_transient(error) and error is not self._writer.failure,
         )
         if run.status == "success" and final.state is not None:
             self._parts.savers.keep_for_next_run(self._saver, run.thread_id, final.state)
