@@ -43,3 +43,4 @@ jobs:
           # The lowest versions have wheels only for the oldest Python.
           python-version: "3.11"
       - run: scripts/test-installs
+      - run: scripts/test-providers

@@ -7,8 +7,12 @@ from pathlib import Path
 import pytest
 
 from threadkeep.agent.build import build_agent
+from threadkeep.agent.models import load_model
+from threadkeep.cli.checks import _check_agent
+from threadkeep.cli.report import Report
 from threadkeep.errors import ConfigError
 from threadkeep.mcp.supervisor import Supervisor
+from threadkeep.settings.agents import ModelConfig
 from threadkeep.settings.loader import load_project
 
 PARTS = Path(__file__).with_name("project") / "parts.py"
@@ -63,3 +67,33 @@ async def test_each_mistake_is_reported_with_its_line_and_what_to_do(tmp_path, m
             with pytest.raises(ConfigError, match=r"threadkeep\.yaml:6: ") as raised:
                 build_agent("ops", project_with(tmp_path, lines), supervisor)
             assert advice in str(raised.value)
+
+
+@pytest.mark.parametrize(("count", "warns"), [(127, False), (128, True)])
+def test_check_warns_of_more_tools_than_openai_takes(tmp_path, monkeypatch, capsys, count, warns):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    (tmp_path / f"many_{count}.py").write_text(
+        "from langchain_core.tools import StructuredTool as T\n"
+        f"tools = [T(name=f't{{n}}', description='Does it.', args_schema={{}}) for n in range({count})]"
+    )
+    project = project_with(tmp_path, f'tools: ["./many_{count}.py:tools"]')
+
+    _check_agent("ops", project, Supervisor(project.mcp_servers, tmp_path), Report())
+
+    assert ("has 129 tools, with read_result" in "".join(capsys.readouterr())) == warns
+
+
+def test_openais_newest_models_use_responses_and_a_default_keeps_an_agents_version(tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    project = project_with(tmp_path, "tools: []")
+
+    def uses_responses(name, **entry):
+        return bool(
+            load_model(ModelConfig(name=name, api_key="none", **entry), project, ()).use_responses_api
+        )
+
+    assert uses_responses("gpt-6-sol") and uses_responses("gpt-5.6", provider="openai")
+    assert uses_responses("gpt-5.4", options={"reasoning_effort": "low"})
+    assert not uses_responses("gpt-5.4") and not uses_responses("gpt-6-sol", base_url="http://127.0.0.1:1")
+    dumped = project.agents["ops"].model_dump_json()
+    assert '"send_reasoning":"never"' in dumped and "prompt_cache" not in dumped

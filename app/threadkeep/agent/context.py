@@ -90,6 +90,7 @@ async def fit(
 
     room = limit - prompt.tool_tokens - tokens.of_text(prompt.fixed.text if prompt.fixed else "") - _RESERVE
     size = _size(_kept(history, pinned, start)) + _summary_size(memory.summary)
+    headroom = 0
     if (earlier := prompt.earlier) and not earlier.is_first:
         added = earlier.extended(prompt.dynamic, prompt.outages, prompt.notes)
         ours = additions.size_of(*earlier.opening.parts, *earlier.notes.values(), added.note)
@@ -97,6 +98,8 @@ async def fit(
             view = _assemble(history, pinned, start, memory, room - ours, limit)
             system = _system(prompt, view, earlier.opening)
             return replace(view, system=system, added=added, earlier_notes=earlier.notes)
+        # The cache is lost now anyway. A summary that is nearly due would soon lose it again.
+        headroom = room // 8
 
     dynamic = prompt.dynamic or ""
     room -= additions.size_of(*prompt.outages, *prompt.notes)
@@ -104,7 +107,7 @@ async def fit(
         raise NoRoom(limit - room + least)
 
     dynamic_floor = min(tokens.of_text(dynamic), room // 5)
-    if size > room - dynamic_floor:
+    if size > room - dynamic_floor - headroom:
         summary_size = min(room // 5, 2000)
         cut = _cut_point(history, pinned, start, room - dynamic_floor - summary_size, room - least)
         if not pinned.issuperset(range(start, cut)):

@@ -20,7 +20,7 @@ from threadkeep.agent.model_errors import Fault, ModelFailed
 from threadkeep.agent.omissions import Omissions
 from threadkeep.agent.openai_compatible import with_whole_details
 from threadkeep.agent.pairing import exchanges
-from threadkeep.agent.providers import cache_settings, name_of, provider_of
+from threadkeep.agent.provider_traits import cache_settings, name_of, provider_of
 from threadkeep.agent.replies import ChunkRecorder, retract
 from threadkeep.errors import Superseded
 from threadkeep.settings.agents import Limits
@@ -47,7 +47,7 @@ class Completion:
     """Of the request, if the reply's reasoning is bound to it."""
 
 
-class Refused(Exception):
+class ModelRefused(Exception):
     """The model refused, or its provider's filter did. An error in place of a reply leaves no attempt."""
 
     def __init__(self, attempt: Completion | None) -> None:
@@ -88,7 +88,7 @@ class ModelCaller:
     async def ask(
         self, request: ModelRequest[Any], prompt: Prompt, *, retries: int, may_call: bool = True
     ) -> Completion:
-        """Raises Refused, or ModelFailed when every model has."""
+        """Raises ModelRefused, or ModelFailed when every model has."""
         reasons = []
         while True:
             try:
@@ -116,7 +116,7 @@ class ModelCaller:
         wider: Iterable[tuple[str, Omissions]]
         try:
             return await self._persist(request, known.applied_to(transcript), prompt, retries)
-        except Refused as refused:
+        except ModelRefused as refused:
             failure, wider = refused, known.without_failed_turns(request.messages)
         except _Rejected as rejected:
             failure = ModelFailed(rejected.fault.reason)
@@ -125,9 +125,12 @@ class ModelCaller:
             wider = known.wider(request.messages, blames_reasoning=blames, spare_this_turn=has_fallback)
         memory = self.memory
         for what, omissions in wider:
+            if omissions.all_before != known.all_before:
+                # Our notes go with the turns that they were in.
+                prompt = replace(prompt, earlier=None)
             try:
                 done = await self._persist(request, omissions.applied_to(transcript), prompt, retries)
-            except (Refused, _Rejected):
+            except (ModelRefused, _Rejected):
                 self.memory = memory
                 continue
             self.memory = self.memory.model_copy(update={"omissions": memory.omissions | {name: omissions}})
@@ -138,7 +141,7 @@ class ModelCaller:
     async def _persist(
         self, request: ModelRequest[Any], transcript: list[AnyMessage], prompt: Prompt, retries: int
     ) -> Completion:
-        """Send until there is a reply, shortening and retrying. Raises Refused, _Rejected or ModelFailed."""
+        """Shorten and retry until there is a reply. Raises ModelRefused, _Rejected or ModelFailed."""
         history = exchanges(transcript, getattr(self.model, "send_reasoning", "always"))
         # Keyed so that changing the model or the setting forgets what was learned.
         key = f"{name_of(self.model)}/{self._limits.context_tokens}"
@@ -152,7 +155,7 @@ class ModelCaller:
                 view = await fit(history, prompt, self.memory, limit, self._summarize)
                 self.memory = view.memory
                 return await self._send(request, view, chunks)
-            except (GraphBubbleUp, Superseded, Refused):
+            except (GraphBubbleUp, Superseded, ModelRefused):
                 raise
             except NoRoom as no_room:
                 # A learned limit is a guess, so the shortest request is still worth a try.
@@ -173,7 +176,7 @@ class ModelCaller:
                 _announce(request, "context_overflow", model=name_of(self.model), next_limit=limit)
                 continue
             if fault.kind == "filtered":
-                raise Refused(None)
+                raise ModelRefused(None)
             delay = fault.retry_delay(retried, self._limits.retry_delay)
             if delay is None or retried >= retries:
                 is_rejected = fault.kind == "rejected" or (fault.is_unexplained and not chunks.message_id)
@@ -186,7 +189,7 @@ class ModelCaller:
         self._last_size = view.size
         apart = provider_of(self.model).text_after_results
         noted = additions.with_notes(view.messages, view.earlier_notes, view.added.note, apart=apart)
-        head = reasoning.Head(view.system, request.tools, request.response_format is not None)
+        head = reasoning.Preamble(view.system, request.tools, request.response_format is not None)
         messages = reasoning.still_valid(head, noted)
         with chunks.listening():
             fitted = replace(request, system_message=view.system, messages=messages)
@@ -197,7 +200,7 @@ class ModelCaller:
         done = Completion(response, reply, chunks, view, request.tools, digest)
         if was_refused(reply):
             retract(reply.id)
-            raise Refused(done)
+            raise ModelRefused(done)
         if ended_with(reply, _BROKEN_OFF):
             chunks.message_id = reply.id
             raise RuntimeError(f"the reply broke off ({reply.response_metadata.get('finish_reason')})")

@@ -16,7 +16,7 @@ from langchain_core import exceptions
 from langchain_core.language_models import BaseChatModel
 from pydantic import SecretStr
 
-from threadkeep.agent.providers import name_of, provider_of
+from threadkeep.agent.provider_traits import name_of, provider_of
 from threadkeep.errors import ThreadkeepError
 from threadkeep.pacing import backoff, retry_after
 from threadkeep.secrets import Scrubber
@@ -60,7 +60,7 @@ _BAD_KEY = _words(
 )
 _FILTERED = _words(
     r"content_filter|content_policy_violation|ResponsibleAIPolicyViolation|content exists risk"
-    r"|(input|prompt) was flagged"
+    r"|(input|prompt) was flagged|content filter being triggered"
 )
 _UNKNOWN_MODEL = _words(
     r"model_not_found|(invalid|unknown|no such) model|model\b.{0,80}\b(not found|not exist)"
@@ -69,7 +69,7 @@ _UNKNOWN_MODEL = _words(
 # Local servers say this with a 500, OpenRouter with a 404, and some packages before they send anything.
 _ATTACHMENT = _words(
     r"(image|audio|video|file) input|(unsupported|unrecognized|unknown) (message )?(content|part|block|image)"
-    r"|blocks? of type|(decode|process|load) (the )?image|base64"
+    r"|blocks? of type|(decode|process|load) (the )?image|image: unknown format|base64"
 )
 _REASONING = _words(r"signature|thinking|reasoning|encrypted")
 # What errors inside a stream are called, for the status that they would have had.
@@ -157,7 +157,10 @@ def _kind(error: Exception, status: int | None, said: str) -> Kind:
 
 def _reason(kind: Kind, error: Exception, model: BaseChatModel) -> str:
     scrub, url = Scrubber(_secrets(model)).scrub, _base_url(model)
-    said = scrub(str(error) or type(error).__name__)[:500].rstrip(". ")
+    # OpenAI's SDK has no words for the list that Gemini sends.
+    body = getattr(error, "body", None)
+    words = f"{error} {body}" if isinstance(body, list) and "message" not in str(error) else str(error)
+    said = scrub(words or type(error).__name__)[:500].rstrip(". ")
     credentials = provider_of(model).credentials
     # What a provider says about a bad key is left out: it often quotes a part of the key.
     reasons = {

@@ -8,7 +8,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 
 from threadkeep.agent.openai_compatible import CompatibleModel, Quirks, is_openai
-from threadkeep.agent.providers import finish_setup, in_its_own_terms
+from threadkeep.agent.provider_traits import finish_setup, in_its_own_terms
 from threadkeep.graphs.importing import import_object
 from threadkeep.secrets import Scrubber
 from threadkeep.settings.agents import ModelConfig
@@ -55,8 +55,14 @@ def _arguments(config: ModelConfig) -> dict[str, Any]:
         # The guard retries. The client's own retries would multiply with its.
         "max_retries": 0,
     }
+    if config.provider in (None, "openai") and is_openai(_base_url(config)):
+        given["use_responses_api"] = _needs_responses(config) or None
     chosen = {name: value for name, value in given.items() if value is not None}
     return in_its_own_terms(config.provider, chosen, config.options)
+
+
+def _base_url(config: ModelConfig) -> str | None:
+    return config.base_url or os.environ.get("OPENAI_BASE_URL") or None
 
 
 def _headers(config: ModelConfig) -> dict[str, str]:
@@ -72,7 +78,7 @@ def _needs_responses(config: ModelConfig) -> bool:
 
 
 def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleModel:
-    base_url = config.base_url or os.environ.get("OPENAI_BASE_URL") or None
+    base_url = _base_url(config)
     api_key = arguments.get("api_key") or os.environ.get("OPENAI_API_KEY")
     if not (api_key or base_url):
         raise ValueError("it has no key and no URL. Set api_key or OPENAI_API_KEY, or base_url")
@@ -84,7 +90,7 @@ def _compatible(config: ModelConfig, arguments: dict[str, Any]) -> CompatibleMod
         "stream_chunk_timeout": None,
         # Without it, a stream that a proxy closes early passes for a whole reply.
         "require_finish_signal": True,
-        "use_responses_api": (_needs_responses(config) or None) if is_openai(base_url) else False,
+        "use_responses_api": None if is_openai(base_url) else False,
     }
     # Local servers need no key, but the client insists on one.
     return CompatibleModel(**(defaults | arguments | {"api_key": api_key or "no-key"}))

@@ -27,6 +27,7 @@ NO_RESULT = "This call has no result. It may or may not have run."
 
 # Loose on purpose: some providers put data in their ids, and need them back as they were.
 _USABLE_ID = re.compile(r"[!-~]+")
+_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ def usable_id(call_id: object, taken: Container[str], seed: str) -> str:
     while (seed := hashlib.sha256(seed.encode(errors="replace")).hexdigest()[:9]) in taken:
         pass
     return seed
+
+
+def has_portable_id(call: ToolCall) -> bool:
+    return _PORTABLE_ID.fullmatch(call["id"] or "") is not None
 
 
 def exchanges(transcript: Sequence[AnyMessage], send_reasoning: str) -> list[Exchange]:
@@ -125,7 +130,9 @@ def _paired(message: AIMessage, results: list[ToolMessage | None], taken: set[st
     calls: list[ToolCall] = []
     answers: list[AnyMessage] = []
     for position, (call, result) in enumerate(zip(_calls(message), results, strict=True)):
-        call_id = usable_id(call["id"], taken, f"{message.id}/{position}")
+        # With no metadata it is a client's or another model's, so its ids mean nothing to this one.
+        is_kept = message.response_metadata or has_portable_id(call)
+        call_id = usable_id(call["id"] if is_kept else None, taken, f"{message.id}/{position}")
         taken.add(call_id)
         calls.append({**call, "id": call_id, "name": _usable_name(call["name"])})
         if result is None:

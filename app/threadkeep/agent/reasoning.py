@@ -17,6 +17,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from threadkeep.agent.openai_compatible import DETAILS, REASONING
+from threadkeep.agent.pairing import has_portable_id
 from threadkeep.agent.request_note import sent_for
 
 _BOUND_BLOCKS = ("thinking", "redacted_thinking", "reasoning_content", "reasoning")
@@ -24,7 +25,7 @@ _CLAUDE_HOSTS = ("anthropic", "bedrock", "bedrock_converse")
 
 
 @dataclass(frozen=True)
-class Head:
+class Preamble:
     """What a request holds ahead of its messages."""
 
     system: SystemMessage | None
@@ -45,7 +46,8 @@ def plain(reply: AIMessage) -> AIMessage:
 
 
 def has_more_than_text(reply: AIMessage) -> bool:
-    return not isinstance(reply.content, str) or any(reply.additional_kwargs.values())
+    has_own_ids = bool(reply.response_metadata) and not all(map(has_portable_id, reply.tool_calls))
+    return has_own_ids or not isinstance(reply.content, str) or any(reply.additional_kwargs.values())
 
 
 def readable_by(model: str, transcript: Sequence[AnyMessage]) -> list[AnyMessage]:
@@ -67,7 +69,7 @@ def is_bound(message: AnyMessage) -> bool:
     )
 
 
-def still_valid(head: Head, messages: list[AnyMessage]) -> list[AnyMessage]:
+def still_valid(head: Preamble, messages: list[AnyMessage]) -> list[AnyMessage]:
     """The messages less the reasoning that was bound to another request."""
     if not any(map(is_bound, messages)):
         return messages
@@ -81,7 +83,7 @@ def still_valid(head: Head, messages: list[AnyMessage]) -> list[AnyMessage]:
     return kept
 
 
-def digest_of(head: Head, messages: Iterable[AnyMessage]) -> str:
+def digest_of(head: Preamble, messages: Iterable[AnyMessage]) -> str:
     return hashlib.sha256(head.as_sent + b"".join(map(_as_sent, messages))).hexdigest()[:16]
 
 

@@ -22,10 +22,10 @@ from langgraph.types import Command
 from threadkeep.agent import additions, request_note, tokens
 from threadkeep.agent.context import Memory, Prompt, extended
 from threadkeep.agent.dynamic import DynamicPart
-from threadkeep.agent.model_calls import Completion, Handler, ModelCaller, Refused
+from threadkeep.agent.model_calls import Completion, Handler, ModelCaller, ModelRefused
 from threadkeep.agent.model_errors import ModelFailed
 from threadkeep.agent.output_schema import AnswerSchema
-from threadkeep.agent.providers import name_of, provider_of
+from threadkeep.agent.provider_traits import name_of, provider_of
 from threadkeep.agent.replies import mend, retract
 from threadkeep.agent.turn import REASONS, StopReason, Turn
 from threadkeep.settings.agents import Limits
@@ -106,7 +106,7 @@ class ModelGuard:
                 outcome = await self._close(caller, request, prompt, limit)
             else:
                 outcome = await self._step(caller, request, prompt)
-        except Refused as refused:
+        except ModelRefused as refused:
             outcome = _StepResult(_refusal(refused.attempt), "refused", refused.attempt)
 
         note: dict[str, Any] = {

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from threadkeep.agent.build import build_agent
 from threadkeep.agent.models import load_model
 from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
-from threadkeep.agent.providers import lacks_key, provider_of
+from threadkeep.agent.provider_traits import lacks_key, provider_of
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.toolbox import McpToolbox
 from threadkeep.cli.inspection import inspect_graph, listing

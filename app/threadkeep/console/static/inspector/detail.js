@@ -80,7 +80,7 @@ function changeList({ before, state }) {
 }
 
 function request(reply, step) {
-  const { system, summary, tools, messages, leftOut, cutTo, tokens } = requestFor(
+  const { system, summary, added, tools, messages, leftOut, cutTo, tokens } = requestFor(
     reply,
     messagesIn(step.state.values),
   );
@@ -94,6 +94,7 @@ function request(reply, step) {
     turn("system", system ?? h("span", { class: "muted" }, NO_PROMPT)),
     summary && turn("summary", summary),
     messages.map((message) => turn(roleOf(message), asText(message))),
+    added && turn("note", added),
     turn("may call", tools.join(", ") || "No tools"),
   ];
 }

@@ -24,6 +24,7 @@ export function requestFor(reply, messages) {
   return {
     system: resolved(note, "system", earlier),
     summary: resolved(note, "summary", earlier),
+    added: resolved(note, "note", earlier),
     tools: [resolved(note, "tools", earlier) ?? []].flat(),
     messages: sent,
     leftOut: earlier.length - sent.length,

@@ -25,7 +25,7 @@ class Provider:
     """Whether text may follow tool results within one turn of the user."""
 
 
-_BEDROCK = Provider("AWS_BEARER_TOKEN_BEDROCK, or your AWS credentials", text_after_results=True)
+_BEDROCK = Provider("your AWS credentials, such as AWS_ACCESS_KEY_ID", text_after_results=True)
 _UNKNOWN = Provider()
 _BY_CLASS = {
     "AzureChatOpenAI": Provider("AZURE_OPENAI_API_KEY", no_calls="none"),
