@@ -5,9 +5,11 @@ import re
 import select
 import socket
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import psycopg
 import pytest
 from websockets.sync.client import connect as open_websocket
 
@@ -202,3 +204,23 @@ def test_streams_and_idle_connections_leave_file_descriptors_for_others(serve, c
         assert again.get(f"/threads/{thread}/stream").status_code == 429
         streams[0].close()
         until(lambda: again.post("/runs/wait", json=run_body("plain", "hello")).status_code == 200)
+
+
+def test_slow_searches_leave_connections_for_others_and_are_stopped(serve):
+    server = serve(PROJECT, env={"THREADKEEP_SEARCH_TIMEOUT": "3s", "THREADKEEP_POOL_SIZE": "6"})
+    ann, bob = (server.client(**{"x-api-key": f"{name}-key"}) for name in ("ann", "bob"))
+
+    def stuck():
+        # A sweep may be waiting for the lock too.
+        waiting = "datname = current_database() AND wait_event_type = 'Lock' AND query !~ 'DELETE'"
+        return server.sql(f"SELECT count(*) FROM pg_stat_activity WHERE {waiting}")
+
+    with ThreadPoolExecutor(6) as pool, psycopg.connect(server.database) as conn:
+        conn.execute("LOCK store")
+        replies = pool.map(lambda _: ann.post("/store/items/search"), range(6))
+        until(lambda: stuck() == [(3,)])
+        assert is_served(bob)
+        assert bob.post("/threads/count").json() >= 0
+        assert {(one.status_code, "stopped after 3 s" in one.text) for one in replies} == {(422, True)}
+        until(lambda: stuck() == [(0,)], timeout=10)
+    assert ann.post("/store/items/search").json() == {"items": []}

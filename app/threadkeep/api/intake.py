@@ -4,22 +4,18 @@ import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import ExitStack
 from typing import Any
-from weakref import WeakValueDictionary
 
 from starlette.requests import Request
 from starlette.types import Receive, Scope
 
 from threadkeep.api.json_parsing import parse
+from threadkeep.api.room import Room
 from threadkeep.auth.caller import Caller
-from threadkeep.errors import TooLarge, TooManyRequests, TooSlow
-from threadkeep.pacing import Gate
+from threadkeep.errors import TooLarge, TooSlow
 from threadkeep.settings.env import Settings
 
 _PARSED_AT_ONCE_BYTES = 2**16
 _READ_AT_ONCE_BYTES = 2**20
-# As multiples of the largest body.
-_ROOM_OF_ALL, _ROOM_OF_ONE = 8, 2
-_SECONDS_FOR_ROOM = 30
 _SECONDS_TO_SEND, _SLOWEST_BYTES_PER_SECOND = 60, 2**15
 
 
@@ -28,8 +24,11 @@ class Intake:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._room = Gate(_ROOM_OF_ALL * settings.max_body_bytes)
-        self._room_of = WeakValueDictionary[str | None, Gate]()
+        self._room = Room(
+            of_all=8 * settings.max_body_bytes,
+            of_one=2 * settings.max_body_bytes,
+            refusal="Too many large bodies are being sent at once. Try again.",
+        )
         self._parsing = asyncio.Lock()
 
     def require_allowed(self, size: int) -> None:
@@ -44,18 +43,8 @@ class Intake:
             return await asyncio.to_thread(parse, body, self._settings.max_body_values)
 
     async def take_room(self, sender: Caller | None, size: int | None, held: ExitStack) -> None:
-        """Senders who aren't known yet share the room of one. Raises TooManyRequests."""
-        largest, gates = self._settings.max_body_bytes, [self._room]
-        if sender is None or sender.name is not None:
-            name = sender.name if sender else None
-            gates.insert(0, self._room_of.setdefault(name, Gate(_ROOM_OF_ONE * largest)))
-        try:
-            async with asyncio.timeout(_SECONDS_FOR_ROOM):
-                for gate in gates:
-                    await gate.take(size or largest)
-                    held.callback(gate.give_back, size or largest)
-        except TimeoutError:
-            raise TooManyRequests("Too many large bodies are being sent at once. Try again.") from None
+        """For a body of unknown size, as much as for the largest. Raises TooManyRequests."""
+        await self._room.take(sender, size or self._settings.max_body_bytes, held)
 
 
 class BoundedRequest(Request):

@@ -17,6 +17,7 @@ from threadkeep.api.intake import BoundedRequest, Intake
 from threadkeep.api.json_parsing import parse
 from threadkeep.api.models import ErrorReply
 from threadkeep.api.open_streams import OpenStreams
+from threadkeep.api.room import Room
 from threadkeep.api.sizes import MAX_ITEMS
 from threadkeep.auth.authentication import KNOWN_CALLER, Authenticator
 from threadkeep.auth.caller import Caller
@@ -38,6 +39,13 @@ class Api:
     @cached_property
     def intake(self) -> Intake:
         return Intake(self.settings)
+
+    @cached_property
+    def searches(self) -> Room:
+        pool = self.settings.pool_size
+        return Room(
+            of_all=pool * 7 // 10, of_one=pool // 2, refusal="Too many searches are running. Try again."
+        )
 
     @cached_property
     def streams(self) -> OpenStreams:

@@ -58,6 +58,7 @@ class Settings(BaseSettings):
 
     max_body_bytes: int = Field(32 * 2**20, ge=1024)
     max_body_values: int = Field(2_000_000, ge=1000)
+    search_timeout: Duration = 60
     max_streams: int = Field(20_000, ge=1)
     max_waiting_runs: int = Field(1000, ge=1)
 

@@ -13,6 +13,7 @@ from threadkeep.api.rest.approval_export import as_csv, as_json_lines
 from threadkeep.api.rest.delivery import Delivery
 from threadkeep.api.routing import Authenticated, StaysOpen, new_router, page_reply, reply
 from threadkeep.api.run_bodies import IdempotencyKey, Resume
+from threadkeep.api.searching import Searches
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.approvals.records import ApprovalFilter, ApprovalStatus, ShownApproval
 from threadkeep.db.search import Page
@@ -63,7 +64,7 @@ def _with_status(wanted: ApprovalFilter, status: Status) -> ApprovalFilter:
 
 @router.get("/approvals", response_model=list[ShownApproval])
 async def list_approvals(
-    call: Authenticated,
+    call: Searches,
     wanted: Wanted,
     status: Status = "pending",
     order: Literal["newest", "oldest"] = "newest",

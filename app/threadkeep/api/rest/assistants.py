@@ -10,6 +10,7 @@ from pydantic import Field
 from threadkeep.api.models import Body, Paged, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, new_router, page_reply, reply
 from threadkeep.api.run_bodies import Config
+from threadkeep.api.searching import Searches
 from threadkeep.api.sizes import Attached, Filter
 from threadkeep.assistants.records import Assistant, AssistantFilter, ShownAssistant
 from threadkeep.db.search import Page
@@ -83,14 +84,14 @@ async def create_assistant(body: AssistantCreate, call: Authenticated) -> Respon
 
 
 @router.post("/assistants/search", response_model=list[ShownAssistant])
-async def search_assistants(body: AssistantSearch, call: Authenticated) -> Response:
+async def search_assistants(body: AssistantSearch, call: Searches) -> Response:
     page = body.page()
     found = await (await call.service.assistants.search(call.caller, body.filter(), page)).page(page)
     return page_reply([one.public() for one in found], page, body.select)
 
 
 @router.post("/assistants/count", response_model=int)
-async def count_assistants(body: AssistantCount, call: Authenticated) -> Response:
+async def count_assistants(body: AssistantCount, call: Searches) -> Response:
     return reply(await (await call.service.assistants.search(call.caller, body.filter())).count())
 
 

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from threadkeep.api.models import Body, Sorted
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
 from threadkeep.api.run_bodies import RunSettings
+from threadkeep.api.searching import Searches
 from threadkeep.api.sizes import Filter
 from threadkeep.crons.records import CronFilter, ShownCron
 from threadkeep.runs.spec import RunSpec
@@ -87,14 +88,14 @@ async def create_thread_cron(thread_id: UUID, body: CronCreate, call: Authentica
 
 
 @router.post("/runs/crons/search", response_model=list[CronReply])
-async def search_crons(body: CronSearch, call: Authenticated) -> Response:
+async def search_crons(body: CronSearch, call: Searches) -> Response:
     page = body.page()
     found = await (await call.service.crons.search(call.caller, body.filter(), page)).page(page)
     return page_reply([cron.public() for cron in found], page, body.select)
 
 
 @router.post("/runs/crons/count", response_model=int)
-async def count_crons(body: CronCount, call: Authenticated) -> Response:
+async def count_crons(body: CronCount, call: Searches) -> Response:
     return reply(await (await call.service.crons.search(call.caller, body.filter())).count())
 
 

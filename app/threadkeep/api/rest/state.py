@@ -149,7 +149,7 @@ def shown_state(state: StateSnapshot) -> Json:
     }
 
 
-def _selected(shown: Json, select: Few[str] | None) -> Json:
+def _selected(shown: Json, select: list[str] | None) -> Json:
     if not select:
         return shown
     selected = {name: shown[name] for name in select if name in shown}

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from threadkeep.api.models import Body, Limit, Offset, ReplyModel
 from threadkeep.api.routing import Authenticated, new_router, reply
+from threadkeep.api.searching import Searches, searching
 from threadkeep.api.sizes import Few, Filter
 from threadkeep.wire import Json
 
@@ -102,13 +103,18 @@ async def search_items(body: ItemSearch, call: Authenticated) -> Response:
     """Without a query, the latest first."""
     options = body.model_dump(exclude={"namespace_prefix"})
     asked = {"namespace": body.namespace_prefix, **options}
-    async with call.service.store.open(call.caller, "search", asked) as store:
+    # One by meaning mostly waits for its embedding, and holds no connection meanwhile.
+    by_meaning = bool(body.query and call.api.project.store.index)
+    async with (
+        searching(call, waits_for_turn=not by_meaning),
+        call.service.store.open(call.caller, "search", asked) as store,
+    ):
         found = await store.asearch(asked["namespace"], **{name: asked[name] for name in options})
     return reply({"items": [item.dict() for item in found]})
 
 
 @router.post("/store/namespaces", response_model=Namespaces)
-async def list_namespaces(body: NamespaceSearch, call: Authenticated) -> Response:
+async def list_namespaces(body: NamespaceSearch, call: Searches) -> Response:
     options = body.model_dump(exclude={"prefix"})
     asked = {"namespace": body.prefix, **options}
     async with call.service.store.open(call.caller, "list_namespaces", asked) as store:

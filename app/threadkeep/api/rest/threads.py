@@ -15,6 +15,7 @@ from threadkeep import wire
 from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted
 from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
 from threadkeep.api.run_bodies import SteeringBody
+from threadkeep.api.searching import Searches
 from threadkeep.api.sizes import FEW_PARTS, Attached, Few, Filter, StateValues
 from threadkeep.runs.records import RunError
 from threadkeep.service.state import Edit
@@ -137,7 +138,7 @@ async def create_thread(body: ThreadCreate, call: Authenticated) -> Response:
 
 
 @router.post("/threads/search", response_model=list[ThreadReply])
-async def search_threads(body: ThreadSearch, call: Authenticated) -> Response:
+async def search_threads(body: ThreadSearch, call: Searches) -> Response:
     """Leaving `values` out of `select` spares reading the messages."""
     page = body.page()
     found = await (await call.service.threads.search(call.caller, body.filter(), page)).page(page)
@@ -159,7 +160,7 @@ async def prune_threads(body: Prune, call: Authenticated) -> Response:
 
 
 @router.post("/threads/count", response_model=int)
-async def count_threads(body: ThreadCount, call: Authenticated) -> Response:
+async def count_threads(body: ThreadCount, call: Searches) -> Response:
     return reply(await (await call.service.threads.search(call.caller, body.filter())).count())
 
 

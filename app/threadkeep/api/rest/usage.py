@@ -6,7 +6,8 @@ from typing import Annotated, cast, get_args
 from fastapi import Query, Response
 
 from threadkeep.api.models import ReplyModel
-from threadkeep.api.routing import Authenticated, listed, new_router, reply
+from threadkeep.api.routing import listed, new_router, reply
+from threadkeep.api.searching import Searches
 from threadkeep.errors import Invalid
 from threadkeep.usage.records import Dimension, UsageQuery
 
@@ -37,7 +38,7 @@ class UsageRow(ReplyModel):
 
 @router.get("/usage", response_model=list[UsageRow])
 async def usage(
-    call: Authenticated,
+    call: Searches,
     by: Annotated[
         list[str] | None, Query(description="`user`, `agent`, `model` or `day`, or several, as `day,user`.")
     ] = None,
