@@ -224,3 +224,16 @@ def test_slow_searches_leave_connections_for_others_and_are_stopped(serve):
         assert {(one.status_code, "stopped after 3 s" in one.text) for one in replies} == {(422, True)}
         until(lambda: stuck() == [(0,)], timeout=10)
     assert ann.post("/store/items/search").json() == {"items": []}
+
+
+def test_a_page_of_large_threads_is_not_held_in_memory_at_once(serve):
+    server = serve(PROJECT | {"threadkeep.yaml": "graphs: {plain: ./graphs.py:plain}"})
+    thread = server.thread()
+    server.wait(thread, "plain", "a" * 4_000_000)
+    for _ in range(39):
+        server.post(f"/threads/{thread}/copy")
+    before = peak_megabytes(server)
+    page = server.http.post("/threads/search", json={"limit": 40})
+    assert [len(one["values"]["messages"][0]["content"]) for one in page.json()] == [4_000_000] * 40
+    assert page.headers["x-pagination-next"] == "40"
+    assert peak_megabytes(server) - before < 80

@@ -111,10 +111,15 @@ def reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = N
 
 
 def page_reply(found: Sequence[Json], page: Page, select: Collection[str] | None = None) -> Response:
-    more = {"X-Pagination-Next": str(page.offset + page.limit)} if len(found) == page.limit else None
-    if select:
-        found = [{name: one[name] for name in select if name in one} for one in found]
-    return reply(found, headers=more)
+    return reply([selected(one, select) for one in found], headers=page_headers(len(found), page))
+
+
+def page_headers(count: int, page: Page) -> dict[str, str]:
+    return {"X-Pagination-Next": str(page.offset + page.limit)} if count == page.limit else {}
+
+
+def selected(shown: Json, select: Collection[str] | None) -> Json:
+    return {name: shown[name] for name in select if name in shown} if select else shown
 
 
 def listed(values: list[str] | None) -> list[str]:

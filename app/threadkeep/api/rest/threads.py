@@ -1,7 +1,7 @@
 """Routes for threads."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -12,8 +12,9 @@ from fastapi import Query, Response
 from pydantic import Field
 
 from threadkeep import wire
+from threadkeep.api.long_lists import list_reply
 from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, Sorted
-from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_reply, reply
+from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_headers, reply, selected
 from threadkeep.api.run_bodies import SteeringBody
 from threadkeep.api.searching import Searches
 from threadkeep.api.sizes import FEW_PARTS, Attached, Few, Filter, StateValues
@@ -144,11 +145,20 @@ async def search_threads(body: ThreadSearch, call: Searches) -> Response:
     found = await (await call.service.threads.search(call.caller, body.filter(), page)).page(page)
     select = body.select and [*body.select, *(["extracted"] if body.extract else [])]
     needs_values = not select or any(name.startswith("values") for name in [*select, *body.extract.values()])
-    views = await _shown(call, found, with_values=needs_values)
-    for view in views if body.extract else ():
-        plain = orjson.loads(wire.dumps(view))
-        view["extracted"] = {alias: _at(plain, path) for alias, path in body.extract.items()}
-    return page_reply(views, page, select)
+    views = await _shown(call, found, with_values=False)
+
+    async def one_by_one() -> AsyncIterator[Json]:
+        """A page of threads with images may not fit in memory."""
+        for thread, view in zip(found, views, strict=True):
+            whole = {**view, "values": await call.service.threads.values_of(thread)} if needs_values else view
+            if body.extract:
+                plain = orjson.loads(wire.dumps(whole))
+                whole["extracted"] = {alias: _at(plain, path) for alias, path in body.extract.items()}
+            yield selected(whole, select)
+
+    response = await list_reply(one_by_one())
+    response.headers.update(page_headers(len(found), page))
+    return response
 
 
 @router.post("/threads/prune", response_model=Pruned)
