@@ -24,6 +24,9 @@ _SLOW_LIMITS = "SET LOCAL statement_timeout = '60s'; SET LOCAL lock_timeout = 0"
 
 # How long rows that nobody waits for, such as tokens, gather before they cost a commit.
 _LINGER_SECONDS = 0.025
+# A model's tokens are about that far apart. With many streams they gather longer, to share rows and sends.
+_MANY_STREAMS = 10
+_MORE_LINGER_SECONDS = 0.05
 
 Sealer = Callable[[Rows], Callable[[], None] | None]
 """Adds last-moment rows to a batch, and returns what to do once they are stored."""
@@ -139,7 +142,13 @@ class Journal:
         if urgent:
             self._wake.set()
         elif self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._wake.set)
+            self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._lingered)
+
+    def _lingered(self) -> None:
+        if len(self._due) < _MANY_STREAMS:
+            self._wake.set()
+        else:
+            self._timer = asyncio.get_running_loop().call_later(_MORE_LINGER_SECONDS, self._wake.set)
 
     async def offer(
         self,
