@@ -1,6 +1,7 @@
 """The event loop's default executor, on which sync nodes run. No run can take all of its threads."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,6 +19,8 @@ log = structlog.get_logger(__name__)
 _THREADS_OF_ONE = 256
 _SHARED_THREADS = 1024
 _STARTED_AT_ONCE = 4
+_SECONDS_BETWEEN_STARTS = 0.002
+_SECONDS_PER_READING = 0.05
 
 
 @dataclass(eq=False)
@@ -36,6 +39,26 @@ def take_own_share() -> None:
     _share.set(_Share())
 
 
+class _Brake:
+    """While threads compute, more of them get no more done, and the loop queues for the GIL behind each."""
+
+    def __init__(self) -> None:
+        self._read_at, self._spent = time.monotonic(), self._spent_on_threads()
+        self._busy_readings = 0
+
+    @staticmethod
+    def _spent_on_threads() -> float:
+        return time.process_time() - time.thread_time()
+
+    def allows_a_start(self) -> bool:
+        if (seconds := time.monotonic() - self._read_at) < _SECONDS_PER_READING:
+            return not self._busy_readings
+        before, self._spent, self._read_at = self._spent, self._spent_on_threads(), time.monotonic()
+        self._busy_readings = self._busy_readings + 1 if self._spent - before > seconds / 2 else 0
+        # Now and then all the same: the busy threads may be another run's.
+        return self._busy_readings % 3 == 0
+
+
 class SharingExecutor(ThreadPoolExecutor):
     """Each share can always have one thread, so nothing deadlocks. It gets more while as many stay free.
 
@@ -48,6 +71,7 @@ class SharingExecutor(ThreadPoolExecutor):
         self._loop = asyncio.get_running_loop()
         self._servers_share = _Share()
         self._free = _SHARED_THREADS
+        self._brake = _Brake()
         self._queued: dict[_Share, None] = {}
         self._next_start: asyncio.Handle | None = None
 
@@ -67,14 +91,14 @@ class SharingExecutor(ThreadPoolExecutor):
 
     def _start_more_soon(self) -> None:
         if self._queued and self._next_start is None:
-            self._next_start = self._loop.call_soon(self._start_one_more)
+            self._next_start = self._loop.call_later(_SECONDS_BETWEEN_STARTS, self._start_one_more)
 
     def _start_one_more(self) -> None:
-        """One in each turn of the loop: threads that compete for the GIL slow it, and so slow the starts."""
         self._next_start = None
         neediest = min(self._queued, key=lambda share: share.running, default=None)
         if neediest and self._has_room(neediest):
-            self._start(neediest)
+            if neediest.running < _STARTED_AT_ONCE or self._brake.allows_a_start():
+                self._start(neediest)
             self._start_more_soon()
 
     def _start(self, share: _Share) -> None:
@@ -102,6 +126,8 @@ class SharingExecutor(ThreadPoolExecutor):
     def _ended(self, share: _Share) -> None:
         share.running -= 1
         self._free += bool(share.running)
+        if share.waiting and share.running < _STARTED_AT_ONCE and self._has_room(share):
+            self._start(share)
         self._start_more_soon()
 
 
