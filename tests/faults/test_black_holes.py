@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import psycopg
 import pytest
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.core import marks, open_gate, project, reach, texts
 from support.proxies import pgbouncer
@@ -23,7 +23,11 @@ FILES = project("  fragile: {path: ./graphs.py:payer, on_crash: fail}\n")
 
 @pytest.fixture
 def database(new_database):
-    return new_database()
+    """As an ordinary role, which sees and may end only its own sessions."""
+    with psycopg.connect(url := new_database(migrated=False), autocommit=True) as conn:
+        name = conn.info.dbname
+        conn.execute(f"CREATE ROLE {name} LOGIN; ALTER DATABASE {name} OWNER TO {name}")
+    return make_conninfo(url, user=name)
 
 
 @pytest.fixture

@@ -91,7 +91,10 @@ def ask_about(url: str, silences: Sequence[Silence]) -> None:
         with connect_briefly(url, _PROBE_SECONDS) as conn:
             verdicts = [_is_at_work(conn, silence) for silence in silences]
     except psycopg.errors.ConnectionTimeout:
-        verdicts = [False] * len(silences)
+        # That took as long as two questions, and says more than one.
+        for silence in silences:
+            silence.denials += 2
+        return
     except psycopg.Error:
         verdicts = [None] * len(silences)
     for silence, verdict in zip(silences, verdicts, strict=True):

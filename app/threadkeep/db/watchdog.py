@@ -5,6 +5,7 @@ import math
 import os
 import socket
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakSet
@@ -33,9 +34,9 @@ class WatchedConnection(psycopg.AsyncConnection[DictRow]):
     opened_at = asked_at = moved_at = 0.0
     retires_at = math.inf
 
-    async def wait(self, gen: Steps[T], *args: Any, **kwargs: Any) -> T:
+    def wait(self, gen: Steps[T], *args: Any, **kwargs: Any) -> Coroutine[Any, Any, T]:
         self.asked_at = self.moved_at = time.monotonic()
-        return await super().wait(silence.noting_progress(gen, self._note), *args, **kwargs)
+        return super().wait(silence.noting_progress(gen, self._note), *args, **kwargs)
 
     def _note(self, has_moved: bool) -> None:
         if has_moved:
@@ -80,8 +81,12 @@ class Watchdog:
             conn.retire()
 
     async def watch_for_ever(self) -> None:
+        began = time.monotonic()
         while True:
-            await asyncio.sleep(silence.ASK_EVERY_SECONDS if self._silences else 1)
+            period = silence.ASK_EVERY_SECONDS if self._silences else 1
+            # Never no time at all: replies that came while the loop was blocked must be read first.
+            await asyncio.sleep(max(began + period - time.monotonic(), 0.1))
+            began = time.monotonic()
             self._note_silences()
             if self._silences:
                 await asyncio.wrap_future(
