@@ -24,6 +24,7 @@ def usd(model, reply=None, own=None, **details):
         (ModelName("models/gemini-2.5-flash", "google_genai"), 0.055),
         (ModelName("deepseek-r1", "ollama"), None),
         (ModelName("my-deployment", "azure"), None),
+        (ModelName("mistral-ocr-2505", "mistral"), None),
     ],
 )
 def test_a_public_price_goes_by_the_seller(model, expected):

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -89,7 +90,7 @@ def _at(price: Price, tokens: Tokens) -> float:
 
 
 def _public_list() -> "DataSnapshot":
-    # Here, because the import would add a fifth of a second to every start.
+    # Here, because the import would add almost half a second to every start.
     from genai_prices.data_snapshot import get_snapshot
 
     return get_snapshot()
@@ -111,8 +112,13 @@ def _listed(model: ModelName) -> "tuple[Provider, ModelInfo] | None":
         with suppress(LookupError):
             seller = prices.find_provider(*clues)
             info = seller.find_model(name, all_providers=prices.providers)
-            return (seller, info) if info else None
+            return (seller, info) if info and _prices_tokens(info) else None
     return None
+
+
+def _prices_tokens(info: "ModelInfo") -> bool:
+    """The list also has entries with no price, or one by the page or the hour. Those would come to 0."""
+    return info.get_prices(datetime.now(UTC)).input_mtok is not None or info.id.endswith(":free")
 
 
 def _as_listed(provider: "Provider", info: "ModelInfo", tokens: Tokens, tier: object) -> float | None:
