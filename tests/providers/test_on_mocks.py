@@ -207,9 +207,8 @@ def test_turn_that_another_provider_began_is_taken_over(server, mock):
     assert "theirs" not in str(mock.asked[0].parts)
 
 
+@pytest.mark.parametrize("hosted", ["Anthropic"], indirect=True)
 def test_signature_that_the_release_left_stale_costs_one_request(server, mock):
-    if not isinstance(mock, anthropic.Anthropic):
-        pytest.skip("The recovery is the same for every provider")
     content = [{"type": "thinking", "thinking": "Hm.", "signature": "stale"}, {"type": "text", "text": "Hi."}]
     old = {"type": "ai", "content": content, "response_metadata": {"model_provider": "anthropic"}}
     thread = server.thread()
