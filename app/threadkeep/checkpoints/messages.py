@@ -208,6 +208,8 @@ class MessageTable:
             return {one: held.whole(one) for one in part_ids}
         except KeyError as error:
             raise MessagesMissing(f"thread {self.thread_id} has lost the part {error}") from None
+        finally:
+            self.parts.trim()
 
     def take(self, row: DictRow, held: HeldParts, serde: SerializerProtocol) -> None:
         """Decode a row of `contents_sql`."""

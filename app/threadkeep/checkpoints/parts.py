@@ -18,7 +18,7 @@ _TABLE = Table(
     key=("thread_id", "id"),
     blob_column="blob",
 )
-_MOST_BYTES_HELD = 32 * 2**20
+_MOST_BYTES_HELD = 16 * 2**20
 
 
 def id_in(blob: bytes) -> str:
@@ -88,11 +88,14 @@ class PartTable:
         self._held = HeldParts()
 
     def held(self) -> HeldParts:
-        """For one read, which keeps the object: a later call may start afresh, to bound the memory."""
+        """For one read, which keeps the object, since another's `trim` may replace it."""
+        return self._held
+
+    def trim(self) -> None:
+        """Call this after a read, to bound the memory."""
         if self._held.size > _MOST_BYTES_HELD:
             self._stored.update(self._held.by_id)
             self._held = HeldParts()
-        return self._held
 
     def store(self, data: bytes, rows: Rows, run_id: UUID | None) -> str:
         """Add rows for the parts of this msgpack that aren't stored yet, and return the id of the whole."""
