@@ -19,6 +19,8 @@ BOUNDED_SINCE = re.compile(
     r"\.(stream_mode|goto|update|updates|tags|interrupt_before|interrupt_after|checkpoint_map|select|index"
     r"|namespace|namespace_prefix|prefix|suffix|namespaces\.\*): has the new max(Items|Properties) 1000$"
 )
+# A corrected default: with the first release's, DeepSeek refuses every request after a tool call.
+CORRECTED_DEFAULT = "model.send_reasoning default: was 'never', and is 'auto'"
 
 
 @cache
@@ -61,7 +63,8 @@ def test_the_project_file_takes_the_keys_that_it_did(release_python):
     def schema(python):
         return json.loads(run_python(python, "-m", "threadkeep", "schema"))
 
-    assert schema_breaks(schema(release_python), schema(sys.executable)) == []
+    breaks = schema_breaks(schema(release_python), schema(sys.executable))
+    assert [line for line in breaks if not line.endswith(CORRECTED_DEFAULT)] == []
 
 
 @pytest.mark.xdist_group("surface")
