@@ -12,6 +12,7 @@ from threadkeep.approvals import deciders
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
+from threadkeep.db.rows import Check, Rows
 from threadkeep.db.search import Search
 from threadkeep.threads.locking import Locked
 from threadkeep.wire import Json, Shown
@@ -210,6 +211,18 @@ async def waits_for(conn: Connection, caller: Caller, thread_id: UUID) -> bool:
 def pending_sql(thread_id: str) -> str:
     """A query with a row for each pending approval of a thread, given SQL for the thread's id."""
     return f"SELECT 1 FROM approvals WHERE approvals.thread_id = {thread_id} AND approvals.status = 'pending'"
+
+
+_NONE_PENDING = Check(
+    "no_pending_approval",
+    {"thread_id": "uuid"},
+    key=("thread_id",),
+    holds=f"({pending_sql('given.thread_id')} LIMIT 1) IS NULL",
+)
+
+
+def require_none_pending(batch: Rows, thread_id: UUID) -> None:
+    batch.add(_NONE_PENDING, {"thread_id": thread_id})
 
 
 async def pending_without_all_terms(db: Database) -> list[tuple[Approval, str | None]]:

@@ -19,7 +19,7 @@ log = structlog.get_logger(__name__)
 CHANNEL = "threadkeep"
 _TOPICS_PER_PAYLOAD = 150  # A payload holds 8,000 bytes.
 _PING_SECONDS = 5
-_GATHERING_SECONDS = 0.01
+_GATHERING_SECONDS = 0.025
 
 
 class Hub:

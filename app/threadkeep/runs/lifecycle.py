@@ -9,7 +9,7 @@ from uuid import UUID
 from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.lifecycle import Approvals
-from threadkeep.approvals.records import Asker, has_answered_task, pending_on
+from threadkeep.approvals.records import Asker, has_answered_task, pending_on, require_none_pending
 from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.packing import StateReader, with_interrupts, without_outline
@@ -272,6 +272,11 @@ class Runs:
     async def _close_what_is_no_longer_asked(self, locked: Locked, outcome: Outcome) -> bool:
         """Returns whether anything stays pending."""
         if outcome.status == "success" and locked.thread.paused_with is None and not outcome.asked_live:
+            return False
+        if locked.is_draft and outcome.status == "success" and not outcome.questions:
+            # A graph that got to its end has nearly always had all its answers. That spares a read.
+            require_none_pending(check := Rows(), locked.thread.thread_id)
+            await locked.write(check)
             return False
         asked = {question.interrupt_id for question in outcome.questions}
         stays = False
