@@ -132,6 +132,21 @@ def test_a_lost_commit_is_done_once_or_not_at_all_and_leaves_no_lock(serve, rela
     assert server.get(f"/threads/{edited}/state")["values"]["log"] == ["first", "second", "edit"]
 
 
+def test_other_processes_hear_of_an_end_whose_reply_was_lost(serve, database, relay):
+    api = serve(FILES, database=database, env={"THREADKEEP_ROLE": "api"})
+    serve(like=api, database=relay.url, env={"THREADKEEP_ROLE": "worker", "DATABASE_URL": relay.url})
+    run = api.create_run(thread := api.thread(), "counter", {"events": 0, "gated": True})
+    reach(api, thread, "count")
+    until(lambda: api.sql("SELECT 1 FROM events"))
+
+    with api.http.stream("GET", f"{run}/stream") as live:
+        sprung, began = relay.swallow_at(b'"output":', delivered=True), time.monotonic()
+        open_gate(api, thread, "count")
+        assert list(read_events(live))[-1].name == "end"
+    # A reader that hears nothing looks for itself after 20 s.
+    assert sprung.is_set() and time.monotonic() - began < 17
+
+
 def test_a_process_stops_though_the_database_never_answers_again(serve, relay):
     server = serve(FILES, database=relay.url, env={"THREADKEEP_DRAIN_TIMEOUT": "400ms"})
     thread = server.thread()

@@ -71,7 +71,7 @@ class Approvals:
         holds = (policy.get("on_message") or self._config.on_message) == "wait" and not question.live
         # An approval's time limit is no reason to give up on a lost call, unless messages wait for that.
         is_exempt = not holds and policy and question.value.get("type") == records.OUTCOME_UNKNOWN
-        if is_exempt or not (isinstance(seconds, int | float) and seconds > 0):
+        if is_exempt or isinstance(seconds, bool) or not (isinstance(seconds, int | float) and seconds > 0):
             seconds = self._config.expires_after
         seconds = question.seconds or seconds
         is_plain_role = role is None or (isinstance(role, str) and role.isprintable())

@@ -63,7 +63,7 @@ class Check(Table):
     """Unless it holds for each of its rows, nothing of their batch is written."""
 
     holds: str = field(kw_only=True)
-    """A condition on the row `given`."""
+    """A condition on the row `given`. A subquery can read all such rows from `{given}`."""
 
 
 class Rows:
@@ -165,7 +165,7 @@ def _statement(wanted: frozenset[Table]) -> tuple[str, list[Table]]:
         types = ", ".join(f"{name} {kind}" for name, kind in table.columns.items())
         given = f"json_to_recordset(${number}::json) AS given ({types}, tag int, start int, size int)"
         if isinstance(table, Check):
-            refusals.append(f"SELECT tag FROM {given} WHERE NOT ({table.holds})")
+            refusals.append(f"SELECT tag FROM {given} WHERE NOT ({table.holds.replace('{given}', given)})")
         else:
             clauses.append(table.clauses(f"{given} WHERE tag <> ALL(ARRAY(TABLE refused))"))
         if isinstance(table, Change):

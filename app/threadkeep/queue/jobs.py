@@ -30,6 +30,16 @@ _HELD = Check(
     # Deleting a job waits for this lock, so a write that passed the fence lands before any takeover.
     holds="EXISTS (SELECT FROM procrastinate_jobs AS job WHERE job.id = given.id FOR KEY SHARE)",
 )
+_SURELY_HELD = Check(
+    "surely_held_job",
+    {"id": "bigint"},
+    key=("id",),
+    # One look for all rows. Otherwise a run's end could pass just after its last checkpoint was refused.
+    holds="""given.id = ANY(ARRAY(
+        SELECT id FROM procrastinate_jobs WHERE id = ANY(ARRAY(SELECT id FROM {given}))
+        FOR KEY SHARE SKIP LOCKED
+    ))""",
+)
 _END = Change(
     "ended_job",
     {"id": "bigint"},
@@ -48,20 +58,23 @@ class Job:
     args: Json
 
 
-def require_held(batch: Rows, job_id: int) -> None:
-    """The fence: nothing of the batch is written if the job has been taken over."""
-    batch.add(_HELD, {"id": job_id})
+def require_held(batch: Rows, job_id: int, *, may_wait: bool) -> None:
+    """The fence: nothing of the batch is written if the job has been taken over.
+
+    Unless it `may_wait`, nor while a transaction is removing the job. That one may yet be rolled back.
+    """
+    batch.add(_HELD if may_wait else _SURELY_HELD, {"id": job_id})
 
 
 async def hold(conn: Connection, job_id: int) -> None:
     """Keep the job from being taken over until this transaction ends. Raises Superseded if it has been."""
-    require_held(batch := Rows(), job_id)
+    require_held(batch := Rows(), job_id, may_wait=True)
     if not await rows.write(conn, batch):
         raise Superseded(f"job {job_id} is no longer this worker's")
 
 
-def end_if_held(batch: Rows, job_id: int) -> None:
-    require_held(batch, job_id)
+def end_if_held(batch: Rows, job_id: int, *, may_wait: bool) -> None:
+    require_held(batch, job_id, may_wait=may_wait)
     batch.add(_END, {"id": job_id})
 
 

@@ -9,7 +9,6 @@ import structlog
 from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Database, is_timeout, is_transient, until_available
 from threadkeep.db.rows import Rows, write, write_each
-from threadkeep.errors import Superseded
 from threadkeep.queue import jobs
 from threadkeep.tasks import Tasks
 
@@ -46,7 +45,7 @@ class JournalWriter:
         self.seal: Sealer = lambda rows: None
         self.failure: Exception | None = None
         self.slow_turn: asyncio.Lock | None = None
-        """Set once a write has timed out. From then on its batches are committed apart, and in order."""
+        """Set once a write has timed out or met the fence. Its batches are then committed apart, in order."""
 
     def commit_soon(self, *, urgent: bool = False) -> None:
         if self._next is None:
@@ -74,7 +73,7 @@ class JournalWriter:
         assert done is not None
         announce = self.seal(rows)
         if rows:
-            jobs.require_held(rows, self.job_id)
+            jobs.require_held(rows, self.job_id, may_wait=False)
         return _Batch(self, rows, announce, done)
 
     def fail(self, error: Exception) -> None:
@@ -96,7 +95,8 @@ class _Batch:
 
     def settle(self, is_written: bool, hub: Hub) -> None:
         if not is_written:
-            self.writer.fail(Superseded(f"job {self.writer.job_id} is no longer this worker's"))
+            # Its job is gone, or going. Only this run may wait to see which: deleting a thread can be slow.
+            self.writer.slow_turn = asyncio.Lock()
         elif self.announce is not None:
             self.announce()
             hub.tell([self.writer.topic])
@@ -246,15 +246,18 @@ class Journal:
             return await write_each(conn, [part.rows for part in parts])
 
     async def _commit_apart(self, batch: _Batch, turn: asyncio.Lock) -> None:
-        async def slowly() -> bool:
+        async def slowly() -> None:
             async with self._slow_places, self._db.transaction() as conn:
                 await conn.execute(_SLOW_LIMITS, prepare=False)
-                return await write(conn, batch.rows)
+                await jobs.hold(conn, batch.writer.job_id)
+                is_written = await write(conn, batch.rows)
+                assert is_written, "the fence is a batch's only check"
 
         async with turn:
             try:
                 if batch.is_wanted:
-                    batch.settle(await until_available(slowly, _is_outage), self._hub)
+                    await until_available(slowly, _is_outage)
+                    batch.settle(True, self._hub)
             except Exception as error:
                 batch.writer.fail(error)
             batch.done.set()

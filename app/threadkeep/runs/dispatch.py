@@ -81,6 +81,8 @@ class Dispatcher:
 
     async def begin(self, job: Job) -> Attempt | None:
         """Start on a job from the queue. None if the run has been cancelled or taken over since."""
+        thread_id, run_id = run_of(job)
+        self.locks.expect_changed(thread_id)
         row = await self.db.fetch_one(
             f"""
             UPDATE runs SET status = 'running', attempt = attempt + 1, updated_at = clock_timestamp()
@@ -89,7 +91,7 @@ class Dispatcher:
                 greatest(events_after, {last_id_sql("runs.thread_id")}) AS event,
                 {last_number_sql("runs.thread_id")} AS message
             """,
-            [run_of(job)[1], job.id],
+            [run_id, job.id],
         )
         if row is None:
             return None

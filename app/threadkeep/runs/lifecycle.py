@@ -176,7 +176,7 @@ class Runs:
 
     async def _finish(self, locked: Locked, attempt: Attempt, outcome: Outcome, last_event: int) -> Run:
         thread, run, final = locked.thread, attempt.run, Rows()
-        jobs.end_if_held(final, attempt.job_id)
+        jobs.end_if_held(final, attempt.job_id, may_wait=not locked.is_draft)
         final.extend(outcome.rows)
         if outcome.events:
             event_log.add_batch(final, thread.thread_id, outcome.events)

@@ -152,7 +152,7 @@ class Locks:
         `work` first runs on a draft, without the lock. If it needs `conn`, raises, or finds that the thread
         has changed, it runs again under the lock. `after` has rows that must not be stored any later.
         """
-        seen, repeats = self._seen.take(thread_id), False
+        seen, offered = self._seen.take(thread_id), None
         if seen is None and create is None:
             async with self._db.connection() as conn:
                 seen = await writing.look_up(conn, thread_id)
@@ -166,12 +166,21 @@ class Locks:
                 committed = partial(self._committed, draft, stored)
                 if await self._journal.offer(thread_id, draft.gathered, committed, after):
                     return result
-                repeats = True
-        if after is not None:
-            await after.commit()
-        async with self.thread(thread_id, create=create) as locked:
-            locked.repeats = repeats
-            return await work(locked)
+                offered = draft
+        try:
+            if after is not None:
+                await after.commit()
+            async with self.thread(thread_id, create=create) as locked:
+                locked.repeats = offered is not None
+                return await work(locked)
+        finally:
+            # If only its commit's reply was lost, the others have yet to hear of it.
+            if offered is not None:
+                self._hub.tell(offered.topics)
+
+    def expect_changed(self, thread_id: UUID) -> None:
+        """Another process may have changed the thread without telling, so the next draft reads it afresh."""
+        self._seen.take(thread_id)
 
     async def add(self, new: NewThread) -> Thread:
         """For an id that was made up just now. With any other, the journal might have to wait for a lock."""
