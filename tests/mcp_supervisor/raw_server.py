@@ -189,10 +189,6 @@ def handle(message):
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "raw", "version": "1"}}
             about |= {"instructions": file.read_text()} if (file := Path("instructions")).exists() else {}
             send(id=message["id"], result={"protocolVersion": "2025-06-18", **about})
-        case "server/discover" if os.environ.get("DISCOVERY") == "exit":
-            sys.exit("expected initialize")
-        case "server/discover" if "DISCOVERY" not in os.environ:
-            send(id=message["id"], error={"code": -32601, "message": "Method not found"})
         case "ping" if "IGNORE_PINGS" in os.environ:
             note("ignored-pings")
         case "ping":

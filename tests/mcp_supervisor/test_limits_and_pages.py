@@ -101,5 +101,5 @@ async def test_instructions_are_passed_on_only_where_the_entry_says_so(remote, t
 @pytest.mark.skipif(not version("mcp").startswith("1."), reason="mcp 2 speaks that revision")
 async def test_a_server_without_a_handshake_says_what_to_install(remote, tmp_path):
     remote.takes_handshakes = False
-    async with supervise(tmp_path, s=remote.entry) as supervisor:
-        assert 'install "mcp>=2"' in status(supervisor).last_error
+    async with supervise(tmp_path, s=remote.entry, t={**remote.entry, "stateless": True}) as supervisor:
+        assert all('install "mcp>=2"' in status(supervisor, name).last_error for name in "st")

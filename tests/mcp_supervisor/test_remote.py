@@ -35,7 +35,6 @@ class Site:
         return {
             "url": self.origin + path,
             "headers": HEADERS,
-            "handshake": True,
             "restart_wait": 60,
             "cancel_grace": 60,
             **settings,

@@ -1,6 +1,5 @@
 """The protocol's revision 2026-07-28. `scripts/test-versions mcp2` runs these."""
 
-import asyncio
 import socket
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from mcp_supervisor.helpers import Person, begin, call, lines, raw, status, supervise, until
+from mcp_supervisor.helpers import Person, begin, call, status, supervise, until
 from support.server import until as wait_until
 
 pytestmark = pytest.mark.skipif(version("mcp").startswith("1."), reason="needs mcp 2")
@@ -42,7 +41,8 @@ def answering(*colours):
 
 @pytest.mark.parametrize("way", ["stdio", "http"])
 async def test_calls_questions_cancels_and_new_tools_work_without_a_handshake(folder, remote, way):
-    entry = {**(remote if way == "http" else CHILD), "use_instructions": True, "ping_interval": 0.05}
+    entry = remote if way == "http" else {**CHILD, "stateless": True}
+    entry = {**entry, "use_instructions": True, "ping_interval": 0.05}
     async with supervise(folder, s=entry) as supervisor:
         assert status(supervisor).stateless
         assert supervisor.instructions("s") == "Weigh before you ship."
@@ -74,20 +74,11 @@ async def test_a_question_that_nobody_answers_is_cancelled_and_the_calls_clock_s
         assert (await Person().runs(call(supervisor, "s__paint", thing="door"))).content == "cancel"
 
 
-async def test_a_server_that_asks_the_old_way_gets_a_handshake_from_then_on(folder):
+async def test_a_server_that_takes_the_handshake_asks_the_old_way_with_no_setting(folder):
     async with supervise(folder, s=CHILD) as supervisor:
-        first = await answering().runs(call(supervisor, "s__ask_the_old_way"))
-        assert first.status == "error" and "called again" in first.content
         assert (await answering("red").runs(call(supervisor, "s__ask_the_old_way"))).content == "red"
+        assert (await answering("pink").runs(call(supervisor, "s__resolve"))).content == "pink"
         assert not status(supervisor).stateless
-
-
-async def test_older_servers_that_ignore_discovery_or_exit_at_it_still_start(tmp_path):
-    servers = {"s": raw(env={"DISCOVERY": "ignore"}), "t": raw(env={"DISCOVERY": "exit"})}
-    async with supervise(tmp_path, **servers) as supervisor:
-        replies = await asyncio.gather(call(supervisor, "s__echo"), call(supervisor, "t__echo"))
-        assert [reply.content for reply in replies] == ["{}", "{}"]
-        assert len(lines(tmp_path / "starts")) == 3
 
 
 def test_a_question_goes_through_the_inbox_of_a_running_server(serve, remote):

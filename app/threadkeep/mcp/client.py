@@ -58,14 +58,16 @@ class Client:
     def routing_headers(self, message: Message) -> dict[str, str]:
         return self._session.routing_headers(message)
 
-    async def shake_hands(self, discovery_seconds: float | None) -> str | None:
+    async def shake_hands(self, *, prefer_stateless: bool) -> str | None:
         """Returns the server's instructions. Raises CallFailed with a reason.
 
-        With `discovery_seconds` it first asks for the revision 2026-07-28, if the SDK knows that.
+        It speaks the revision 2026-07-28 to a server that refuses the handshake, or with `prefer_stateless`.
         """
+        if prefer_stateless and not SPEAKS_STATELESS:
+            raise CallFailed('has `stateless: true`. For that, install "mcp>=2" beside Threadkeep')
         self._tasks.spawn(self._run())
         await self._running.wait()
-        return await _explained(self._session.open(discovery_seconds), "the handshake")
+        return await _explained(self._session.open(prefer_stateless=prefer_stateless), "the handshake")
 
     async def list_tools(self) -> list[BaseTool]:
         """Every page, under the server's own names. Raises CallFailed with a reason."""

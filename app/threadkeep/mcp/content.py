@@ -38,16 +38,6 @@ def read_answer(server: str, answer: Message) -> CallResult:
     )
 
 
-def failure_in(answer: Message) -> str:
-    """The text of an answer that reports a failure. Empty for any other."""
-    match answer:
-        case {"error": {"message": str(text)}}:
-            return text
-        case {"result": {"isError": True, "content": [{"text": str(text)}, *_]}}:
-            return text
-    return ""
-
-
 def _is_text(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
 

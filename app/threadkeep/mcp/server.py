@@ -1,7 +1,6 @@
 """Keeps one configured MCP server running, and routes each call to its current session."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,8 +11,7 @@ from threadkeep.errors import CallFailed, CallLost, CallNotSent
 from threadkeep.mcp import health, input_rounds
 from threadkeep.mcp.call import McpCall
 from threadkeep.mcp.catalog import Catalog
-from threadkeep.mcp.content import failure_in
-from threadkeep.mcp.framing import Message, own_error
+from threadkeep.mcp.framing import Message
 from threadkeep.mcp.http import HttpTransport
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.session import Session
@@ -32,11 +30,6 @@ _SECONDS_TO_LEARN_WHY = 0.5
 _SESSIONS_PER_CALL = 3
 _STDERR_LINES_IN_AN_ERROR = 10
 _ON_REQUEST = "was restarted on request"
-_FOR_A_HANDSHAKE = "is being connected anew, with a handshake"
-# Hand-written servers often ignore a request that they don't know. Over HTTP, all get an answer.
-_SECONDS_TO_DISCOVER = 1.0
-# What the Python SDK and FastMCP say when a tool asks its question in the way of the older revisions.
-_ASKED_THE_OLD_WAY = re.compile(r"has no back-channel|server-initiated requests is unavailable")
 
 
 class Server:
@@ -49,8 +42,6 @@ class Server:
         self.last_error: str | None = None
         self.instructions: str | None = None
         """As it last gave them."""
-        self._needs_handshake = config.handshake or config.type == "sse"
-        self._skips_discovery = False
         self._root = root
         self._log = ServerLog(name)
         self._changes = Changes()
@@ -161,23 +152,13 @@ class Server:
                 # It has answered a ping since, so what it refuses is this call.
                 break
             try:
-                answer = await session.call(call)
-                if session.client.is_stateless and _ASKED_THE_OLD_WAY.search(failure_in(answer)):
-                    return self._go_back_to_handshakes(session)
-                return answer
+                return await session.call(call)
             except Throttled:
                 raise
             except CallNotSent as error:
                 refused_by.append(session)
                 reason = str(error)
         raise CallNotSent(reason)
-
-    def _go_back_to_handshakes(self, session: Session) -> Message:
-        """The call isn't made again here: the tool may have had effects before it asked."""
-        self._needs_handshake = True
-        session.retire(_FOR_A_HANDSHAKE)
-        log.warning("an MCP server's question needs a handshake. Set `handshake: true`", mcp_server=self.name)
-        return own_error(0, "stopped at a question that it couldn't ask. It can now, if it is called again.")
 
     async def _session_for(self, call: McpCall) -> Session:
         while True:
@@ -229,7 +210,7 @@ class Server:
         await self._changes.until(lambda: session.ended)
         ready_since, self._ready_since = self._ready_since, None
         self._reason = session.ended or ""
-        if session.ended in (_ON_REQUEST, _FOR_A_HANDSHAKE):
+        if session.ended == _ON_REQUEST:
             return
         now = datetime.now(UTC)
         if session.has_served or (now - (ready_since or now)).total_seconds() > _SECONDS_TO_COUNT_AS_STABLE:
@@ -244,7 +225,7 @@ class Server:
     async def _open(self, session: Session) -> None:
         try:
             await session.transport.open(session)
-            instructions = await self._shake_hands(session)
+            instructions = await session.client.shake_hands(prefer_stateless=self.config.stateless)
             listed = await session.client.list_tools()
             if not listed:
                 raise CallFailed("offers no tools. Check its arguments and environment")
@@ -267,16 +248,6 @@ class Server:
         if session.client.announces_changes:
             session.tasks.spawn(session.subscribe_to_changes())
         await self._follow_tool_changes(session)
-
-    async def _shake_hands(self, session: Session) -> str | None:
-        is_remote = self.config.url is not None
-        # Some older servers exit at any request before the handshake, so a child's starts take turns.
-        skips = self._needs_handshake or self._skips_discovery
-        self._skips_discovery = not (skips or is_remote)
-        seconds = self.config.start_timeout if is_remote else _SECONDS_TO_DISCOVER
-        instructions = await session.client.shake_hands(None if skips else seconds)
-        self._skips_discovery = skips and not is_remote
-        return instructions
 
     async def _follow_tool_changes(self, session: Session) -> None:
         while await self._changes.until(lambda: session.tools_changed):

@@ -78,8 +78,8 @@ class McpServerConfig(Section):
     """Tell the server whom each call is for, as `threadkeep/user` in its `_meta`."""
     use_instructions: bool = False
     """Give the server's `instructions` to the agents that have its tools."""
-    handshake: bool = False
-    """Open a session even if the server offers the revision 2026-07-28, which has none."""
+    stateless: bool = False
+    """Use the revision 2026-07-28, which has no session, even if the server takes the handshake."""
 
     start_timeout: Duration = 30
     """For one start, up to the end of the tool list. A first `npx` or `uvx` run downloads in this time."""

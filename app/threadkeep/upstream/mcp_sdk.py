@@ -4,6 +4,7 @@ Only mcp 2 knows the protocol's revision 2026-07-28, here called stateless: it h
 each request carries the client's version and capabilities.
 """
 
+from contextlib import suppress
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ _IDENTITY = types.Implementation(name="threadkeep", version=version("threadkeep"
 _MESSAGE = TypeAdapter(types.JSONRPCMessage)
 # As in the adapter.
 _MOST_PAGES = 1000
+# Hand-written servers often ignore a request that they don't know.
+_SECONDS_TO_DISCOVER = 5
 # Errors below it are our own, and stand for an answer that didn't arrive.
 _LOWEST_SERVER_CODE = -32768
 
@@ -31,8 +34,8 @@ class _Session(ClientSession):
         self.announces_changes = False
         """Whether a stateless server tells subscribers of changes to its tools."""
 
-    async def open(self, discovery_seconds: float | None) -> str | None:
-        """Returns the server's instructions. With `discovery_seconds`, it tries going stateless first."""
+    async def open(self, *, prefer_stateless: bool) -> str | None:
+        """Returns the server's instructions."""
         return (await self.initialize()).instructions
 
     def stamp(self, message: dict[str, Any]) -> None:
@@ -83,20 +86,23 @@ else:
     SPEAKS_STATELESS = True
 
     class SdkSession(_Session):
-        async def open(self, discovery_seconds: float | None) -> str | None:
-            self._discovery_seconds, self._mirrored = discovery_seconds, {}
-            await (self.initialize() if discovery_seconds is None else negotiate_auto(self))
+        async def open(self, *, prefer_stateless: bool) -> str | None:
+            self._mirrored = {}
+            await (negotiate_auto(self) if prefer_stateless else self._shake_hands_if_it_can())
             self.is_stateless = self.discover_result is not None
             tools = self.server_capabilities.tools
             self.announces_changes = bool(self.is_stateless and tools and tools.list_changed)
             return self.instructions
 
-        async def send_discover(self, version: str) -> dict[str, Any]:
-            # Only the first is hurried. A server that was just slow refuses the handshake, and gets another.
-            seconds, self._discovery_seconds = self._discovery_seconds, None
-            with anyio.move_on_after(seconds):
-                return await super().send_discover(version)
-            raise McpError(types.METHOD_NOT_FOUND, "no answer")
+        async def _shake_hands_if_it_can(self) -> None:
+            """The handshake comes first, because a tool's `ctx.elicit()` works only in a session."""
+            try:
+                await self.initialize()
+            except McpError:
+                with anyio.move_on_after(_SECONDS_TO_DISCOVER), suppress(McpError, ValueError, RuntimeError):
+                    await self.discover()
+                if self.discover_result is None:
+                    raise
 
         def stamp(self, message: dict[str, Any]) -> None:
             self._stamp(message, {})
