@@ -109,6 +109,20 @@ def test_a_run_that_is_ended_in_the_middle_of_a_reply_counts_with_what_it_stream
     assert row["calls"] == 3 and 2 < row["usd"] < 2.5
 
 
+def test_a_stream_of_long_chunks_that_is_cut_short_counts_by_their_length(ann, model):
+    thread, hold = ann.thread(), Hold(after=2)
+    script = model.script(Reply(f"{'x' * 4000} two three", hold=hold))
+    body = run_body("agent", script.prompt, stream_mode="messages-tuple")
+    with ann.http.stream("POST", f"/threads/{thread}/runs/stream", json=body) as response:
+        events = read_events(response)
+        run = next(events).data["run_id"]
+        next(event for event in events if "two" in event.data[0]["content"])
+        ann.post(f"/threads/{thread}/runs/{run}/cancel")
+    [row] = until(lambda: ann.get("/usage"))
+    hold.release()
+    assert 2 < row["usd"] < 2.5
+
+
 def test_a_turn_ends_at_its_budget_across_an_approval_and_the_next_starts_afresh(ann, model):
     thread, paying = ann.thread(), Reply(calls=[call("pay")], usage=DOLLAR)
     script = model.script(consulting(model), paying, Reply("out of money", usage=DOLLAR), "hello")

@@ -57,3 +57,9 @@ def test_a_thread_with_tokens_from_before_costs_were_counted_has_an_unknown_cost
     tokens = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
     total = added_up([tokens, {**tokens, "usd": 0.5}])
     assert (total["total_tokens"], total["usd"], total["priced_usd"]) == (4, None, 0.5)
+
+
+def test_reasoning_that_only_the_total_includes_is_output():
+    # As Gemini's OpenAI-compatible URL and xAI report it.
+    tokens = Tokens.reported({"input_tokens": 15, "output_tokens": 20, "total_tokens": 935})
+    assert (tokens.input, tokens.output) == (15, 920)

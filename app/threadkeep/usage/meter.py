@@ -24,6 +24,8 @@ from threadkeep.usage import records
 from threadkeep.usage.prices import PriceList, Tokens
 from threadkeep.usage.totals import Usage, added_up
 
+_CHARS_PER_TOKEN = 4
+
 _late: set[asyncio.Task[None]] = set()
 
 current_meter: ContextVar["Meter | None"] = ContextVar("threadkeep_meter", default=None)
@@ -53,7 +55,8 @@ class Account:
 class _OpenCall:
     model: ModelName
     prompt: list[BaseMessage] | list[str]
-    chunks: int = 0
+    written: float = 0
+    """An estimate of the tokens streamed so far."""
 
 
 class ModelListener(BaseCallbackHandler):
@@ -125,7 +128,8 @@ class Meter(ModelListener):
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, **_: Any) -> None:
         if call := self._open.get(run_id):
-            call.chunks += 1
+            # Some providers send whole sentences at once.
+            call.written += max(len(token) / _CHARS_PER_TOKEN, 1) if isinstance(token, str) else 1
 
     on_stream_event = on_llm_new_token  # type: ignore[assignment]
 
@@ -152,8 +156,8 @@ class Meter(ModelListener):
         if (call := self._open.pop(key, None)) is None:
             return
         # Tokens are reported last. Without an estimate, cancelling just before the end would be free.
-        tokens = _estimate(call, call.chunks) if call.chunks else Tokens()
-        self._record(call, tokens, {}, estimated=bool(call.chunks))
+        tokens = _estimate(call, round(call.written)) if call.written else Tokens()
+        self._record(call, tokens, {}, estimated=bool(call.written))
 
     def _record(
         self, call: _OpenCall, tokens: Tokens, reply: Mapping[str, Any], *, estimated: bool = False

@@ -46,7 +46,8 @@ class Tokens:
         # Anthropic's gives the writes by lifetime, in place of their sum or beside it.
         hour = ending("ephemeral_1h_input_tokens")
         written = min(max(ending("cache_creation"), ending("ephemeral_5m_input_tokens") + hour), total - read)
-        output = _count(usage.get("output_tokens"))
+        # Some servers leave reasoning out of the output, and count it only in the total.
+        output = max(_count(usage.get("output_tokens")), _count(usage.get("total_tokens")) - total)
         # No provider's package says how much of the audio was cached.
         heard = min(ending("audio"), total - read - written)
         spoken = min(_count((usage.get("output_token_details") or {}).get("audio")), output)
