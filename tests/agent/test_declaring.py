@@ -69,7 +69,7 @@ async def test_each_mistake_is_reported_with_its_line_and_what_to_do(tmp_path, m
             assert advice in str(raised.value)
 
 
-@pytest.mark.parametrize(("count", "warns"), [(127, False), (128, True)])
+@pytest.mark.parametrize(("count", "warns"), [(128, False), (129, True)])
 def test_check_warns_of_more_tools_than_openai_takes(tmp_path, monkeypatch, capsys, count, warns):
     monkeypatch.setattr(sys, "path", [*sys.path])
     (tmp_path / f"many_{count}.py").write_text(
@@ -80,20 +80,21 @@ def test_check_warns_of_more_tools_than_openai_takes(tmp_path, monkeypatch, caps
 
     _check_agent("ops", project, Supervisor(project.mcp_servers, tmp_path), Report())
 
-    assert ("has 129 tools, with read_result" in "".join(capsys.readouterr())) == warns
+    assert ("has 129 tools" in "".join(capsys.readouterr())) == warns
 
 
 def test_openais_newest_models_use_responses_and_a_default_keeps_an_agents_version(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-    project = project_with(tmp_path, "tools: []")
+    monkeypatch.delenv("OPENAI_API_BASE", raising=False)
+    project = project_with(tmp_path, 'tools: ["./parts.py:tools"]')
 
-    def uses_responses(name, **entry):
-        return bool(
-            load_model(ModelConfig(name=name, api_key="none", **entry), project, ()).use_responses_api
-        )
+    def uses_responses(name, project=project, **entry):
+        config = ModelConfig(name=name, api_key="none", **entry)
+        return bool(load_model(config, project, ("agents", "ops", "model")).use_responses_api)
 
     assert uses_responses("gpt-6-sol") and uses_responses("gpt-5.6", provider="openai")
     assert uses_responses("gpt-5.4", options={"reasoning_effort": "low"})
     assert not uses_responses("gpt-5.4") and not uses_responses("gpt-6-sol", base_url="http://127.0.0.1:1")
+    assert not uses_responses("gpt-6-sol", project_with(tmp_path, "tools: []"))
     dumped = project.agents["ops"].model_dump_json()
     assert '"send_reasoning":"never"' in dumped and "prompt_cache" not in dumped

@@ -45,7 +45,7 @@ def test_refused_attachment_is_left_out_from_then_on_and_others_stay(server, thr
     assert ending(server.wait(thread, "plain", "Well?")) == ("Fine.", "answered")
 
     assert [event["what"] for event in custom(events, "content_left_out")] == ["attachments"]
-    assert len(script.requests) == 4
+    assert len(script.requests) == 5
     first, second = script.requests[-1]["messages"][1:4:2]
     assert first["content"][1]["image_url"] == {"url": "data:image/png;base64,R09PRA=="}
     assert second["content"].startswith("And this?\n[An attachment is left out")
@@ -88,3 +88,60 @@ def test_refused_reasoning_is_dropped_once_and_for_good(server, thread, model):
     answers = [ending(server.wait(thread, "plain", text))[0] for text in (script.prompt, "And?", "More?")]
 
     assert answers == ["Hello.", "Fine.", "Fine."] and len(script.requests) == 4
+
+
+@pytest.mark.parametrize("rejections", [2, 3])
+def test_rejections_that_pass_by_themselves_leave_nothing_out(server, thread, model, rejections):
+    passing = [Failure(400, "Something went wrong.")] * rejections
+    script = model.script(call("refund"), *passing, then="Fine.")
+    server.wait(thread, "plain", script.prompt)
+    server.resume(thread, {"type": "approve"})
+    result = server.messages(thread)[-1]["content"]
+
+    events = server.stream(thread, "plain", f"{script.prompt} again", stream_mode=ALL_MODES)
+
+    assert custom(events, "content_left_out") == []
+    assert [m["content"] for m in script.requests[-1]["messages"] if m["role"] == "tool"] == [result]
+    assert shown(events) == {server.messages(thread)[-1]["id"]: "Fine."}
+    server.wait(thread, "plain", "And now?")
+    assert result in str(script.requests[-1])
+
+
+def test_model_knows_that_a_call_ran_though_its_result_is_left_out(server, thread, model):
+    def strict(body):
+        is_bad = any(m["role"] == "tool" and "poison" in m["content"] for m in body["messages"])
+        return Failure(400, "No.") if is_bad else "Fine."
+
+    script = model.script(call("echo", text="poison"), then=strict)
+    server.stream(thread, "plain", script.prompt)
+
+    assert ending(server.wait(thread, "plain", "Well?")) == ("Fine.", "answered")
+    assert "This call ran and succeeded" in str(script.requests[-2])  # The last is the whole request again.
+
+
+def test_earlier_turns_come_back_once_they_are_accepted_and_their_calls_are_named(server, thread, model):
+    mended = []
+
+    def no_results(body):
+        return Failure(400, "No.") if not mended and "tool_call_id" in str(body) else "Fine."
+
+    script = model.script(call("echo", text="receipt"), then=no_results)
+    server.stream(thread, "plain", script.prompt)
+    for _ in range(2):
+        assert ending(server.wait(thread, "plain", script.prompt)) == ("Fine.", "answered")
+    assert "echo (1 succeeded)" in str(script.requests[-1]) and "receipt" not in str(script.requests[-1])
+
+    mended.append(True)
+    for _ in range(2):
+        server.wait(thread, "plain", script.prompt)
+        assert "receipt" in str(script.requests[-1]) and "left out" not in str(script.requests[-1])
+
+
+@pytest.mark.parametrize("agent", ["plain", "distilled"])
+def test_server_that_takes_no_reasoning_back_needs_no_setting(server, thread, model, agent):
+    refusal = Failure(400, "property 'reasoning_content' is unsupported")
+    script = model.script(
+        Reply(calls=[call("echo", text="a")], reasoning="Hm."), then=refusing("reasoning_content", refusal)
+    )
+
+    assert ending(server.wait(thread, agent, script.prompt)) == ("Fine.", "answered")

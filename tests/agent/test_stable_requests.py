@@ -63,3 +63,9 @@ def test_thread_with_a_record_from_elsewhere_begins_anew(server, thread, model):
 
     assert ending(server.wait(thread, "watchful", {"messages": messages})) == ("Done.", "answered")
     assert text_of(script.requests[0]["messages"][0]).endswith("Messages so far: 3")
+
+
+def test_read_result_does_not_take_an_agent_past_openais_limit_on_tools(server, thread, model):
+    script = model.script("Done.")
+    server.wait(thread, "full", script.prompt)
+    assert len(script.requests[0]["tools"]) == 128

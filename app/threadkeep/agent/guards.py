@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.agent.dynamic import DynamicPart
+from threadkeep.agent.openai_compatible import MOST_TOOLS_AT_OPENAI, is_at_openai
 from threadkeep.agent.step import GuardedState, ModelGuard
 from threadkeep.settings.agents import Limits
 from threadkeep.tools.blocking import block_on
@@ -64,7 +65,11 @@ class Guards(AgentMiddleware[GuardedState, Any, Any]):
 def _with_paging(request: ModelRequest[Any]) -> ModelRequest[Any]:
     """`read_result` is there before any result is cut, because a change of tools loses the prompt cache."""
     names = [tool.name for tool in request.tools if isinstance(tool, BaseTool)]
-    if read_result.name in names or not (names or cut_results(request.state["messages"])):
+    is_full = len(request.tools) == MOST_TOOLS_AT_OPENAI
+    if read_result.name in names or (is_full and is_at_openai(request.model)):
+        return request
+    # A full list may be on its way to OpenAI through a proxy, so it grows only when it must.
+    if (is_full or not names) and not cut_results(request.state["messages"]):
         return request
     return request.override(tools=[*request.tools, read_result])
 

@@ -112,6 +112,26 @@ class ModelCaller:
         name = name_of(self.model)
         transcript = reasoning.readable_by(name, request.messages)
         known = self.memory.omissions.get(name, Omissions())
+
+        async def if_accepted(omissions: Omissions) -> Completion | None:
+            memory = self.memory
+            # Our notes go with the turns that they were in.
+            asked = prompt if omissions.all_before == known.all_before else replace(prompt, earlier=None)
+            self.memory = before
+            try:
+                done = await self._persist(request, omissions.applied_to(transcript), asked, retries)
+            except (ModelRefused, _Rejected):
+                self.memory = memory
+                return None
+            if omissions != known:
+                self.memory = self.memory.model_copy(
+                    update={"omissions": before.omissions | {name: omissions}}
+                )
+            return done
+
+        before = self.memory
+        if (fewer := known.to_try_again(request.messages)) and (done := await if_accepted(fewer)):
+            return done
         failure: Exception
         wider: Iterable[tuple[str, Omissions]]
         try:
@@ -123,17 +143,19 @@ class ModelCaller:
             # The fallback model may be able to read what the user has just attached.
             has_fallback, blames = len(self._models) > 1, rejected.fault.blames_reasoning
             wider = known.wider(request.messages, blames_reasoning=blames, spare_this_turn=has_fallback)
-        memory = self.memory
+        before = self.memory
         for what, omissions in wider:
-            if omissions.all_before != known.all_before:
-                # Our notes go with the turns that they were in.
-                prompt = replace(prompt, earlier=None)
-            try:
-                done = await self._persist(request, omissions.applied_to(transcript), prompt, retries)
-            except (ModelRefused, _Rejected):
-                self.memory = memory
+            if not (done := await if_accepted(omissions)):
                 continue
-            self.memory = self.memory.model_copy(update={"omissions": memory.omissions | {name: omissions}})
+            # The fault may simply have passed. Only the whole request, refused again, shows that it hasn't.
+            try:
+                whole = None if what == "reasoning" else await if_accepted(known)
+            except ModelFailed:
+                retract(done.reply.id)
+                raise
+            if whole:
+                retract(done.reply.id)
+                return whole
             _announce(request, "content_left_out", what=what, model=name)
             return done
         raise failure

@@ -18,7 +18,8 @@ from threadkeep.settings.project import Project
 def load_model(config: ModelConfig, project: Project, location: tuple[str, ...]) -> BaseChatModel:
     if config.object is not None:
         return _imported(config.object, project, (*location, "object"))
-    arguments = _arguments(config)
+    agent = project.agents.get(location[1]) if location[:1] == ("agents",) else None
+    arguments = _arguments(config, has_tools=bool(agent and agent.tools))
     try:
         if config.provider is None:
             return _compatible(config, arguments)
@@ -44,7 +45,7 @@ def _imported(spec: str, project: Project, location: tuple[str, ...]) -> BaseCha
     return model
 
 
-def _arguments(config: ModelConfig) -> dict[str, Any]:
+def _arguments(config: ModelConfig, *, has_tools: bool) -> dict[str, Any]:
     given = {
         "base_url": config.base_url,
         "api_key": config.api_key.get_secret_value() if config.api_key else None,
@@ -55,7 +56,9 @@ def _arguments(config: ModelConfig) -> dict[str, Any]:
         # The guard retries. The client's own retries would multiply with its.
         "max_retries": 0,
     }
-    if config.provider in (None, "openai") and is_openai(_base_url(config)):
+    # Only where it must be, since Responses turns a reply's content from a string into a list of blocks.
+    url = _base_url(config) or os.environ.get("OPENAI_API_BASE") or None
+    if has_tools and config.provider in (None, "openai") and is_openai(url):
         given["use_responses_api"] = _needs_responses(config) or None
     chosen = {name: value for name, value in given.items() if value is not None}
     return in_its_own_terms(config.provider, chosen, config.options)

@@ -1,18 +1,22 @@
 """What is left out of requests because a provider refused it. The thread itself keeps everything.
 
-Providers seldom say which part of a request is at fault, so the smallest omissions are tried first, and
-only the one that the provider then accepts is remembered.
+Providers seldom say which part of a request is at fault, so the smallest omissions are tried first. The
+model always hears that something is missing, and which calls ran, or it might make a payment again.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel
 
 from threadkeep.agent import attachments, reasoning
 from threadkeep.agent.request_note import record_of
 
 _LEFT_OUT = "[This message is left out, because your provider refused it.]"
+_RESULT_LEFT_OUT = "[This call {}. Its result is left out, because your provider refused it. {}]"
+_TURNS_LEFT_OUT = "[System note: Earlier messages are left out, because your provider refused them.{}]"
+_NO_REPEAT = "Don't repeat an action without asking the user."
 
 
 class Omissions(BaseModel, frozen=True):
@@ -37,11 +41,24 @@ class Omissions(BaseModel, frozen=True):
             if isinstance(message, AIMessage):
                 message = reasoning.plain(message) if place <= last_plain else message
             elif message.id in self.contents:
-                message = message.model_copy(update={"content": _LEFT_OUT})
+                message = message.model_copy(update={"content": _in_place_of(message)})
             elif message.id in self.attachments:
                 message = attachments.left_out(message)
+            if first and place == first:
+                message = _after_a_gap(message, transcript[:first])
             kept.append(message)
         return kept
+
+    def to_try_again(self, transcript: Sequence[AnyMessage]) -> "Omissions | None":
+        """With the earlier turns back, at the start of the 1st, 2nd, 4th, 8th… turn since they were left out.
+
+        The cause may have been mended. Not at every turn, since a try may cost a summary.
+        """
+        if self.all_before is None or not isinstance(transcript[-1], HumanMessage):
+            return None
+        asked = [message.id for message in reversed(transcript) if isinstance(message, HumanMessage)]
+        turns = asked.index(self.all_before) if self.all_before in asked else 0
+        return self.model_copy(update={"all_before": None}) if turns.bit_count() == 1 else None
 
     def wider(
         self, transcript: Sequence[AnyMessage], *, blames_reasoning: bool, spare_this_turn: bool
@@ -84,6 +101,26 @@ class Omissions(BaseModel, frozen=True):
 
 
 _NONE = Omissions()
+
+
+def _in_place_of(message: AnyMessage) -> str:
+    if not isinstance(message, ToolMessage):
+        return _LEFT_OUT
+    outcome = (
+        "ran and succeeded" if message.status == "success" else "gave an error, but may have had effects"
+    )
+    return _RESULT_LEFT_OUT.format(outcome, _NO_REPEAT)
+
+
+def _after_a_gap(message: AnyMessage, gone: Sequence[AnyMessage]) -> AnyMessage:
+    """Only the calls' names are given, as their arguments or results may be what was refused."""
+    made = [call for one in gone if isinstance(one, AIMessage) for call in one.tool_calls]
+    done = Counter(one.name for one in gone if isinstance(one, ToolMessage) and one.status == "success")
+    names = [f"{name} ({done[name]} succeeded)" for name in dict.fromkeys(call["name"] for call in made)]
+    note = _TURNS_LEFT_OUT.format(f" In them you called {', '.join(names)}. {_NO_REPEAT}" if names else "")
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": f"{note}\n\n{message.content}"})
+    return message.model_copy(update={"content": [{"type": "text", "text": note}, *message.content]})
 
 
 def _turn_start(messages: Sequence[AnyMessage]) -> int:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import Field
 
 from threadkeep.upstream.chat_openai import ChatHooks, WholeStreamChatOpenAI
@@ -17,6 +18,7 @@ REASONING = "reasoning_content"
 """The key of `additional_kwargs` where LangChain and its clients look for reasoning text."""
 DETAILS = "reasoning_details"
 """OpenRouter's signed reasoning."""
+MOST_TOOLS_AT_OPENAI = 128
 
 _FRAGMENTS = "reasoning_fragments"
 _CAME_AS_REASONING = "came_as_reasoning"
@@ -24,12 +26,18 @@ _CALL_EXTRAS = "call_extras"
 _EXTRA = "extra_content"
 # Google's own stand-in, for a call that Gemini didn't make.
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# DeepSeek's own names. Others who host its models, as "deepseek-r1-distill-…", may refuse its fields.
+_DEEPSEEK = re.compile(r"deepseek-(chat|reasoner|v\d)")
 _MISTRAL = re.compile(r"(mi[sx]|magis|minis|devs|codes|pix)tral", re.IGNORECASE)
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 
 
 def is_openai(base_url: str | None) -> bool:
     return base_url is None or (urlsplit(base_url).hostname or "").endswith((".openai.com", ".azure.com"))
+
+
+def is_at_openai(model: object) -> bool:
+    return isinstance(model, BaseChatOpenAI) and is_openai(getattr(model, "api_base", model.openai_api_base))
 
 
 class Quirks(ChatHooks):
@@ -48,7 +56,7 @@ class Quirks(ChatHooks):
                 _return_reasoning(message.additional_kwargs, sent, mode)
         name, url = self.model_name.lower(), self.openai_api_base or ""
         # DeepSeek and Gemini refuse a reply without theirs, such as a summary or another model's.
-        is_deepseek = name.startswith("deepseek") or "deepseek.com" in url
+        is_deepseek = _DEEPSEEK.match(name) or "deepseek.com" in url
         if mode != "never" and (is_deepseek or any(REASONING in sent for sent in replies)):
             for sent in replies:
                 sent.setdefault(REASONING, "")

@@ -12,7 +12,7 @@ from pydantic import SecretStr
 
 from threadkeep.agent.build import build_agent
 from threadkeep.agent.models import load_model
-from threadkeep.agent.openai_compatible import CompatibleModel, is_openai
+from threadkeep.agent.openai_compatible import MOST_TOOLS_AT_OPENAI, CompatibleModel, is_openai
 from threadkeep.agent.provider_traits import lacks_key, provider_of
 from threadkeep.agent.selection import ToolSelection
 from threadkeep.agent.toolbox import McpToolbox
@@ -41,7 +41,6 @@ from threadkeep.tools.coverage import check_graph_policies
 from threadkeep.tools.declared import declared_guard
 
 _SECONDS_TO_ANSWER = 5
-_MOST_TOOLS_AT_OPENAI = 128
 _STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
 
 
@@ -159,15 +158,15 @@ def _check_agent(name: str, project: Project, supervisor: Supervisor, report: Re
     for tool in selection.python.values():
         _check_descriptions(tool, report)
     config = project.agents[name]
-    count = len([*selection.python, *McpToolbox(name, selection.mcp_patterns, supervisor).known_tools()]) + 1
-    if count > _MOST_TOOLS_AT_OPENAI:
+    count = len([*selection.python, *McpToolbox(name, selection.mcp_patterns, supervisor).known_tools()])
+    if count > MOST_TOOLS_AT_OPENAI:
         models = [model for model in (config.model, config.fallback_model) if model and model.name]
         is_there = any(
             m.provider in (None, "openai", "azure_openai") and is_openai(m.base_url) for m in models
         )
         limit = "OpenAI refuses" if is_there else "some providers, such as OpenAI, refuse"
-        problem = f'agent "{name}" has {count} tools, with read_result, and {limit} a request with more than'
-        advice = f"{problem} {_MOST_TOOLS_AT_OPENAI}. List fewer, by name or by glob"
+        problem = f'agent "{name}" has {count} tools, and {limit} a request with more than'
+        advice = f"{problem} {MOST_TOOLS_AT_OPENAI}. List fewer, by name or by glob"
         report.warn(str(project.error(("agents", name, "tools"), advice)))
 
 

@@ -1,6 +1,8 @@
 import asyncio
 from pathlib import Path
 
+from langchain_core.tools import StructuredTool
+
 
 def echo(text: str, times: int = 1) -> str:
     """Repeat the text."""
@@ -42,3 +44,6 @@ def schema(request):
     if "break" in request.messages[-1].text:
         raise ConnectionError("the database is down")
     return f"As of message {len(request.messages)}: " + "".join(f"table_{n}(id) " for n in range(2000))
+
+
+as_many_as_openai_takes = [StructuredTool.from_function(echo, name=f"echo{n}") for n in range(128)]

@@ -80,3 +80,9 @@ agents:
   impatient:
     model: {name: main, base_url: "${MODEL_URL}", timeout: 200ms}
     model_retries: 0
+  distilled:
+    model: {<<: *model, name: deepseek-r1-distill-llama-70b}
+    tools: *tools
+  full:
+    model: *model
+    tools: ["./parts.py:as_many_as_openai_takes"]
