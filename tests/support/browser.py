@@ -6,7 +6,7 @@
     def test_something(page):                   # fails if the page throws an uncaught error
         page.goto(server.url)
 
-CHROMIUM names another program.
+CHROMIUM names another program. With BROWSER_REQUIRED set, a missing browser is a failure, not a skip.
 """
 
 import os
@@ -30,11 +30,15 @@ _TIMEOUT_MS = 60_000
 @pytest.fixture(scope="module")
 def browser():
     """For a module only: Playwright keeps an event loop running, under which async tests can't start."""
-    playwright = pytest.importorskip("playwright.sync_api", reason='run: pip install -e ".[browser]"')
+    give_up = pytest.fail if os.environ.get("BROWSER_REQUIRED") else pytest.skip
+    try:
+        from playwright import sync_api as playwright
+    except ImportError:
+        give_up('Playwright is missing. Run: pip install -e ".[browser]"')
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
-        pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM.")
+        give_up("Chromium is not on PATH. Install it, or set CHROMIUM.")
     playwright.expect.set_options(timeout=_TIMEOUT_MS)
     with playwright.sync_playwright() as driver:
         launched = driver.chromium.launch(executable_path=program, args=_QUIET)
