@@ -11,9 +11,13 @@ if TYPE_CHECKING:
 _APPROVER = "approver"
 
 
+def role_for(approval: "Approval") -> str:
+    return approval.required_role or _APPROVER
+
+
 def is_for(caller: Caller, approval: "Approval") -> bool:
     """Whether the caller has the role that it waits for, which counts on anybody's thread."""
-    return (approval.required_role or _APPROVER) in caller.roles
+    return role_for(approval) in caller.roles
 
 
 def is_for_sql(caller: Caller, params: dict[str, Any]) -> str:
@@ -36,7 +40,7 @@ def objection(caller: Caller, approval: "Approval", *, owns_thread: bool) -> str
     if caller.user is None:
         return None
     if not is_for(caller, approval) and (approval.required_role or not owns_thread):
-        return f'Deciding this needs the role "{approval.required_role or _APPROVER}".'
+        return f'Deciding this needs the role "{role_for(approval)}".'
     if approval.not_requester and caller.name == approval.requested_by:
         return "Someone other than the requester must decide this."
     return None

@@ -1,10 +1,11 @@
-"""Opens and closes approvals, under their thread's lock, and tells the webhooks of each change."""
+"""Opens and closes approvals, under their thread's lock, and has the outbox tell of each change."""
 
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from threadkeep.approvals import keeping, records
+from threadkeep.approvals.notices import Notices
 from threadkeep.approvals.records import COLUMNS, Approval, ApprovalStatus, Asker, Question
 from threadkeep.auth.caller import Caller
 from threadkeep.db import codec
@@ -61,6 +62,7 @@ _CLOSE = Change(
 @dataclass
 class Approvals:
     _outbox: Outbox
+    _notices: Notices
     _config: ApprovalConfig
 
     async def ask(self, locked: Locked, asker: Asker, question: Question) -> None:
@@ -154,7 +156,7 @@ class Approvals:
         batch, changed = Rows(), list[int]()
         batch.change(change, row, lambda returned: changed.append(returned["approval_id"]))
         await locked.write(batch)
-        if holds_messages or self._outbox.wants_approvals:
+        if holds_messages or self._outbox.wants_approvals or (change is _ASK and self._notices.targets):
             query = f"SELECT {COLUMNS} FROM approvals WHERE approval_id = ANY(%s::bigint[])"
             await self._follow_up(locked, await fetch_all(locked.conn, query, [codec.as_array(changed)]))
 
@@ -167,6 +169,9 @@ class Approvals:
         for row in changed:
             if self._outbox.wants_approvals:
                 await self._outbox.tell_of_approval(locked.conn, Approval(**row).public())
+                locked.topics.add(NEW_JOB)
+            if self._notices.targets and row["status"] == "pending":
+                await self._notices.queue(locked.conn, Approval(**row))
                 locked.topics.add(NEW_JOB)
             if row["holds_messages"]:
                 locked.thread.holds_messages = any(

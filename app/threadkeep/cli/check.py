@@ -21,4 +21,4 @@ def run(args: Namespace) -> int:
     # Only now: this imports langgraph.
     from threadkeep.cli.checks import check_all
 
-    return int(not asyncio.run(check_all(project, settings)))
+    return int(not asyncio.run(check_all(project, settings, notify=args.notify)))

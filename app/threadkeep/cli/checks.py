@@ -39,6 +39,7 @@ from threadkeep.store.vectors import require_pgvector
 from threadkeep.tasks import Tasks
 from threadkeep.tools.coverage import check_graph_policies
 from threadkeep.tools.declared import declared_guard
+from threadkeep.webhooks import destinations
 
 _SECONDS_TO_ANSWER = 5
 _STAND_IN = ModelConfig(name="stand-in", api_key=SecretStr("unused"))
@@ -75,11 +76,11 @@ class _Checker(Loader):
         return model
 
 
-async def check_all(project: Project, settings: Settings) -> bool:
+async def check_all(project: Project, settings: Settings, *, notify: bool = False) -> bool:
     """Prints what it finds. Returns whether the server could start."""
     report = Report()
     report.ok(f"project file {shown(project.path)}")
-    for warning in [*project.warnings, *settings.warnings()]:
+    for warning in [*project.warnings, *settings.warnings(), *destinations.link_warnings(settings, project)]:
         report.warn(warning)
     async with AsyncExitStack() as stack:
         checker = _Checker(project, report)
@@ -114,6 +115,7 @@ async def check_all(project: Project, settings: Settings) -> bool:
         require_auth_or_loopback(settings, project)
     with report.noting_faults():
         await _check_database(project, settings, report)
+    await _check_notices(project, report, send=notify)
     report.sum_up()
     return not report.faults
 
@@ -175,6 +177,20 @@ def _check_record(project: Project, report: Report) -> None:
         loss = "so deleting a thread erases who approved what. Add approvals: {keep: 365d}"
         message = f'the policy for "{place[-2]}" names a role, but approvals.keep is not set, {loss}'
         report.warn(str(project.error(place, message)))
+
+
+async def _check_notices(project: Project, report: Report, *, send: bool) -> None:
+    if send and not project.approvals.notify:
+        report.fault("--notify has nowhere to send a trial notice: the project has no approvals.notify")
+    for index, target in enumerate(project.approvals.notify):
+        told = f'the approvals for the role "{target.role}"' if target.role else "all approvals"
+        if not send:
+            report.ok(f"approvals.notify[{index}] is told of {told} (not called; --notify sends a trial)")
+        elif await destinations.send(target, "Threadkeep: a trial notice", [f"You will be told of {told}."]):
+            report.ok(f"approvals.notify[{index}] took a trial notice")
+        else:
+            advice = "it didn't take a trial notice. THREADKEEP_LOG_LEVEL=debug shows what it answered"
+            report.fault(str(project.error(("approvals", "notify", index, "url"), advice)))
 
 
 def _check_descriptions(tool: BaseTool, report: Report) -> None:

@@ -47,7 +47,12 @@ def build_parser() -> argparse.ArgumentParser:
     init = command("init", "write a small project that runs")
     init.add_argument("folder", nargs="?", type=Path, default=Path(), help="where (default: here)")
 
-    command("check", "validate a project, and report on its tools, models and database", reads_project=True)
+    check = command(
+        "check", "validate a project, and report on its tools, models and database", reads_project=True
+    )
+    check.add_argument(
+        "--notify", action="store_true", help="send a trial notice to each of approvals.notify"
+    )
 
     chat = command("chat", "talk to an agent on a running server")
     chat.add_argument(

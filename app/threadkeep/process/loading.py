@@ -30,6 +30,7 @@ from threadkeep.tools.coverage import check_graph_policies, tools_of
 from threadkeep.tools.declared import declared_guard
 from threadkeep.tools.outside.self_check import install_and_prove
 from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
+from threadkeep.webhooks.destinations import require_usable_targets
 
 log = structlog.get_logger(__name__)
 
@@ -95,6 +96,8 @@ class Loader:
             loaded.index = load_index(project)
         with self.step():
             loaded.app = _app(project)
+        with self.step():
+            require_usable_targets(project)
         return loaded
 
     async def start(self, loaded: LoadedProject, stack: AsyncExitStack) -> Tracer | None:

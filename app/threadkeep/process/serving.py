@@ -32,6 +32,7 @@ from threadkeep.store.vectors import create_table
 from threadkeep.tasks import Tasks
 from threadkeep.telemetry import origin
 from threadkeep.telemetry.logs import configure_logs
+from threadkeep.webhooks.destinations import link_warnings
 from threadkeep.worker.executor import SharingExecutor
 
 
@@ -42,7 +43,8 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
     require_auth_or_loopback(settings, project)
     allow_more_files()
     with bind(settings) as socket, database_urls(settings, pgvector=project.store.index is not None) as urls:
-        notes = [*notes, *(f"Warning: {warning}" for warning in database_warnings(settings, urls))]
+        warnings = [*database_warnings(settings, urls), *link_warnings(settings, project)]
+        notes = [*notes, *(f"Warning: {warning}" for warning in warnings)]
         migrate(urls.direct)
         seals.use_key_of(urls.direct)
 

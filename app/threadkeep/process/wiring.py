@@ -6,6 +6,7 @@ from functools import partial
 
 from threadkeep.approvals import keeping
 from threadkeep.approvals.lifecycle import Approvals
+from threadkeep.approvals.notices import Notices
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import Authorizer
 from threadkeep.checkpoints.savers import Savers
@@ -40,6 +41,7 @@ from threadkeep.settings.access import UserLimits
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project, StoreTtl, ThreadTtl
 from threadkeep.store.spaces import Spaces
+from threadkeep.telemetry import origin
 from threadkeep.telemetry.calls import Telemetry
 from threadkeep.telemetry.metrics import Metrics
 from threadkeep.threads.locking import Locks
@@ -87,7 +89,8 @@ def wire_up(
     directory, savers = Directory(loaded.graphs, spaces.of), Savers(db, serde)
     locks = Locks(db, hub, feed, journal)
     outbox = Outbox(db, queue, project.webhooks, project.http.disable_webhooks)
-    approvals = Approvals(outbox, project.approvals)
+    notices = Notices(db, outbox, project.approvals.notify, origin.api_url.get())
+    approvals = Approvals(outbox, notices, project.approvals)
     dispatcher = Dispatcher(db, queue, locks, approvals)
     runs = Runs(db, locks, dispatcher, approvals, outbox)
     limits = project.auth.limits if project.auth else UserLimits()

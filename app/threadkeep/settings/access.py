@@ -87,6 +87,15 @@ class AuthConfig(Section):
         return self
 
 
+class NoticeTarget(Section):
+    url: SecretStr = Field(min_length=1)
+    """An Apprise URL, such as the address of a Slack webhook."""
+    role: str | None = None
+    """Only the approvals that wait for this role; `approver` stands for those that name none. Unset, all."""
+    remind_before: Duration | None = None
+    """How long before an approval expires it is sent again. Unset, when a quarter of its time is left."""
+
+
 class ApprovalConfig(Section):
     expires_after: Duration | None = None
     """For interrupts whose policy sets no time. Unset, they wait for ever."""
@@ -96,6 +105,8 @@ class ApprovalConfig(Section):
     """Where no policy says: whether a new message closes a pending approval, or waits for its decision."""
     keep: Duration | None = None
     """How long decisions outlive their thread. Unset, they are deleted with it."""
+    notify: list[NoticeTarget] = Field([])
+    """Where people are told of each new approval."""
 
 
 class WebhookConfig(Section):

@@ -18,6 +18,7 @@ from threadkeep.secrets import needs_scrubbing, scrubbed
 
 # These print URLs, which may hold credentials, or repeat what we log ourselves.
 _QUIET = (
+    "apprise",
     "httpx",
     "httpx2",
     "httpcore",

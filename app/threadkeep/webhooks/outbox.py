@@ -7,8 +7,8 @@ import hmac
 import ssl
 import time
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -24,12 +24,16 @@ from threadkeep.errors import Invalid
 from threadkeep.queue import jobs
 from threadkeep.queue.jobs import Job, Queue
 from threadkeep.settings.access import WebhookConfig, signing_key
+from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
 TASK = "webhook"
 _RETRY_SECONDS = (1, 5, 30, 120, 600, 3600, 4 * 3600, 12 * 3600)
 _TIMEOUT_SECONDS = 10
+
+Sender = Callable[[Json], Awaitable[str | None]]
+"""Delivers what a job's arguments describe. Returns what went wrong, if it is to be tried again."""
 
 
 @dataclass
@@ -38,6 +42,17 @@ class Outbox:
     _queue: Queue
     _config: WebhookConfig | None
     _ignores_own: bool = False
+    _senders: dict[str, Sender] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.deliver_with(TASK, self._send_webhook)
+
+    def deliver_with(self, task: str, sender: Sender) -> None:
+        self._senders[task] = sender
+
+    async def add(self, conn: Connection, task: str, args: Json, delay: float = 0) -> None:
+        """Delivered at least once, if the caller's transaction commits."""
+        await self._queue.add(conn, task, {**args, "tries": 0}, delay=delay)
 
     def checked(self, url: str) -> str | None:
         """The URL in its normal form, if a caller may name it as a run's webhook. Raises Invalid."""
@@ -72,19 +87,16 @@ class Outbox:
 
     async def _add(self, conn: Connection, url: str, kind: str, fields: Mapping[str, Any]) -> None:
         body = wire.dumps({"type": kind, "timestamp": datetime.now(UTC), **fields}).decode()
-        await self._queue.add(
-            conn, TASK, {"url": url, "id": f"msg_{uuid.uuid4().hex}", "body": body, "tries": 0}
-        )
+        await self.add(conn, TASK, {"url": url, "id": f"msg_{uuid.uuid4().hex}", "body": body})
 
     async def deliver(self, job: Job) -> None:
-        problem = await self._post(job.args["url"], job.args["id"], job.args["body"])
+        problem = await self._senders[job.task](job.args)
         tries = job.args["tries"]
         delay = _RETRY_SECONDS[tries] if problem and tries < len(_RETRY_SECONDS) else None
         if problem:
             # Only the host: the rest of such a URL is often its secret.
-            log.warning(
-                "webhook failed", host=httpx.URL(job.args["url"]).host, problem=problem, retry_in=delay
-            )
+            where = {"host": httpx.URL(job.args["url"]).host} if "url" in job.args else {}
+            log.warning(f"{job.task} failed", **where, problem=problem, retry_in=delay)
         await until_available(lambda: self._end(job, {**job.args, "tries": tries + 1}, delay))
 
     async def take_back(self, job: Job) -> None:
@@ -94,10 +106,11 @@ class Outbox:
     async def _end(self, job: Job, args: dict[str, Any], again_in: float | None) -> None:
         async with self._db.transaction() as conn:
             if await jobs.remove(conn, job.id) and again_in is not None:
-                await self._queue.add(conn, TASK, args, delay=again_in)
+                await self._queue.add(conn, job.task, args, delay=again_in)
 
-    async def _post(self, url: str, message_id: str, body: str) -> str | None:
-        """Signed as Standard Webhooks has it. Returns what went wrong."""
+    async def _send_webhook(self, args: Json) -> str | None:
+        """Signed as Standard Webhooks has it."""
+        url, message_id, body = args["url"], args["id"], args["body"]
         if self._config is None:
             return "this process has no webhooks section"
         stamp = str(int(time.time()))
