@@ -9,6 +9,7 @@ from fastapi import APIRouter, FastAPI
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from threadkeep.api import markdown_route
 from threadkeep.api.breaking import breakable
 from threadkeep.api.description import describe
 from threadkeep.api.hosting import ApiApp, ProjectApp, below, beside
@@ -82,6 +83,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         # These both start runs and tell of threads.
         (thread_protocol.router, http.disable_runs or http.disable_threads),
         (approvals.router, http.disable_runs or http.disable_threads),
+        (markdown_route.router, http.disable_threads),
         (state.router, http.disable_threads),
         (runs.stateless, http.disable_runs),
         (thread_stream.router, http.disable_threads),

@@ -48,6 +48,10 @@ class Api:
         )
 
     @cached_property
+    def markdown_turns(self) -> Room:
+        return Room(of_all=1, of_one=1, refusal="Too much Markdown is waiting to be parsed. Try again.")
+
+    @cached_property
     def streams(self) -> OpenStreams:
         return OpenStreams(self.settings.max_streams)
 

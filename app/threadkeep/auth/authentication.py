@@ -43,14 +43,14 @@ class Authenticator:
         per_minute = config.limits.requests_per_minute if config else None
         self._rate = _RateLimit(per_minute) if per_minute else None
 
-    async def caller(self, request: HTTPConnection) -> Caller:
-        """The rest of this task acts for them. Raises Unauthenticated or TooManyRequests."""
+    async def caller(self, request: HTTPConnection, *, counted: bool = True) -> Caller:
+        """The rest of this task acts for them. Raises Unauthenticated, or TooManyRequests if `counted`."""
         caller: Caller | None = request.scope.get(KNOWN_CALLER)
         if caller is None and self.enabled:
             caller = await self._authenticate(request)
             if caller.name == PROJECT.name:
                 raise Unauthenticated(f'The name "{PROJECT.name}" is reserved.')
-            if self._rate is not None:
+            if counted and self._rate is not None:
                 self._rate.take(str(caller.name))
         acting.set(Acting(caller := caller or _ANYONE))
         return caller
