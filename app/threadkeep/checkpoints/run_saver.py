@@ -17,6 +17,7 @@ from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.constants import START
 from langgraph.types import Interrupt
 
+from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.messages import MessageTable
 from threadkeep.checkpoints.saver import Saver
 from threadkeep.db import codec
@@ -133,6 +134,12 @@ class RunSaver(Saver):
             self.sink.rows.extend(rows)
         # LangGraph doesn't wait for a task's writes either. The step's checkpoint takes them along.
         self.sink.commit_soon()
+
+    def add_stopped_text(self, config: RunnableConfig, messages: list[Any]) -> None:
+        """As a write of no task, which LangGraph applies to the checkpoint whenever it loads it."""
+        writes = [("messages", messages)]
+        self.sink.rows.extend(self._write_rows(config, writes, NULL_TASK_ID, "", tables.STOPPED_TEXT_INDEX))
+        self._has_written = True
 
     def drop_held(self) -> None:
         self._held.clear()

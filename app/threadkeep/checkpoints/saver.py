@@ -307,7 +307,12 @@ class Saver(StockSaver):
         return kind, blob, all_spans(packed)
 
     def _write_rows(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str,
+        first_index: int = 0,
     ) -> Rows:
         given = config["configurable"]
         task = {
@@ -319,7 +324,7 @@ class Saver(StockSaver):
             "run_id": self._run_id,
         }
         rows = Rows()
-        for index, (channel, value) in enumerate(writes):
+        for index, (channel, value) in enumerate(writes, first_index):
             kind, blob, _ = self._dump(task["thread_id"], channel, value)
             row = {**task, "idx": WRITES_IDX_MAP.get(channel, index), "channel": channel, "type": kind}
             rows.add(tables.WRITES, row, blob)

@@ -50,6 +50,8 @@ WRITES = Table(
     """,
     replaces=lambda row: row["idx"] < 0,
 )
+STOPPED_TEXT_INDEX = 2**31 - 1
+"""Marks the write that holds what a model had written when its run was stopped."""
 
 _NAMES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes", "checkpoint_messages", "checkpoint_parts")
 
@@ -166,6 +168,16 @@ async def root_if_latest(conn: Connection, thread_id: UUID, checkpoint: Mapping[
         [str(thread_id), checkpoint["checkpoint_ns"]],
     )
     return next((row["root"] for row in rows if row["checkpoint_id"] == checkpoint["checkpoint_id"]), None)
+
+
+async def delete_stopped_text(conn: Connection, thread_id: UUID, checkpoint_id: str) -> None:
+    await conn.execute(
+        """
+        DELETE FROM checkpoint_writes
+        WHERE thread_id = %s AND checkpoint_ns = '' AND checkpoint_id = %s AND idx = %s
+        """,
+        [str(thread_id), checkpoint_id, STOPPED_TEXT_INDEX],
+    )
 
 
 async def undo_last_write(conn: Connection, thread_id: UUID, run_id: UUID) -> bool:

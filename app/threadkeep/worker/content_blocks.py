@@ -62,7 +62,7 @@ class MessageEvents:
         if not self._has_started:
             self._has_started = True
             yield {"event": "message-start", "role": "ai"}
-        for position, block in enumerate(_blocks_of(message)):
+        for position, block in enumerate(blocks_of(message)):
             # Chunks of one block share its index. Plain text has none, and is all one block.
             grows = is_chunk and block["type"] in ("text", "reasoning")
             fallback = "plain" if grows else (self.size, position)
@@ -111,7 +111,7 @@ class MessageEvents:
             yield {**event, "content": {**block.fields, name: piece}} if name == "args" else event
 
 
-def _blocks_of(message: AIMessage) -> list[Json]:
+def blocks_of(message: AIMessage) -> list[Json]:
     blocks: list[Json] = [dict(block) for block in message.content_blocks]
     # OpenAI-compatible servers put it here, where LangChain doesn't look if the provider is "openai".
     reasoning = message.additional_kwargs.get("reasoning_content")

@@ -11,7 +11,7 @@ from threadkeep.events.envelope import MARK, envelope_of
 from threadkeep.events.log import Event
 from threadkeep.secrets import without_secrets
 from threadkeep.wire import Json
-from threadkeep.worker.content_blocks import MessageEvents
+from threadkeep.worker.content_blocks import MessageEvents, blocks_of
 from threadkeep.worker.token_metadata import TokenMetadata
 
 Namespace = tuple[str, ...]
@@ -31,6 +31,14 @@ class Draft:
     @cached_property
     def token_metadata(self) -> TokenMetadata:
         return TokenMetadata(self.metadata)
+
+    @property
+    def text(self) -> str:
+        return "".join(chunk.text for chunk in self.chunks)
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(str(block.get("reasoning", "")) for chunk in self.chunks for block in blocks_of(chunk))
 
 
 class Drafts:
@@ -70,12 +78,12 @@ class Drafts:
         kept = _stored_ids(values) if unfinished else set()
         return [(key, draft, key in kept) for key, draft in unfinished.items()]
 
-    def unfinished_text(self, node: str) -> tuple[str | None, str] | None:
-        """The id and text of the message that a node of the root graph was streaming last."""
+    def last_of_task(self, task_id: str) -> tuple[str, Draft] | None:
+        """The message that a task of the root graph, or a subgraph within it, streamed last, and its id."""
         for message_id, draft in reversed(self._by_id.items()):
-            if not draft.namespace and draft.metadata.get("langgraph_node") == node and draft.chunks:
-                text = "".join(chunk.text for chunk in draft.chunks)
-                return (message_id or None, text) if text else None
+            outermost = str(draft.metadata.get("langgraph_checkpoint_ns")).partition("|")[0]
+            if draft.chunks and outermost.endswith(task_id):
+                return message_id, draft
         return None
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import orjson
 import psycopg
-from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
 
@@ -18,9 +17,8 @@ from threadkeep.runs.attempts import Outcome
 from threadkeep.runs.records import Run
 from threadkeep.tools.failures import may_pass
 from threadkeep.upstream.pregel import Graph
+from threadkeep.worker import stopped_text
 from threadkeep.worker.streaming import Streamer
-
-_AGENT_NODE = "model"
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,10 @@ class FinalState:
             self.saver.drop_held()
             outcome = replace(outcome, answer_refused=self.run.attempt == 1)
         state = await self._readable_state(graph, config)
-        cut = self.streamer.drafts.unfinished_text(_AGENT_NODE) if outcome.status != "error" else None
-        if cut and state.next == (_AGENT_NODE,) and "messages" in state.values:
-            message = AIMessage(cut[1], id=cut[0], response_metadata={"finish_reason": "cancelled"})
-            await graph.aupdate_state(config, {"messages": [message]}, as_node=_AGENT_NODE)
-            state = await graph.aget_state(config)
+        if outcome.status != "error" and await stopped_text.keep(
+            graph, config, state, self.saver, self.streamer.drafts
+        ):
+            state = await self._readable_state(graph, config)
             self.streamer.add((), "values", state.values)
         self.streamer.values = state.values
         self.streamer.settle_drafts_now(state.values)

@@ -30,7 +30,7 @@ from threadkeep.tools.ledger import open_ledger, started_past_the_last_checkpoin
 from threadkeep.tools.outside.interception import Interception
 from threadkeep.upstream.pregel import Graph, is_invalid_resume, leads_nowhere, output_keys
 from threadkeep.usage.meter import Account
-from threadkeep.worker import graph_input
+from threadkeep.worker import graph_input, stopped_text
 from threadkeep.worker.detailed_streaming import streamer_for
 from threadkeep.worker.ending import FinalState
 from threadkeep.worker.parts import WorkerParts
@@ -276,6 +276,7 @@ class Execution:
                 return
         given = None
         if not has_progressed:
+            await stopped_text.withdraw_if_step_is_redone(self.attempt, self._scope)
             config = graph_input.addressed(self.attempt, config)
             # It may have been pruned or rolled back since. LangGraph would start from nothing.
             if (named := config["configurable"].get("checkpoint_id")) and not await self._saver.aget_tuple(

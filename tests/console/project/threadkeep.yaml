@@ -7,6 +7,12 @@ mcpServers:
 graphs:
   counter: ./graphs.py:counter
   asker: ./graphs.py:asker
+  plain: ./chats.py:plain
+  pipeline: ./chats.py:pipeline
+  nested: ./chats.py:nested
+  pairs: ./chats.py:pairs
+  unreduced: ./chats.py:unreduced
+  ticket: ./chats.py:ticket
 
 agents:
   support:
