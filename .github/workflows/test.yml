@@ -28,6 +28,7 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - run: scripts/test
+      - run: .venv/bin/pytest -n 2 -m long
       - run: scripts/test-release
       - run: scripts/chaos --conversations 60
 

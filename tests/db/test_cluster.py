@@ -360,6 +360,7 @@ def test_unusable_folder_is_reported_with_the_setting_to_change(tmp_path: Path) 
         pass
 
 
+@pytest.mark.long
 def test_dump_taken_beside_a_server_restores_into_a_new_folder(data_dir: Path, tmp_path: Path) -> None:
     dump, new = tmp_path / "backup.dump", tmp_path / "new"
     with private_cluster(data_dir):

@@ -2,11 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.server import clean_env, until
 
 FOLDER = Path(__file__).parents[2] / "examples" / "guarded"
 
 
+@pytest.mark.long
 def test_the_steps_of_its_readme(serve):
     files = {file.name: file for file in FOLDER.iterdir() if file.suffix in (".py", ".yaml", ".json")}
     assert not [

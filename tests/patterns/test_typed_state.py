@@ -86,6 +86,7 @@ def imported_and_resumed(server, export, graph):
     return as_admin(server, f"/threads/{thread}/runs/wait", body)["seen"]
 
 
+@pytest.mark.long
 def test_classes_outlast_the_process_and_an_export(server, serve, threadkeep_only):
     kinds = [*CLASSES, *HARDER_CLASSES, "page"]
     threads = [paused(server, "sending", {"kind": kind}) for kind in kinds]

@@ -202,6 +202,7 @@ FLOW = """
 """
 
 
+@pytest.mark.long
 def test_reload_waits_out_a_mistake_and_keeps_the_process_and_its_threads(serve):
     base = '{"graphs": {"a": "./flow.py:graph"}}'
     files = {

@@ -288,6 +288,7 @@ def test_a_count_in_the_graphs_own_code_that_doesnt_fit_stops_the_start(start, c
         start(code)
 
 
+@pytest.mark.long
 def test_init_lists_a_projects_tools_and_check_says_what_covers_each(write, threadkeep, tmp_path):
     write("shop.py", SHOP)
     flow = """

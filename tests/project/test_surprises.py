@@ -255,6 +255,7 @@ def test_our_own_tables_are_not_taken_for_an_applications(database):
     assert foreign_tables(database) == []
 
 
+@pytest.mark.long
 def test_the_start_and_check_say_the_same(serve, new_database, threadkeep):
     database = new_database()
     with psycopg.connect(database) as conn:

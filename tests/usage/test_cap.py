@@ -116,7 +116,7 @@ async def test_check_finds_the_unpriced_model_of_a_plain_graph(tmp_path, capsys)
     assert 'model "nobody-knows" is unknown. Add it to `prices`' in " ".join(capsys.readouterr().out.split())
 
 
-@pytest.mark.optin
+@pytest.mark.long
 def test_what_is_spent_on_one_replica_stops_runs_and_messages_on_another(server, serve, ann, sign_in, model):
     there, hold = sign_in(serve(like=server), ann.name), Hold(after=0)
     thread, script = there.thread(), model.script(Reply("ok", usage=(1, 1), hold=hold), then="ok")

@@ -158,7 +158,7 @@ def test_a_user_sees_their_own_and_an_admin_everyones(server, ann, sign_in, mode
         assert ann.http.get("/usage", params=bad).status_code == 422
 
 
-@pytest.mark.optin
+@pytest.mark.long
 def test_a_crashed_run_counts_each_call_once(start, sign_in, model):
     server, hold = start(THREADKEEP_LEASE="1s"), Hold(after=0)
     ann = sign_in(server)
