@@ -139,17 +139,18 @@ async def test_replicas_add_to_the_same_buckets_and_old_ones_are_deleted(new_dat
         await db.execute("INSERT INTO tool_stats VALUES (now() - interval '3 days', 'old', 1, 0, 1, 1)")
         one, other = ToolStats(db, 86400), ToolStats(db, 86400)
         one.count("echo", 10, False)
-        one.count("echo", 30, True)
-        other.count("echo", 5, False)
+        other.count("echo", 5, True, "Older")
+        one.count("echo", 30, True, "Bad \0 \ud800 at https://ann:pass@example.com")
         await other.flush()
         buckets = await one.read(hours=24 * 7)
 
     assert {(bucket.tool, bucket.seconds) for bucket in buckets} == {("echo", 3 * 3600)}
     assert [sum(getattr(b, name) for b in buckets) for name in ("calls", "failures", "total_ms")] == [
         3,
-        1,
+        2,
         45,
     ]
+    assert buckets[-1].last_error == "Bad \ufffd ? at https://***@example.com"
     assert max(bucket.max_ms for bucket in buckets) == 30
     assert datetime.now(UTC) - buckets[-1].start < timedelta(hours=4)
 

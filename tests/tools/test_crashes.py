@@ -28,6 +28,10 @@ def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_say
         shared_server.kill()
         shared_server.start()
 
+    def lost(tool: str) -> int:
+        return sum(one["lost"] for one in shared_server.get("/tool-stats") if one["tool"] == tool)
+
+    lost_before = {name: lost(name) for name in ("upsert", "send_approved")}
     skipped.begin(skipped.call("send"))
     supplied.begin(supplied.call("send"))
     idempotent.begin(idempotent.call("upsert"))
@@ -64,6 +68,7 @@ def test_after_a_crash_an_effect_starts_again_only_if_idempotent_or_a_person_say
     assert (supplied.heard, len(supplied.log), len(skipped.log)) == (["sent at noon"], 1, 1)
     siblings.say("Forget it.")
     assert (siblings.outcomes, len(siblings.log)) == (["ok", "unknown"], 3)
+    assert [lost(name) - before for name, before in lost_before.items()] == [1, 3]
 
     # One retry pays for one start: the answer is sent again after the second crash, and must not count twice.
     for chat in [*retried, *onces]:

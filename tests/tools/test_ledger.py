@@ -44,6 +44,8 @@ def test_a_call_lost_with_its_mcp_server_pauses_for_a_person(chat):
     assert chat.question["value"]["type"] == "outcome_unknown"
     chat.answer({"type": "skip"})
     assert (chat.outcomes, chat.log) == (["unknown"], ["die"])
+    counted = [one for one in chat.server.get("/tool-stats") if one["tool"] == "shop__die"][-1]
+    assert counted["calls"] == counted["failures"] == counted["lost"] > 0
     until(lambda: '"ready"' in chat.server.http.get("/mcp-servers").text)
 
 

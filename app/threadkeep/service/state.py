@@ -5,14 +5,16 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import psycopg
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import END
+from langgraph.constants import END, START
 from langgraph.types import StateSnapshot, StateUpdate
 from langgraph_sdk.runtime import AccessContext
+from pydantic import ValidationError
 
 from threadkeep.assistants.directory import Directory
 from threadkeep.assistants.records import Assistant, used_by
@@ -33,25 +35,39 @@ from threadkeep.runs.spec import (
     spec_of,
 )
 from threadkeep.secrets import described, hide_in_this_context
+from threadkeep.service import state_values
 from threadkeep.service.thread_access import ThreadAccess
+from threadkeep.service.timeline import Timeline, timeline
 from threadkeep.threads.locking import Locked
 from threadkeep.threads.records import Thread
 from threadkeep.upstream.pregel import Graph
+from threadkeep.upstream.state_edits import EDITOR, has_keys, with_editor
 from threadkeep.wire import Json
 
 _NO_STATE = StateSnapshot({}, (), {}, {}, None, None, (), ())
 _FIRST_PAGE = 10
 _LONGEST_PAGE = 100
 _PAGE_BYTES = 32 * 2**20
+# In an edit's metadata, the nodes that it stands for. No node's name can have the separator.
+_EDITED_AS, _SEPARATOR = "edited_as", "|"
 
 
 @dataclass(frozen=True)
 class Edit:
-    """As if the node `as_node` had returned `values`, or `command`."""
+    """As if the node `as_node` had returned `values`, or `command`. Without one, as if the last step had."""
 
     values: Any
     as_node: str | None
     command: Steering | None = None
+    replace: bool = False
+    """Each key gets exactly its value, past any reducer. An unknown key or a wrong type is refused."""
+
+
+@dataclass(frozen=True)
+class Edited:
+    config: RunnableConfig
+    """Of the last checkpoint that was added."""
+    ignored_keys: list[str]
 
 
 Steps = Sequence[Sequence[Edit]]
@@ -103,13 +119,16 @@ class StateService:
                 before = state.config["configurable"]["checkpoint_id"]
                 yield _without_answered_interrupts(state) if before == thread.checkpoint_id else state
 
-    async def edit(self, caller: Caller, thread_id: UUID, at: CheckpointRef, edit: Edit) -> RunnableConfig:
+    async def timeline(self, caller: Caller, thread_id: UUID, start: str | None, limit: int) -> Timeline:
+        return await timeline(partial(self.history, caller, thread_id, {}, None), start, limit)
+
+    async def edit(self, caller: Caller, thread_id: UUID, at: CheckpointRef, edit: Edit) -> Edited:
         # The graph's reducers and routers run inside the transaction.
         async with self.access.locked(caller, "update", thread_id, idle_seconds=60, metadata={}) as locked:
             return await self.apply(caller, locked, at, [[edit]])
 
-    async def apply(self, caller: Caller, locked: Locked, at: CheckpointRef, steps: Steps) -> RunnableConfig:
-        """Add a checkpoint for each step, going on from `at`. Returns the config of the last."""
+    async def apply(self, caller: Caller, locked: Locked, at: CheckpointRef, steps: Steps) -> Edited:
+        """Add a checkpoint for each step, going on from `at`."""
         thread, saver = locked.thread, self.savers.in_transaction(locked.conn)
         thread.require_no_active_run()
         if not (graph_id := _graph_id(thread)):
@@ -122,10 +141,10 @@ class StateService:
                 raise no_checkpoint(thread.thread_id, at)
             head: RunnableConfig = {"configurable": saver.configure({"thread_id": str(thread.thread_id)})}
             was_next = (await graph.aget_state(head)).next if thread.paused_with else ()
+            # A subgraph has keys of its own.
+            given = [] if at.get("checkpoint_ns") else [one.values for step in steps for one in step]
             try:
-                stored_at = await graph.abulk_update_state(
-                    config, [[_update(one, graph) for one in step] for step in steps]
-                )
+                stored_at = await _store(graph, saver, config, steps)
                 # Ending a paused step keeps its finished tasks' writes, which may lead on to another node.
                 if (
                     was_next
@@ -134,16 +153,21 @@ class StateService:
                     and (await graph.aget_state(head)).next
                 ):
                     stored_at = await graph.aupdate_state(head, None, as_node=END)
-            except psycopg.Error:
+                state = await graph.aget_state(head)
+                edited = {key for values in given if isinstance(values, dict) for key in values}
+                state_values.require_fit(graph, edited, state.values)
+            except (psycopg.Error, Invalid):
                 raise
+            except ValidationError as error:
+                raise state_values.misfit(error) from None
             # A project's reducers may refuse a value with any exception.
             except Exception as error:
                 raise Invalid(f"The graph refused the update: {described(error)}") from None
-            state = await graph.aget_state(head)
+            ignored = [key for values in given for key in state_values.unknown_keys(graph, values)]
         forks = not at.get("checkpoint_ns") and at.get("checkpoint_id") not in (None, thread.checkpoint_id)
         same_node = len(was_next) == 1 and state.next == was_next and not forks
         await self.runs.state_was_edited(locked, saver, state, graph_id, caller, same_node=same_node)
-        return stored_at
+        return Edited(stored_at, ignored)
 
     @asynccontextmanager
     async def _graph(
@@ -225,6 +249,56 @@ def _without_answered_interrupts(state: StateSnapshot) -> StateSnapshot:
     """Chat pages take their buttons from the newest state of the history, where LangGraph leaves them in."""
     tasks = tuple(task if task.result is None else task._replace(interrupts=()) for task in state.tasks)
     return state._replace(tasks=tasks, interrupts=tuple(one for task in tasks for one in task.interrupts))
+
+
+async def _store(graph: Graph, saver: Saver, config: RunnableConfig, steps: Steps) -> RunnableConfig:
+    """An edit that names no node stands for the whole step that led to the checkpoint.
+
+    LangGraph would guess one node. It overlooks those that a `Send` started, forgets where a `Command` led,
+    and gives up after parallel nodes.
+    """
+    edit, in_subgraph = (
+        steps[0][0] if steps and steps[0] else None,
+        config["configurable"].get("checkpoint_ns"),
+    )
+    if edit and edit.replace and in_subgraph:
+        raise Invalid("`replace` doesn't work on a subgraph's state.")
+    if edit is None or len(steps) > 1 or len(steps[0]) > 1 or in_subgraph:
+        return await graph.abulk_update_state(
+            config, [[_update(one, graph) for one in step] for step in steps]
+        )
+    values, as_node, _ = _update(edit, graph)
+    ran = [as_node] if as_node else []
+    saved = await saver.aget_tuple(config) if edit.replace or not as_node else None
+    # By its id, or the values would include those of a paused step's finished tasks.
+    state = await graph.aget_state(_at(config, saved.config)) if saved else _NO_STATE
+    if edit.replace:
+        values = state_values.replacements(graph, values, state.values)
+    if saved and not as_node and has_keys(graph):
+        ran = await _nodes_that_made(graph, config, state)
+        if ran and graph.nodes.keys() >= {*ran} and START not in state.next:
+            graph, as_node = with_editor(graph, ran, saved.checkpoint, state.tasks), EDITOR
+    noted: RunnableConfig = {**config, "metadata": {_EDITED_AS: _SEPARATOR.join(ran)} if ran else {}}
+    return await graph.aupdate_state(noted, values, as_node)
+
+
+async def _nodes_that_made(graph: Graph, config: RunnableConfig, state: StateSnapshot) -> list[str]:
+    """Empty where that isn't known."""
+    metadata: Mapping[str, Any] = state.metadata or {}
+    if metadata.get("source") == "update":
+        return str(metadata[_EDITED_AS]).split(_SEPARATOR) if _EDITED_AS in metadata else []
+    if metadata.get("source") == "input" or state.parent_config is None:
+        return []
+    parent = await graph.aget_state(_at(config, state.parent_config))
+    # A replay starts with a copy of its checkpoint, as that one's child.
+    if metadata.get("source") == "fork" and parent.next == state.next:
+        return await _nodes_that_made(graph, config, parent)
+    return list(dict.fromkeys(task.name for task in parent.tasks))
+
+
+def _at(config: RunnableConfig, checkpoint: RunnableConfig) -> RunnableConfig:
+    place = {"checkpoint_id": checkpoint["configurable"]["checkpoint_id"]}
+    return {"configurable": {**config["configurable"], **place}}
 
 
 def _update(edit: Edit, graph: Graph) -> StateUpdate:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
+from langchain_core.messages import ToolMessage
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from opentelemetry.trace import Tracer
 from structlog.typing import FilteringBoundLogger
 
+from threadkeep.secrets import described
 from threadkeep.telemetry.metrics import Metrics
 
 _TOOL_FAILURES = frozenset({"failed", "timed_out", "bad_output", "unknown"})
@@ -23,8 +25,8 @@ class Telemetry:
     metrics: Metrics
     tracer: Tracer | None
     log_contents: bool
-    count_tool: Callable[[str, float, bool], None]
-    """Takes a tool's label, its milliseconds, and whether it failed."""
+    count_tool: Callable[[str, float | None, bool, str | None], None]
+    """Takes a tool's label, its milliseconds (None if it was lost), whether it failed, and its error."""
     log: FilteringBoundLogger = field(default_factory=lambda: structlog.get_logger().bind())
     """Bound once: a module's lazy logger looks itself up for every line."""
 
@@ -93,10 +95,24 @@ class ToolCallReport:
         self.began, self.returned, self.error = self.began or time.monotonic(), None, None
         self.telemetry.log.info("tool call started", tool=self.tool, call_id=self.call_id, **contents)
 
+    def lost(self) -> None:
+        """A start never reported back: its MCP server or its worker died."""
+        self.telemetry.count_tool(self._label, None, True, None)
+        self.telemetry.log.warning("tool call lost", tool=self.tool, call_id=self.call_id)
+
+    @property
+    def _label(self) -> str:
+        return "(unknown)" if self.tool is None else self.telemetry.metrics.tool_names.label(self.tool)
+
+    def _error_text(self, outcome: str, result: Any) -> str:
+        """A timeout reaches the tool as a cancel, and some tools return their errors."""
+        if outcome == "failed" and self.error is not None:
+            return described(self.error)
+        return (isinstance(result, str | list) and ToolMessage(result, tool_call_id="").text) or outcome
+
     def ended(self, outcome: str, result: Any = None) -> None:
         self.reported = True
-        metrics, contents = self.telemetry.metrics, self.telemetry.log_contents
-        label = "(unknown)" if self.tool is None else metrics.tool_names.label(self.tool)
+        metrics, contents, label = self.telemetry.metrics, self.telemetry.log_contents, self._label
         fields: dict[str, Any] = {"tool": self.tool or label, "call_id": self.call_id, "outcome": outcome}
         failed = outcome in _TOOL_FAILURES
         # A tool that has paused runs again from its start, and is counted then.
@@ -107,7 +123,8 @@ class ToolCallReport:
             fields["duration_ms"] = round(seconds * 1000, 1)
             if outcome not in ("paused", "cancelled"):
                 metrics.tool_seconds.labels(label).observe(seconds)
-                self.telemetry.count_tool(label, seconds * 1000, failed)
+                error = self._error_text(outcome, result) if failed else None
+                self.telemetry.count_tool(label, seconds * 1000, failed, error)
         if contents and result is not None:
             fields["result"] = result
         if failed:

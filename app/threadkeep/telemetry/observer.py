@@ -33,6 +33,12 @@ def guard_tripped(guard: str | None) -> None:
         telemetry.metrics.guard_trips.labels(guard).inc()
 
 
+def call_was_lost() -> None:
+    """Counts a start of the guarded call that never reported back. Does nothing outside a server."""
+    if call := _guarded.get():
+        call.lost()
+
+
 @contextmanager
 def waiting_for_tool(tool: str, concurrency: int) -> Iterator[None]:
     """Logs and counts a call's wait for a place, however it ends. Does nothing outside a server."""

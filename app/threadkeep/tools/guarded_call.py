@@ -15,6 +15,7 @@ from threadkeep.db.pool import Connection
 from threadkeep.errors import CallLost, CallNotSent, Superseded
 from threadkeep.graphs.scope import current_scope
 from threadkeep.pacing import backoff
+from threadkeep.telemetry.observer import call_was_lost
 from threadkeep.tools import failures, results, tally
 from threadkeep.tools.approval import CallApproval, terms_of
 from threadkeep.tools.asking import Asking
@@ -74,6 +75,7 @@ class GuardedCall:
         result: ToolResult | None = None
         try:
             while result is None:
+                await self._count_if_lost()
                 if isinstance(args := await self._approval.cleared_args(), ToolMessage):
                     return args
                 self.request = self.request.override(tool_call={**self._call, "args": args})
@@ -85,6 +87,13 @@ class GuardedCall:
         except Refusal as reason:
             return unreported(self._call) if self.entry.starts else refusal(self._call, reason)
         return results.with_edit_note(result, self._call["id"], self.entry.edited_args)
+
+    async def _count_if_lost(self) -> None:
+        """Once, however often the call comes up again while a person is asked about it."""
+        if self.entry.starts and self.entry.in_flight:
+            self.entry.in_flight = False
+            await self.ledger.save(self.entry)
+            call_was_lost()
 
     async def record_end(self, *, may_wait: bool) -> None:
         """Store the finished entry, and with it what follows for the totals and the record of approvals."""
@@ -157,6 +166,7 @@ class GuardedCall:
             is_harmless = self.rules.effect != "once" or not (self.rules.looks_back or in_doubt)
             if is_harmless or not self._may_have_acted:
                 self.entry.starts = starts_before
+            self.entry.in_flight = False
             if self.rules.uses_the_ledger:
                 await self._record("failed", failures.describe(outcome))
             raise outcome
@@ -167,6 +177,7 @@ class GuardedCall:
         if not (self._has_effects or self.rules.is_counted):
             return True
         args, report = self._call["args"], self._report("started")
+        self.entry.in_flight = True
         if self.entry.starts:
             await self._history.record_further_start(args, report)
         elif reasons := await self._history.record_first_start(args, self._approval.reasons_heard, report):
@@ -201,7 +212,7 @@ class GuardedCall:
             if isinstance(error, GraphBubbleUp) or is_invalid_resume(error):
                 # The tool paused itself, so it expects to be run again from its start.
                 if self.entry.starts > starts_before or self.entry.numbers:
-                    self.entry.starts = starts_before
+                    self.entry.starts, self.entry.in_flight = starts_before, False
                     await self.ledger.save(self.entry, self._report("paused"))
                 raise
             return error

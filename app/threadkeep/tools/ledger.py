@@ -75,6 +75,8 @@ class Entry:
     started_at: datetime | None = None
     by_position: bool = True
     """Whether its questions go through `interrupt()`. See `tools.asking`."""
+    in_flight: bool = False
+    """Whether the tool's statistics have yet to hear how its last start ended."""
 
     # For a call that is guarded from outside its graph. See `tools.outside`.
     task: str | None = None

@@ -14,6 +14,7 @@ from threadkeep.api.routing import Authenticated, new_router, reply
 from threadkeep.api.sizes import Few, Filter, StateValues
 from threadkeep.runs.spec import CheckpointRef
 from threadkeep.service.state import Edit
+from threadkeep.service.timeline import Timeline
 from threadkeep.wire import Json
 
 router = new_router("State")
@@ -35,6 +36,8 @@ class StateEdit(Body):
     as_node: str | None = None
     checkpoint: CheckpointBody | None = None
     checkpoint_id: str | None = None
+    replace: bool = False
+    """Each key gets exactly its value, past any reducer. An unknown key or a wrong type is refused."""
 
 
 class History(Body):
@@ -114,16 +117,29 @@ async def search_history(thread_id: UUID, body: History, call: Authenticated) ->
     return await list_reply(_selected(shown_state(state), body.select) async for state in states)
 
 
+@router.get("/threads/{thread_id}/steps", response_model=Timeline)
+async def get_steps(
+    thread_id: UUID,
+    call: Authenticated,
+    limit: LimitQuery = 25,
+    start: Annotated[UUID | None, Query(description="A checkpoint's id. The default is the newest.")] = None,
+) -> Response:
+    """One branch of the history, without its values: which nodes ran in each step, and what they added."""
+    return reply(await call.service.state.timeline(call.caller, thread_id, start and str(start), limit))
+
+
 @router.post("/threads/{thread_id}/state")
 async def update_state(thread_id: UUID, body: StateEdit, call: Authenticated) -> Response:
-    """Adds a checkpoint, as if `as_node` had returned `values`. Pending approvals are superseded."""
+    """Adds a checkpoint, as if `as_node`, or else the last step, had returned `values`.
+
+    Pending approvals are superseded. `ignored_keys` names any keys that the state doesn't have.
+    """
     at = (body.checkpoint or CheckpointBody(checkpoint_id=body.checkpoint_id)).ref()
-    shown = wire.checkpoint_of(
-        await call.service.state.edit(call.caller, thread_id, at, Edit(body.values, body.as_node))
-    )
-    return reply(
-        {"checkpoint": shown, "configurable": shown, "checkpoint_id": shown and shown["checkpoint_id"]}
-    )
+    edit = Edit(body.values, body.as_node, replace=body.replace)
+    edited = await call.service.state.edit(call.caller, thread_id, at, edit)
+    shown = wire.checkpoint_of(edited.config)
+    stored = {"checkpoint": shown, "configurable": shown, "checkpoint_id": shown and shown["checkpoint_id"]}
+    return reply({**stored, "ignored_keys": edited.ignored_keys} if edited.ignored_keys else stored)
 
 
 def _checkpoint_id(before: str | Json | None) -> str | None:
