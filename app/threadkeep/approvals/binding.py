@@ -61,3 +61,12 @@ async def report(conn: Connection, approval_ids: Sequence[int], result: Recorded
         "UPDATE approvals SET result = %s WHERE approval_id = ANY(%s::bigint[])",
         [codec.as_json(result), codec.as_array(approval_ids)],
     )
+
+
+async def report_asked_again(conn: Connection, approval_ids: Sequence[int], why: str) -> None:
+    """A tool that had started on one of these decisions, and paused, stays on the record as such."""
+    result = RecordedResult(outcome="asked_again", args=None, content=why)
+    await conn.execute(
+        "UPDATE approvals SET result = %s WHERE approval_id = ANY(%s::bigint[]) AND result IS NULL",
+        [codec.as_json(result), codec.as_array(approval_ids)],
+    )

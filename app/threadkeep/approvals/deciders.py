@@ -44,3 +44,25 @@ def objection(caller: Caller, approval: "Approval", *, owns_thread: bool) -> str
     if approval.not_requester and caller.name == approval.requested_by:
         return "Someone other than the requester must decide this."
     return None
+
+
+def no_objection_sql(caller: Caller, params: dict[str, Any], *, owns_thread: str) -> str:
+    """That `objection` has none, as a condition on the table. Adds its parameters to `params`."""
+    if caller.user is None:
+        return "true"
+    params["decider"] = caller.name
+    is_entitled = f"({is_for_sql(caller, params)} OR required_role IS NULL AND {owns_thread})"
+    return f"{is_entitled} AND NOT (not_requester AND requested_by IS NOT DISTINCT FROM %(decider)s)"
+
+
+def described(caller: Caller, approval: "Approval") -> str:
+    """Who may decide it, as a sentence. It names roles, not their holders, since any requester reads it."""
+    if caller.user is None:
+        return "Anyone can decide this, since the server has no sign-in."
+    who = f'Anyone with the role "{role_for(approval)}"'
+    if approval.required_role is None:
+        who += ", an admin or the thread's owner"
+    but = (
+        f", except {approval.requested_by or 'the user'}, who asked for it" if approval.not_requester else ""
+    )
+    return f"{who} can decide this{but}."

@@ -24,7 +24,8 @@ OUTCOME_UNKNOWN = "outcome_unknown"
 
 class RecordedResult(TypedDict):
     outcome: str
-    """`started`, or `paused` in the tool's own question, until the call ends. Then its tool message's."""
+    """`started`, or `paused` in the tool's own question, until the call ends. Then its tool message's.
+    `asked_again` if the decision started nothing and led to a new question."""
     args: Json | None
     """What ran. Null if nothing did."""
     content: str | None
@@ -172,10 +173,14 @@ class ApprovalFilter:
     until: datetime | None = None
     approval_id: int | None = None
     after_id: int | None = None
+    before_id: int | None = None
+    ids: list[int] | None = None
+    decidable_owning: Grant | None = None
+    """Only those that the caller may decide, given that these threads count as the caller's own."""
 
     def within(self, db: Database, caller: Caller, grant: Grant) -> Search[Approval]:
         """Those on the threads that the grant covers, and those that the caller's roles may decide."""
-        params = dict(vars(self))
+        params = {name: value for name, value in vars(self).items() if name != "decidable_owning"}
         conditions = [
             _CONDITIONS.get(name, f"approvals.{name} = %({name})s")
             for name, value in params.items()
@@ -183,6 +188,10 @@ class ApprovalFilter:
         ]
         # As it stands in the stored JSON, where quotes and backslashes are escaped.
         params["q"] = codec.as_text(self.q)[1:-1]
+        if self.decidable_owning is not None:
+            is_own = self.decidable_owning.sql(params, "own", "owning")
+            owns = f"EXISTS (SELECT FROM threads own WHERE own.thread_id = approvals.thread_id AND {is_own})"
+            conditions.append(deciders.no_objection_sql(caller, params, owns_thread=owns))
         source = "approvals"
         if grant != Grant():
             source += " LEFT JOIN threads USING (thread_id)"
@@ -198,6 +207,8 @@ _CONDITIONS = {
     "since": "approvals.created_at >= %(since)s",
     "until": "approvals.created_at < %(until)s",
     "after_id": "approval_id > %(after_id)s",
+    "before_id": "approval_id < %(before_id)s",
+    "ids": "approval_id = ANY(%(ids)s::bigint[])",
 }
 
 

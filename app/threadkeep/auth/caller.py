@@ -50,14 +50,14 @@ class Grant:
     def allows(self, owner: str | None, metadata: Mapping[str, Any]) -> bool:
         return self.owner in (None, owner) and _contains(metadata, self.metadata)
 
-    def sql(self, params: dict[str, Any], table: str) -> str:
-        """A condition on the table's `owner` and `metadata`. Adds its parameters to `params`."""
-        params.update(grant_owner=self.owner, grant_metadata=codec.as_jsonb(self.metadata))
+    def sql(self, params: dict[str, Any], table: str, name: str = "grant") -> str:
+        """A condition on the table's `owner` and `metadata`. Adds its parameters to `params`, as `name`."""
+        params.update({f"{name}_owner": self.owner, f"{name}_metadata": codec.as_jsonb(self.metadata)})
         conditions = ["true"]
         if self.owner is not None:
-            conditions.append(f"{table}.owner = %(grant_owner)s")
+            conditions.append(f"{table}.owner = %({name}_owner)s")
         if self.metadata:
-            conditions.append(f"{table}.metadata @> %(grant_metadata)s")
+            conditions.append(f"{table}.metadata @> %({name}_metadata)s")
         return " AND ".join(conditions)
 
 

@@ -29,6 +29,7 @@ from threadkeep.service.assistants import AssistantService
 from threadkeep.service.crons import CronService
 from threadkeep.service.facade import Service
 from threadkeep.service.inbox import InboxService
+from threadkeep.service.lead_up import LeadUps
 from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
@@ -109,7 +110,7 @@ def wire_up(
     answers = AnswerService(access, approvals, admission, project.approvals.require_interrupt_id)
     run_service = RunService(db, feed, access, assistants, answers, admission, runs)
     crons = CronService(db, access, assistants, run_service, outbox, project.auth)
-    inbox = InboxService(db, authorizer)
+    inbox = InboxService(db, authorizer, LeadUps(threads, state))
     store = StoreService(authorizer, spaces)
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
     service = Service(

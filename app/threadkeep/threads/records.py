@@ -32,6 +32,21 @@ _HAS_VALUES = f"""(
     ))
     FROM (SELECT {_STATE} OFFSET 0) AS stored (whole), jsonb_each(%(values)s)
 )"""
+# What was sent is read from the runs, since stored messages aren't JSON. The plain look at the whole text
+# is cheap, and the exact one then rules out keys and settings.
+_MENTIONS = r"""(
+    strpos(lower(concat_ws(' ', metadata->>'title', owner)), lower(%(q)s)) > 0
+    OR starts_with(thread_id::text, lower(%(q)s))
+    OR EXISTS (
+        SELECT FROM runs WHERE runs.thread_id = threads.thread_id
+        AND CASE WHEN strpos(lower(kwargs::text), lower(%(q_as_json)s)) > 0 THEN EXISTS (
+            SELECT FROM jsonb_path_query(
+                replace(kwargs::text, '\u0000', '\ufffd')::jsonb -> 'input',
+                'strict $.** ? (@.type() == "string")'
+            ) AS sent WHERE strpos(lower(sent #>> '{}'), lower(%(q)s)) > 0
+        ) END
+    )
+)"""
 
 
 class PausedWith(TypedDict):
@@ -123,6 +138,13 @@ def granted(thread: Thread | None, thread_id: UUID, grant: Grant) -> Thread:
     return thread
 
 
+async def covered_by(db: Database, grant: Grant, thread_ids: Sequence[UUID]) -> set[UUID]:
+    params: Json = {"ids": codec.as_array(thread_ids)}
+    is_covered = grant.sql(params, "threads")
+    query = f"SELECT thread_id FROM threads WHERE thread_id = ANY(%(ids)s::uuid[]) AND {is_covered}"
+    return {row["thread_id"] for row in await db.fetch_all(query, params)}
+
+
 async def is_paused_at(db: Database, thread_id: UUID, last_event: int | None) -> bool:
     query = "SELECT FROM threads WHERE thread_id = %s AND last_event = %s AND paused_with IS NOT NULL"
     return await db.execute(query, [thread_id, last_event]) > 0
@@ -135,6 +157,7 @@ class ThreadFilter:
     status: ThreadStatus | None = None
     ids: Sequence[UUID] | None = None
     owner: str | None = None
+    q: str | None = None
 
     def within(self, db: Database, grant: Grant) -> Search[Thread]:
         params = {
@@ -142,6 +165,7 @@ class ThreadFilter:
             "metadata": codec.as_jsonb(self.metadata),
             "values": codec.as_jsonb(self.values),
             "outline": codec.as_jsonb(outline_of(self.values)),
+            "q_as_json": codec.as_text(self.q)[1:-1],
         }
         conditions = {
             "NOT temporary": True,
@@ -151,6 +175,7 @@ class ThreadFilter:
             "status = %(status)s": self.status,
             "thread_id = ANY(%(ids)s::uuid[])": self.ids is not None,
             "owner = %(owner)s": self.owner is not None,
+            _MENTIONS: self.q,
         }
         source = "threads WHERE " + " AND ".join(one for one, wanted in conditions.items() if wanted)
         return Search(db, source, params, lambda row: Thread(**row), "created_at DESC, thread_id", COLUMNS)

@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from threadkeep.approvals import decisions, dialects
+from threadkeep.approvals import binding, decisions, dialects
 from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.asking import Asking
@@ -71,8 +71,11 @@ class CallApproval:
     async def _add(self, question: ApprovalRequest) -> None:
         self.entry.questions.append(question)
         self._has_added = True
+        spent, why = [*self.asking.approval_ids], _warning_of(question)
         self.asking.approval_ids.clear()
-        await self.ledger.save(self.entry)
+        await self.ledger.save(
+            self.entry, (lambda conn: binding.report_asked_again(conn, spent, why)) if spent else None
+        )
 
     @property
     def _args(self) -> Json:
@@ -133,10 +136,7 @@ class CallApproval:
 
     def _request(self, question: ApprovalRequest) -> Json:
         name, args, policy = self.call["name"], question["args"], self.rules.policy
-        reasons = question.get("reasons", [])
-        # The rule that held is plain from the arguments. What the server has seen before is not.
-        warnings = [question["problem"], *(one["text"] for one in reasons if one["type"] != "rule")]
-        problem = " ".join(filter(None, warnings))
+        reasons, problem = question.get("reasons", []), _warning_of(question)
         description = f"{problem} Run {name} with {json.dumps(args, ensure_ascii=False)}?".lstrip()
         terms = terms_of(policy)
         optional = {"policy": terms or None, "facts": question["facts"], "problem": problem or None}
@@ -155,6 +155,12 @@ class CallApproval:
         return decisions.schema(
             self.rules.policy.decisions, self.rules.tool.name, self.rules.contract.schema_at
         )
+
+
+def _warning_of(question: ApprovalRequest) -> str:
+    # The rule that held is plain from the arguments. What the server has seen before is not.
+    seen = [one["text"] for one in question.get("reasons", []) if one["type"] != "rule"]
+    return " ".join(filter(None, [question["problem"], *seen]))
 
 
 def _is_rejection(decision: Any) -> bool:

@@ -86,9 +86,11 @@ class ThreadCount(Body):
     status: ThreadStatus | None = None
     ids: list[UUID] | None = Field(None, max_length=MAX_PAGE)
     owner: str | None = None
+    q: str | None = Field(None, max_length=500)
+    """Text to find in the title, the owner's name or the input of any run, or the start of the id."""
 
     def filter(self) -> ThreadFilter:
-        return ThreadFilter(self.metadata, self.values, self.status, self.ids, self.owner)
+        return ThreadFilter(self.metadata, self.values, self.status, self.ids, self.owner, self.q)
 
 
 class ThreadSearch(ThreadCount, Sorted):
