@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.agent.dynamic import DynamicPart
+from threadkeep.agent.frontend import Frontend, end_if_waiting
 from threadkeep.agent.openai_compatible import MOST_TOOLS_AT_OPENAI, is_at_openai
 from threadkeep.agent.step import GuardedState, ModelGuard
 from threadkeep.settings.agents import Limits
@@ -54,9 +55,19 @@ class Guards(AgentMiddleware[GuardedState, Any, Any]):
     async def _call(
         self, request: ModelRequest[Any], handler: Any, *, blocking: bool = False
     ) -> ExtendedModelResponse[Any]:
-        request, outages = self._toolbox.offer(request) if self._toolbox else (request, [])
+        outages: list[str] = []
+        frontend = Frontend()
+        if self._toolbox:  # Only a declared agent has one, and takes tools from its client.
+            if end := end_if_waiting(request.state["messages"]):
+                return end
+            request, outages = self._toolbox.offer(request)
+            frontend = Frontend.of(request, self._toolbox.reserves)
         notes = self._tool_guard.new_withdrawals(request)
-        return await self._model_guard.call(_with_paging(request), handler, notes, outages, blocking=blocking)
+        request = _with_paging(frontend.offer(request))
+        step = await self._model_guard.call(
+            request, handler, notes, outages, context=frontend.context, blocking=blocking
+        )
+        return frontend.set_aside(step)
 
     def _resolve(self, request: ToolCallRequest) -> ToolCallRequest:
         return self._toolbox.resolve(request) if self._toolbox else request

@@ -1,6 +1,5 @@
 """Resolves the names in an agent's `tools`, `policies` and `dynamic_prompt`, and checks them at start."""
 
-import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
@@ -16,8 +15,7 @@ from threadkeep.mcp.supervisor import Supervisor
 from threadkeep.settings.document import Location
 from threadkeep.settings.project import Project
 from threadkeep.tools.coverage import advice, may_yet_offer, no_match, unmatched
-
-_LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+from threadkeep.tools.frontend_calls import LEGAL_NAME
 
 
 class ToolSelection:
@@ -78,7 +76,7 @@ class ToolSelection:
                 convert_to_openai_tool(tool)
             except Exception as error:  # Whatever the function's annotations raise.
                 raise self._error(place, f"can't make a tool of {spec}: {error}") from error
-            if not _LEGAL_NAME.fullmatch(tool.name):
+            if not LEGAL_NAME.fullmatch(tool.name):
                 rule = "Providers take up to 64 of a-z, A-Z, 0-9, _ and -."
                 raise self._error(place, f'lists a tool named "{tool.name}". {rule}')
             if tool.name in self.python or tool.name in self._mcp_names(self._project.mcp_servers):

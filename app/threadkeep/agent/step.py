@@ -85,9 +85,10 @@ class ModelGuard:
         notes: Sequence[str] = (),
         outages: Sequence[str] = (),
         *,
+        context: str = "",
         blocking: bool = False,
     ) -> ExtendedModelResponse[Any]:
-        """`notes` are told to the model now, and `outages` whenever they change."""
+        """`notes` are told to the model now, and `outages` and the client's `context` when they change."""
         state: dict[str, Any] = dict(request.state)
         began = time.monotonic()
         usd = usd_so_far() if self._limits.usd_budget else 0
@@ -100,7 +101,7 @@ class ModelGuard:
             handler, models[::-1] if turn.on_fallback else models, self._limits, memory, blocking=blocking
         )
 
-        prompt = await self._prompt(request, notes, outages)
+        prompt = await self._prompt(request, notes, outages, context)
         try:
             if limit := turn.limit_reached(self._limits):
                 outcome = await self._close(caller, request, prompt, limit)
@@ -204,12 +205,13 @@ class ModelGuard:
         return _StepResult(ours, limit, attempt)
 
     async def _prompt(
-        self, request: ModelRequest[Any], notes: Sequence[str], outages: Sequence[str]
+        self, request: ModelRequest[Any], notes: Sequence[str], outages: Sequence[str], context: str
     ) -> Prompt:
         earlier = additions.Earlier.of(request.messages)
         dynamic = await self._dynamic.text(request) if self._dynamic else ""
-        # MCP servers' instructions may change too, so they travel with the dynamic prompt.
-        if (told := self._instructions()) and (dynamic is not None or earlier is None or earlier.is_first):
+        # These may change too, so they travel with the dynamic prompt.
+        told = [*self._instructions(), *filter(None, [context])]
+        if told and (dynamic is not None or earlier is None or earlier.is_first):
             dynamic = "\n\n".join(filter(None, [dynamic, *told]))
         return Prompt(
             fixed=extended(request.system_message, [self._schema.instruction] if self._schema else []),

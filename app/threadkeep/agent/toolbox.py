@@ -28,6 +28,10 @@ class McpToolbox:
         """With those of servers that are down: a call that is already made should hear why it fails."""
         return [tool for server in self._patterns for tool in self._listed(server)]
 
+    def reserves(self, name: str) -> bool:
+        """Whether one of its servers may have a tool of this name, now or later."""
+        return any(name.startswith(f"{server}__") for server in self._patterns)
+
     def instructions(self) -> list[str]:
         return [
             f"The MCP server whose tools begin with {server}__ says of them:\n{text}"

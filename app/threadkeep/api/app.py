@@ -10,6 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api import markdown_route
+from threadkeep.api.ag_ui import endpoint as ag_ui
 from threadkeep.api.breaking import breakable
 from threadkeep.api.description import describe
 from threadkeep.api.hosting import ApiApp, ProjectApp, below, beside
@@ -82,6 +83,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (threads.router, http.disable_threads),
         # These both start runs and tell of threads.
         (thread_protocol.router, http.disable_runs or http.disable_threads),
+        (ag_ui.router, http.disable_runs or http.disable_threads),
         (approvals.router, http.disable_runs or http.disable_threads),
         (markdown_route.router, http.disable_threads),
         (state.router, http.disable_threads),

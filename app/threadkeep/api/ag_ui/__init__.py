@@ -1,0 +1,1 @@
+"""AG-UI 1.0, the protocol of CopilotKit and other frontends."""
