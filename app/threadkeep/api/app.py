@@ -10,6 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from threadkeep.api import markdown_route
+from threadkeep.api.a2a import routes as a2a
 from threadkeep.api.ag_ui import endpoint as ag_ui
 from threadkeep.api.breaking import breakable
 from threadkeep.api.description import describe
@@ -86,6 +87,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (ag_ui.router, http.disable_runs or http.disable_threads),
         (approvals.router, http.disable_runs or http.disable_threads),
         (markdown_route.router, http.disable_threads),
+        (a2a.router, http.disable_a2a or http.disable_runs or http.disable_threads),
         (state.router, http.disable_threads),
         (runs.stateless, http.disable_runs),
         (thread_stream.router, http.disable_threads),

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from types import UnionType
 from typing import Any, NotRequired, Required, Union, get_args, get_origin, get_type_hints, is_typeddict
+from weakref import WeakKeyDictionary
 
 import structlog
 import typing_extensions
@@ -18,6 +19,8 @@ from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
+
+_input_schemas = WeakKeyDictionary[Graph, Json | None]()
 
 
 def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> Json:
@@ -51,6 +54,13 @@ def schemas(graph: Graph) -> Json:
         "config_schema": context,
         "context_schema": context,
     }
+
+
+def input_schema(graph: Graph) -> Json | None:
+    """Kept for as long as the graph, since the schema of messages takes tens of milliseconds to make."""
+    if graph not in _input_schemas:
+        _input_schemas[graph] = schemas(graph)["input_schema"]
+    return _input_schemas[graph]
 
 
 def _of_channels(graph: Graph, name: str) -> Any:

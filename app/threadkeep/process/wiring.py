@@ -21,6 +21,7 @@ from threadkeep.runs.admission import Admission
 from threadkeep.runs.dispatch import Dispatcher
 from threadkeep.runs.expiry import expire_approvals
 from threadkeep.runs.lifecycle import Runs
+from threadkeep.runs.pushing import Pushes
 from threadkeep.runs.retention import Retention
 from threadkeep.runs.tightening import tighten_waiting_approvals
 from threadkeep.secrets import configured_secrets
@@ -34,6 +35,7 @@ from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
 from threadkeep.service.store import StoreService
+from threadkeep.service.tasks import TaskService
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.service.threads import ThreadService
 from threadkeep.service.transfer import TransferService
@@ -113,8 +115,9 @@ def wire_up(
     inbox = InboxService(db, authorizer, LeadUps(threads, state))
     store = StoreService(authorizer, spaces)
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
+    usage, tasks = UsageService(db), TaskService(db, access, run_service, Pushes(db, outbox))
     service = Service(
-        threads, state, transfer, run_service, inbox, assistants, crons, store, operations, UsageService(db)
+        threads, state, transfer, run_service, inbox, assistants, crons, store, operations, usage, tasks
     )
 
     telemetry = Telemetry(metrics, None, settings.log_contents, tool_stats.count)
@@ -137,6 +140,7 @@ def wire_up(
         "the dispatch of delayed runs": Chore(dispatcher.dispatch_due, every=1),
         "the expiry of approvals": Chore(partial(expire_approvals, admission), every=1),
         "the firing of crons": Chore(CronFiring(db, crons).fire_due, every=1),
+        "the push notifications of tasks": Chore(tasks.pushes.queue_changes, every=1),
         "the sweep of events": Chore(retention.sweep_events, every=seconds(thread_ttl)),
         "the sweep of threads": Chore(retention.sweep_threads, every=seconds(thread_ttl)),
         "the sweep of the store": Chore(spaces.sweep, every=seconds(store_ttl)),

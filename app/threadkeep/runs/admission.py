@@ -1,6 +1,7 @@
 """The one gate that every run passes before it is stored: a message, an answer, a cron's or an expiry's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from uuid import UUID
 
 from langgraph.types import StateSnapshot
 
@@ -17,6 +18,7 @@ from threadkeep.runs.spec import NewRun, no_checkpoint
 from threadkeep.secrets import hide_in_this_context
 from threadkeep.settings.access import SpendLimit
 from threadkeep.threads.locking import Locked
+from threadkeep.threads.records import Thread
 from threadkeep.usage.cap import require_below_cap
 
 
@@ -34,6 +36,7 @@ class Admission:
 
         Raises NotFound, Conflict or TooManyRequests.
         """
+        new = _in_its_task(locked.thread, new)
         thread, request = locked.thread, new.request
         last_version = thread.graph_version if thread.graph_id == new.graph_id else None
         version = version_for(self.directory.graph(new.graph_id), thread.thread_id, last_version)
@@ -104,6 +107,18 @@ class Admission:
         async with self.directory.open(hosted, spec.graph_config(names, user), user, "threads.read") as graph:
             state = await graph.aget_state({"configurable": saver.configure(place)}, subgraphs=True)
         return _has_tasks(state) and set(new.answers or ()) <= {one.id for one in state.interrupts}
+
+
+def _in_its_task(thread: Thread, new: NewRun) -> NewRun:
+    """A run that brings no input to a paused thread goes on with the task that paused. Raises Conflict."""
+    request, paused = new.request, thread.paused_with
+    task_id = UUID(paused["task_id"]) if paused and "task_id" in paused else None
+    if request.continues and not (paused and task_id in (None, request.continues)):
+        raise Conflict(f"Task {request.continues} is no longer paused.")
+    starts_anew = request.spec.input is not None or request.spec.replays(thread) or request.after_seconds
+    if task_id is None or (new.answers is None and starts_anew):
+        return new
+    return replace(new, request=replace(request, continues=task_id))
 
 
 def _has_tasks(state: StateSnapshot) -> bool:

@@ -219,6 +219,7 @@ class Runs:
             usage=outcome.usage,
             last_event=last_event,
             graph_version=outcome.graph_version or run.graph_version,
+            cut_short=outcome.paused or outcome.status != "success" or run.spec.only_ends,
         )
         # The caller's secrets were needed only while the run could still execute.
         await locked.write(
@@ -239,7 +240,7 @@ class Runs:
         if outcome.state is not None:
             thread.state, thread.checkpoint_id = outcome.state, outcome.checkpoint_id
             thread.graph_id, thread.graph_version = run.graph_id, run.graph_version
-        thread.cut_short = outcome.paused or outcome.status != "success" or run.spec.only_ends
+        thread.cut_short = run.cut_short
         if outcome.answer_refused:
             await self._ask_again(locked, run)
         still_asked = await self._close_what_is_no_longer_asked(locked, outcome)
@@ -260,6 +261,7 @@ class Runs:
                 "kwargs": run.spec.for_a_resume().stored(),
                 "acting_for": run.acting_for,
                 "at_breakpoint": outcome.paused and not outcome.questions,
+                "task_id": str(run.task_id),
             }
         else:
             thread.rest_status = "error" if outcome.status in ("error", "timeout") else "idle"

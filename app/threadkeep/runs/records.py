@@ -69,6 +69,17 @@ class Run(ShownRun):
     last_event: int | None
     messages_after: int | None
     output: Packed | None
+    continues: UUID | None = None
+    """The first run of its task, if this one goes on from a pause."""
+    cut_short: bool = False
+    """Whether it ended before its graph did."""
+
+    @property
+    def task_id(self) -> UUID:
+        return self.continues or self.run_id
+
+    def is_answer_of(self, user: str | None) -> bool:
+        return bool(self.answers) and self.created_by == user
 
     @property
     def finished(self) -> bool:

@@ -246,6 +246,8 @@ def as_command(steering: Steering, graph: Graph, answers: Json | None = None) ->
 class Idempotency:
     key: str
     request_digest: str
+    called: str = "Idempotency-Key"
+    """What the caller's protocol calls the key."""
 
 
 @dataclass(frozen=True)
@@ -267,6 +269,8 @@ class RunRequest:
     is_a_crons: bool = False
     """Then its webhook was checked when the cron was set up, or was added by the project's handler."""
     idempotency: Idempotency | None = None
+    continues: UUID | None = None
+    """The task that it goes on with. If a caller names one, the thread must still be paused in it."""
     run_id: UUID = field(default_factory=uuid4)
 
 

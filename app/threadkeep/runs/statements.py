@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from uuid import UUID
 
 from threadkeep.checkpoints.messages import last_number_sql
 from threadkeep.db import codec
@@ -33,6 +34,7 @@ _ADD = Change(
         **_JOB,
         **dict.fromkeys((*_NEW_JSON, "kwargs", "key"), "text"),
         "delay": "float8",
+        "continues": "uuid",
     },
     key=("run_id",),
     table="runs",
@@ -41,12 +43,15 @@ _ADD = Change(
     new_run AS (
         INSERT INTO runs (
             {", ".join([*_NEW, *_DISPATCHED, *_NEW_JSON])}, kwargs, idempotency_key, job_id, not_before,
-            messages_after
+            messages_after, continues
         )
         SELECT {", ".join([*_NEW, *_DISPATCHED, *(f"{name}::json" for name in _NEW_JSON)])}, kwargs::json,
-            key, job_id, clock_timestamp() + delay * interval '1 second', {last_number_sql("given.thread_id")}
+            key, job_id, clock_timestamp() + delay * interval '1 second',
+            {last_number_sql("given.thread_id")},
+            -- The run that paused may have been deleted, or be on the thread that this one is a copy of.
+            (SELECT run_id FROM runs WHERE run_id = given.continues AND thread_id = given.thread_id)
         FROM runs_to_add AS given
-        RETURNING run_id, created_at, updated_at, job_id, messages_after,
+        RETURNING run_id, created_at, updated_at, job_id, messages_after, continues,
             (SELECT 1 FROM checkpoints WHERE thread_id = runs.thread_id::text LIMIT 1) IS NULL AS is_empty
     )""",
 )
@@ -68,14 +73,14 @@ _DISPATCH = Change(
 )
 _END = Change(
     "ended_run",
-    {"run_id": "uuid", "usage": "jsonb", "last_event": "bigint"}
+    {"run_id": "uuid", "usage": "jsonb", "last_event": "bigint", "cut_short": "bool"}
     | dict.fromkeys(("status", "graph_version", "output", "error", "kwargs"), "text"),
     key=("run_id",),
     table="runs",
     sql="""ended_run AS (
         UPDATE runs SET status = given.status, output = given.output::json, error = given.error::json,
             usage = given.usage, last_event = given.last_event, graph_version = given.graph_version,
-            kwargs = coalesce(given.kwargs::json, runs.kwargs),
+            kwargs = coalesce(given.kwargs::json, runs.kwargs), cut_short = given.cut_short,
             job_id = NULL, not_before = NULL, acting_for = NULL, updated_at = clock_timestamp()
         FROM {given} AS given
         WHERE runs.run_id = given.run_id AND runs.run_id = ANY(ARRAY(SELECT run_id FROM {given}))
@@ -100,6 +105,7 @@ def adding(run: Run, request: RunRequest, worker_id: int | None, is_empty: Calla
 
     def added(returned: Row) -> None:
         is_empty(returned.pop("is_empty"))
+        run.continues = UUID(first) if (first := returned.pop("continues")) else None
         _update(run, returned)
 
     row = {name: getattr(run, name) for name in _NEW} | _with_job(run, worker_id)
@@ -108,6 +114,7 @@ def adding(run: Run, request: RunRequest, worker_id: int | None, is_empty: Calla
         "kwargs": codec.as_text(run.spec.stored()),
         "key": request.idempotency and request.idempotency.key,
         "delay": request.after_seconds or None,
+        "continues": request.continues,
     }
     batch = Rows()
     batch.change(_ADD, row, added)
@@ -129,6 +136,7 @@ def ending(run: Run, kwargs: Json | None) -> Rows:
         "output": codec.as_text_or_null(run.output),
         "error": codec.as_text_or_null(run.error),
         "kwargs": codec.as_text_or_null(kwargs),
+        "cut_short": run.cut_short,
     }
     batch = Rows()
     batch.change(_END, row, lambda returned: _update(run, returned))

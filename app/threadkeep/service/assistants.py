@@ -16,6 +16,7 @@ from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
 from threadkeep.db.search import NO_PAGE, Page, Search
 from threadkeep.errors import Conflict
+from threadkeep.graphs import introspection
 from threadkeep.runs.spec import RunSpec, spec_of
 from threadkeep.secrets import hide_in_this_context
 from threadkeep.service.threads import ThreadService
@@ -115,6 +116,15 @@ class AssistantService:
     ) -> tuple[str, T]:
         """The graph's name, and what `look` finds in the graph as a factory makes it for this assistant."""
         assistant = await self.get(caller, name_or_id)
+        return assistant.graph_id, await self._look_at(caller, assistant, look)
+
+    async def input_schema(self, caller: Caller, assistant: Assistant) -> Json | None:
+        """Of one that `resolve` gave. Whoever may run it needs this, to say anything to it."""
+        return await self._look_at(caller, assistant, lambda graph, _: introspection.input_schema(graph))
+
+    async def _look_at(
+        self, caller: Caller, assistant: Assistant, look: Callable[[Graph, RunnableConfig], T]
+    ) -> T:
         names = {"assistant_id": str(assistant.assistant_id), "graph_id": assistant.graph_id}
         spec = RunSpec().with_headers(caller.headers).over(spec_of(assistant))
         config = spec.with_metadata(under=assistant.inherited_metadata).graph_config(names, caller.user)
@@ -122,7 +132,7 @@ class AssistantService:
         async with self.directory.open(
             self.directory.graph(assistant.graph_id), config, caller.user, "assistants.read"
         ) as graph:
-            return assistant.graph_id, await asyncio.to_thread(look, graph, config)
+            return await asyncio.to_thread(look, graph, config)
 
     async def _editor(self, caller: Caller, action: str, assistant_id: UUID, /, **more: Any) -> Editor:
         return Editor(await self._grant(caller, action, assistant_id, **more), caller.is_admin)

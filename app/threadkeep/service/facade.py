@@ -9,6 +9,7 @@ from threadkeep.service.operations import OperationsService
 from threadkeep.service.runs import RunService
 from threadkeep.service.state import StateService
 from threadkeep.service.store import StoreService
+from threadkeep.service.tasks import TaskService
 from threadkeep.service.threads import ThreadService
 from threadkeep.service.transfer import TransferService
 from threadkeep.service.usage import UsageService
@@ -26,3 +27,4 @@ class Service:
     store: StoreService
     operations: OperationsService
     usage: UsageService
+    tasks: TaskService

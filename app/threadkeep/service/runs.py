@@ -176,7 +176,7 @@ class RunService:
         async with self.db.connection() as conn:
             run = await records.find(conn, thread_id, run_id)
         # An approver may follow the run that their own answer started.
-        if not (run and run.answers and run.created_by == caller.name):
+        if not (run and run.is_answer_of(caller.name)):
             await self.access.readable(caller, thread_id)
         if run is None:
             raise records.not_found(thread_id, run_id)
@@ -271,5 +271,5 @@ async def _earlier(caller: Caller, locked: Locked, idempotency: Idempotency) -> 
         "runs", lambda conn: records.find_by_idempotency_key(conn, thread_id, caller.name, idempotency.key)
     )
     if run is not None and run.request_digest != idempotency.request_digest:
-        raise Invalid("That Idempotency-Key was used for a different request.")
+        raise Invalid(f"That {idempotency.called} was used for a different request.")
     return run

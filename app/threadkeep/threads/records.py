@@ -57,6 +57,8 @@ class PausedWith(TypedDict):
     """A stored RunSpec."""
     acting_for: Json | None
     at_breakpoint: bool
+    task_id: NotRequired[str]
+    """The first run of the chain that has paused."""
     edited_away: NotRequired[int | None]
     """Present if an edit of the state closed its questions: the id of one that may still be answered."""
 

@@ -54,19 +54,23 @@ class Outbox:
         """Delivered at least once, if the caller's transaction commits."""
         await self._queue.add(conn, task, {**args, "tries": 0}, delay=delay)
 
-    def checked(self, url: str) -> str | None:
+    def checked(self, url: str, called: str = "webhook") -> str | None:
         """The URL in its normal form, if a caller may name it as a run's webhook. Raises Invalid."""
         if self._ignores_own:
             return None
         try:
             given = HttpUrl(url)
         except ValidationError:
-            raise Invalid("`webhook` is not an http or https URL.") from None
+            raise Invalid(f"`{called}` is not an http or https URL.") from None
         if not self._config or not any(_lies_below(given, allowed) for allowed in self._config.allow):
             raise Invalid(
-                "That `webhook` is not allowed. The project file lists destinations in webhooks.allow."
+                f"That `{called}` is not allowed. The project file lists destinations in webhooks.allow."
             )
         return str(given)
+
+    @property
+    def takes_own_urls(self) -> bool:
+        return bool(self._config and self._config.allow and not self._ignores_own)
 
     @property
     def wants_approvals(self) -> bool:
@@ -109,8 +113,10 @@ class Outbox:
                 await self._queue.add(conn, job.task, args, delay=again_in)
 
     async def _send_webhook(self, args: Json) -> str | None:
-        """Signed as Standard Webhooks has it."""
-        url, message_id, body = args["url"], args["id"], args["body"]
+        return await self.post_signed(args["url"], args["id"], args["body"], {})
+
+    async def post_signed(self, url: str, message_id: str, body: str, more: Mapping[str, str]) -> str | None:
+        """As Standard Webhooks has it, with `more` headers. Returns what went wrong."""
         if self._config is None:
             return "this process has no webhooks section"
         stamp = str(int(time.time()))
@@ -118,6 +124,7 @@ class Outbox:
             signing_key(self._config.secret), f"{message_id}.{stamp}.{body}".encode(), hashlib.sha256
         )
         headers = {
+            **more,
             "content-type": "application/json",
             "webhook-id": message_id,
             "webhook-timestamp": stamp,

@@ -1,17 +1,16 @@
 """The three forms in which a caller gets a run: its record, its stream of events, or its result."""
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
 from functools import partial
 from typing import Any
 
 from fastapi import Response
-from starlette.responses import StreamingResponse
 
 from threadkeep import wire
 from threadkeep.api import sse
 from threadkeep.api.breaking import break_off
 from threadkeep.api.routing import Call, reply
+from threadkeep.api.waiting import slow_reply
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import only_output
 from threadkeep.errors import Unavailable
@@ -62,27 +61,8 @@ class Delivery:
             break_off()
 
     def result(self) -> Response:
-        headers = {
-            "Content-Location": self._path,
-            "Location": f"{self._path}/join",
-            "X-Accel-Buffering": "no",
-        }
-        return StreamingResponse(
-            self._result_with_heartbeats(), headers=headers, media_type="application/json"
-        )
-
-    async def _result_with_heartbeats(self) -> AsyncIterator[bytes]:
-        """JSON allows leading white space, and it keeps proxies from ending a long wait."""
-        task = asyncio.create_task(self._result())
-        try:
-            while not (await asyncio.wait([task], timeout=self._settings.stream_heartbeat))[0]:
-                yield b"\n"
-            yield wire.dumps(task.result())
-        except Unavailable:
-            break_off()
-        finally:
-            if task.cancel() and self._on_disconnect:
-                await asyncio.shield(self._on_disconnect())
+        headers = {"Content-Location": self._path, "Location": f"{self._path}/join"}
+        return slow_reply(self._settings, self._result, headers, self._on_disconnect)
 
     async def _result(self) -> Any:
         try:

@@ -1,0 +1,165 @@
+"""Reading, following and cancelling tasks, which are chains of runs, and naming where their changes go."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from langgraph.constants import END
+
+from threadkeep.auth.caller import Caller
+from threadkeep.checkpoints.messages import MessagesMissing
+from threadkeep.checkpoints.packing import StateReader, only_output
+from threadkeep.db.pool import Connection, Database, until_available
+from threadkeep.errors import Conflict, NotFound, Unavailable
+from threadkeep.events.feed import Watch
+from threadkeep.events.log import Event
+from threadkeep.runs import chains
+from threadkeep.runs.chains import Task, TaskFilter
+from threadkeep.runs.following import RunFollower
+from threadkeep.runs.pushing import Pushes, PushTarget
+from threadkeep.runs.records import Run
+from threadkeep.runs.spec import RunRequest, RunSpec
+from threadkeep.service.runs import RunService
+from threadkeep.service.thread_access import ThreadAccess
+
+# A running tool's question is an event only for a run that has the stream mode `custom`.
+_SILENT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class TaskService:
+    db: Database
+    access: ThreadAccess
+    runs: RunService
+    pushes: Pushes
+
+    async def get(self, caller: Caller, task_id: UUID, answered: Run | None = None) -> Task:
+        """With only the runs that the caller may read, and the one that `submit` has just given them."""
+        async with self._snapshot() as conn:
+            task = await chains.find(conn, task_id)
+        if task is not None:
+            with suppress(NotFound):
+                await self.access.readable(caller, task.thread_id)
+                return task
+            given = answered and answered.run_id
+            if runs := [run for run in task.runs if run.is_answer_of(caller.name) or run.run_id == given]:
+                return replace(task, runs=runs, approvals=[])
+        raise NotFound(f"Task {task_id} was not found.")
+
+    async def newest_first(
+        self, caller: Caller, wanted: TaskFilter, limit: int, before: tuple[datetime, UUID] | None
+    ) -> tuple[list[Task], int]:
+        """A page of the tasks on the caller's threads, and how many there are on all pages."""
+        grant = await self.access.authorizer.grant(
+            caller, "threads", "search", metadata={}, limit=limit, offset=0
+        )
+        async with self._snapshot() as conn:
+            return await wanted.newest_first(conn, grant, limit, before)
+
+    async def output(self, task: Task) -> Any:
+        """Of a task that `get` gave: what the graph returned. None unless it has, or once that is pruned."""
+        run = task.runs[-1]
+        if task.state == "completed" and run.output is not None and not run.cut_short:
+            with suppress(MessagesMissing):
+                return await StateReader(self.db.connection, task.thread_id).unpack(only_output(run.output))
+        return None
+
+    async def follow(
+        self, caller: Caller, task_id: UUID, thread_id: UUID, answered: Run | None = None
+    ) -> AsyncIterator[Task | list[Event]]:
+        """The task as it is and whenever it may have changed, and the events of its runs in between.
+
+        Ends once the task is over. Raises NotFound, or Unavailable when this process stops.
+        """
+        watch = self.runs.feed.watch(thread_id)
+
+        async def read() -> Task:
+            return await until_available(lambda: self.get(caller, task_id, answered))
+
+        while True:
+            yield (task := await read())
+            if task.is_over:
+                return
+            if run := next((run for run in task.runs if not run.finished), None):
+                async for events in self._events(watch, run):
+                    if not events or task.state != "working" or any(map(_is_a_question, events)):
+                        yield (task := await read())
+                    yield events
+            elif watch.closed:
+                raise Unavailable("This server is stopping. The task goes on; subscribe to it again.")
+            else:
+                await watch.wait()
+                watch.take()
+
+    async def _events(self, watch: Watch, run: Run) -> AsyncIterator[list[Event]]:
+        """Until the run ends. An empty list stands for a silence."""
+        items = RunFollower(self.db, watch, run).events(-1)
+        while True:
+            coming = asyncio.ensure_future(anext(items, None))
+            try:
+                while not (await asyncio.wait([coming], timeout=_SILENT_SECONDS))[0]:
+                    yield []
+            finally:
+                coming.cancel()
+            if (item := coming.result()) is None:
+                return
+            if isinstance(item, list):
+                yield item
+
+    async def cancel(self, caller: Caller, task: Task) -> Task:
+        """Stop its runs, and close what it is paused on. Raises Conflict if it is over, or Forbidden."""
+        if task.is_over:
+            raise Conflict(f"Task {task.task_id} is {task.state} already.")
+        while not task.is_over:
+            # Before anything is said of the task's runs: an approver may read it, but not cancel it.
+            await self._require_own(caller, task, "update", action="interrupt", metadata={})
+            if run := next((run for run in reversed(task.runs) if not run.finished), None):
+                with suppress(Conflict):
+                    await (await self.runs.cancel(caller, task.thread_id, run.run_id, "interrupt")).wait()
+            else:
+                ending = RunRequest(RunSpec(command={"goto": END}), str(task.assistant_id))
+                request = replace(ending, continues=task.task_id, multitask_strategy="reject")
+                closing = await (await self.runs.submit(caller, task.thread_id, request)).wait()
+                if closing and closing.error:
+                    raise Conflict(f"Task {task.task_id} couldn't be closed: {closing.error['message']}")
+            task = await self.get(caller, task.task_id)
+        return task
+
+    @property
+    def can_push(self) -> bool:
+        return self.pushes.outbox.takes_own_urls
+
+    def allowed(self, target: PushTarget) -> PushTarget:
+        """Raises Invalid unless the project file lists its destination."""
+        return replace(target, url=str(self.pushes.outbox.checked(target.url, "url")))
+
+    async def push_to(self, caller: Caller, task: Task, target: PushTarget) -> None:
+        await self._require_own(caller, task, "update", metadata={})
+        await self.pushes.put(task.task_id, self.allowed(target))
+
+    async def push_targets(self, caller: Caller, task: Task) -> list[PushTarget]:
+        await self._require_own(caller, task, "read")
+        return await self.pushes.targets(task.task_id)
+
+    async def stop_pushing(self, caller: Caller, task: Task, target_id: str) -> None:
+        await self._require_own(caller, task, "update", metadata={})
+        await self.pushes.delete(task.task_id, target_id)
+
+    @asynccontextmanager
+    async def _snapshot(self) -> AsyncIterator[Connection]:
+        async with self.db.connection() as conn, conn.transaction():
+            await conn.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield conn
+
+    async def _require_own(self, caller: Caller, task: Task, verb: str, /, **more: Any) -> None:
+        await self.access.granted(
+            task.thread_id, await self.access.grant(caller, verb, task.thread_id, **more)
+        )
+
+
+def _is_a_question(event: Event) -> bool:
+    return event.name == "custom" and event.data.startswith(b'{"type":"question"')
