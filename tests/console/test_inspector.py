@@ -62,14 +62,46 @@ def test_a_fork_goes_on_in_a_copy_and_leaves_the_thread_alone(console, server, u
     assert server.get(f"/threads/{thread}")["values"] == {"total": -8}
 
 
-def test_a_long_history_comes_in_pages_with_no_step_missing(console, server):
+def test_the_keyboard_keeps_its_place_from_step_to_step(console, server):
     thread = server.thread()
-    for total in range(12):
-        server.wait(thread, "counter", {"total": total})
-    console.open(f"inspector/{thread}")
-    expect(console.steps).to_have_count(20)
-    console.click("Show earlier steps")
-    expect(console.steps).to_have_count(40)
-    console.click("Show earlier steps")
-    expect(console.steps.locator("strong")).to_have_text(["input", "add_one", "double", "negate"] * 12)
+    server.wait(thread, "counter", {"total": 3}, interrupt_before="*")
+    page = console.open(f"inspector/{thread}")
+    expect(page.get_by_text("Paused before add_one.")).to_be_visible()
+    console.button("Step").focus()
+    for standing in ("Paused before double.", "Paused before negate.", "No steps are left to run."):
+        page.keyboard.press("Enter")
+        expect(page.get_by_text(standing)).to_be_visible()
+        expect(console.button("Step")).to_be_focused()
+        expect(console.button("Step")).not_to_have_attribute("aria-busy", "true")
+    expect(console.button("Step")).to_be_disabled()
+
+
+def test_new_steps_leave_the_chosen_one_and_its_selection_alone(console, server):
+    thread = server.thread()
+    server.wait(thread, "counter", {"total": 3})
+    page = console.open(f"inspector/{thread}")
+    console.steps.nth(1).click()
+    expect(page.locator(".change .side")).to_have_text(["3", "4"])
+    page.locator(".side.after p").select_text()
+    console.steps.nth(1).evaluate("row => (window.row = row)")
+    server.wait(thread, "counter", {"total": 5})
+    expect(console.steps).to_have_count(8)
+    assert page.evaluate("[getSelection().toString().trim(), row.isConnected]") == ["4", True]
+
+
+def test_a_long_history_comes_in_light_pages_with_no_step_missing(console, server):
+    thread, large = server.thread(), "x" * 100_000
+    server.wait(thread, "pairs", {"messages": [["user", large]]}, interrupt_before="*")
+    for number in range(29):
+        server.post(f"/threads/{thread}/state", {"values": {"messages": [["user", f"note {number}"]]}})
+    replies = []
+    console.page.on("response", lambda reply: f"threads/{thread}" in reply.url and replies.append(reply))
+    page = console.open(f"inspector/{thread}")
+    expect(console.steps).to_have_count(25)
+    expect(page.locator(".change")).to_contain_text("note 28")
+    console.button("Show earlier steps").press("Enter")
+    expect(console.steps).to_contain_text(["input", *(f"note {number}" for number in range(29))])
     expect(console.button("Show earlier steps")).to_be_hidden()
+    expect(console.steps.first).to_be_focused()
+    # The run's input, the state and the state before it. Each step's state would make thirty.
+    assert sum(len(reply.body()) for reply in replies) < 3.5 * len(large)

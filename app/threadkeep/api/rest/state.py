@@ -125,7 +125,8 @@ async def get_steps(
     start: Annotated[UUID | None, Query(description="A checkpoint's id. The default is the newest.")] = None,
 ) -> Response:
     """One branch of the history, without its values: which nodes ran in each step, and what they added."""
-    return reply(await call.service.state.timeline(call.caller, thread_id, start and str(start), limit))
+    newest = str(start) if start else None
+    return reply(await call.service.state.timeline(call.caller, thread_id, newest, limit))
 
 
 @router.post("/threads/{thread_id}/state")

@@ -9,12 +9,14 @@ import { h, show } from "./lib/dom.js";
 import { button, empty, icon, iconButton, tickClocks } from "./lib/widgets.js";
 import { signIn } from "./sign-in.js";
 import { toolsView } from "./tools/view.js";
+import { usageView } from "./usage/view.js";
 
 const VIEWS = new Map([
   ["chat", ["Chat", chatView]],
   ["inbox", ["Inbox", inboxView]],
   ["inspector", ["Inspector", inspectorView]],
   ["tools", ["Tools", toolsView]],
+  ["usage", ["Usage", usageView]],
 ]);
 const THEME = "threadkeep.theme";
 const ABOUT_A_THREAD = ["chat", "inspector"];

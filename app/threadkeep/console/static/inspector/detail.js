@@ -1,53 +1,79 @@
 // One step: what it changed, what the model was sent, and the state that it left.
 
-import * as api from "../lib/api.js";
-import { h, show } from "../lib/dom.js";
+import { h, morph, setText, show } from "../lib/dom.js";
 import { count, moment, number } from "../lib/format.js";
-import { compact, parseTyped, pretty } from "../lib/json.js";
+import { compact, pretty } from "../lib/json.js";
 import { callsOf, isMessage, messagesIn, roleOf, textOf } from "../lib/messages.js";
-import { ask, badge, button, code, jsonEditor, labelled, notice } from "../lib/widgets.js";
-import { titleFrom, titleOf } from "../threads/list.js";
-import { startRun } from "../threads/live.js";
+import { badge, button, code, notice } from "../lib/widgets.js";
 import { changes } from "./diff.js";
+import { offerFork } from "./fork.js";
 import { noteOf, requestFor } from "./sent.js";
 
 const NO_PROMPT = "None is on record. With auth on, an agent records it only with show_prompt: true.";
+const SENT = "Sent to the model";
+const TABS = new Map([
+  ["Changes", changeList],
+  [SENT, (shown) => repliesIn(shown).map((reply) => request(reply, shown.after))],
+  ["State", ({ after }) => code(pretty(after))],
+]);
 
-// Kept from step to step, so that one can walk the timeline and compare.
-let lastTab = "Changes";
+export function stepDetail(live, history) {
+  const [heading, body, problems] = [h("h2"), h("div", { class: "stack" }), h("div")];
+  const tabs = new Map([...TABS.keys()].map((name) => [name, button(name, () => draw((tab = name)))]));
+  const fork = button("Fork from here", async () => {
+    await loading;
+    if (shown?.step.id === wanted?.id) offerFork(shown.step, shown.after, live);
+  });
+  const header = h("header", { class: "row" }, heading, h("div", { class: "tabs" }, [...tabs.values()]), fork);
+  const element = h("section", { class: "card stack detail", "aria-label": "Chosen step", hidden: true }, problems, header, body);
+  // Kept from step to step, so that one can walk the timeline and compare.
+  let tab = "Changes";
+  let [wanted, shown, loading] = [null, null, null];
 
-export function stepDetail(step, live) {
-  const replies = step.added.filter(noteOf);
-  const tabs = new Map([
-    ["Changes", () => changeList(step)],
-    ...(replies.length ? [["Sent to the model", () => replies.map((reply) => request(reply, step))]] : []),
-    ["State", () => code(pretty(step.state.values))],
-  ]);
-  const body = h("div", { class: "stack" });
-  const buttons = [...tabs.keys()].map((name) => button(name, () => open((lastTab = name))));
-
-  function open(name) {
-    for (const one of buttons) one.ariaPressed = String(one.textContent === name);
-    show(body, tabs.get(name)());
+  function choose(step) {
+    if (step?.id === wanted?.id) return;
+    wanted = step;
+    if (step) reload();
+    else element.hidden = true;
   }
 
-  open(tabs.has(lastTab) ? lastTab : "Changes");
-  return h(
-    "section",
-    { class: "card stack detail", "aria-label": "Chosen step" },
-    h(
-      "header",
-      { class: "row" },
-      h(
-        "h2",
-        { title: `${moment(step.state.created_at)}, checkpoint ${step.id}` },
-        `Step ${step.number}: ${step.title}`,
-      ),
-      h("div", { class: "tabs" }, buttons),
-      button("Fork from here", () => offerFork(step, live)),
-    ),
-    body,
-  );
+  const reload = () => (loading ??= load().finally(() => (loading = null)));
+
+  /** One request at a time: someone who holds an arrow down passes most steps by. */
+  async function load() {
+    body.ariaBusy = "true";
+    try {
+      while (wanted && wanted.id !== shown?.step.id) {
+        const step = wanted;
+        shown = { step, ...(await history.valuesAround(step, live.state)) };
+      }
+      show(problems);
+      draw();
+    } catch (error) {
+      const text = h("span", null, `This step couldn't be loaded. ${error.message}`);
+      show(problems, notice("bad", text, button("Try again", reload)));
+    }
+    header.hidden = body.hidden = problems.hasChildNodes();
+    element.hidden = !wanted;
+    body.ariaBusy = null;
+  }
+
+  function draw() {
+    const { step } = shown;
+    tabs.get(SENT).hidden = repliesIn(shown).length === 0;
+    const open = tabs.get(tab).hidden ? "Changes" : tab;
+    for (const [name, one] of tabs) one.ariaPressed = String(name === open);
+    setText(heading, `Step ${step.number}: ${step.title}`);
+    heading.title = moment(step.created_at);
+    morph(body, TABS.get(open)(shown));
+  }
+
+  return { element, choose };
+}
+
+function repliesIn({ before, after }) {
+  const old = new Set(messagesIn(before).map(({ id }) => id));
+  return messagesIn(after).filter((message) => !old.has(message.id) && noteOf(message));
 }
 
 function asText(message) {
@@ -57,7 +83,7 @@ function asText(message) {
 
 const turn = (role, text) => h("div", { class: "turn" }, badge(role), h("p", null, text));
 
-function changeList({ before, state }) {
+function changeList({ before, after }) {
   const side = (kind, value) =>
     value !== undefined &&
     h(
@@ -65,7 +91,7 @@ function changeList({ before, state }) {
       { class: `side ${kind}` },
       isMessage(value) ? turn(roleOf(value), asText(value)) : h("p", { class: "mono" }, pretty(value)),
     );
-  const found = changes(before, state.values).map((change) => {
+  const found = changes(before, after).map((change) => {
     const verb = change.before === undefined ? "added" : change.after === undefined ? "removed" : "changed";
     const heading = h(
       "h3",
@@ -79,10 +105,10 @@ function changeList({ before, state }) {
   return found.length ? found : h("p", { class: "muted" }, "This step changed nothing.");
 }
 
-function request(reply, step) {
+function request(reply, values) {
   const { system, summary, added, tools, messages, leftOut, cutTo, tokens } = requestFor(
     reply,
-    messagesIn(step.state.values),
+    messagesIn(values),
   );
   const usage = reply.usage_metadata;
   const size = usage
@@ -97,37 +123,4 @@ function request(reply, step) {
     added && turn("note", added),
     turn("may call", tools.join(", ") || "No tools"),
   ];
-}
-
-function offerFork(step, live) {
-  const edit = jsonEditor("");
-  Object.assign(edit, { rows: 3, placeholder: '{"name": "new value"}' });
-
-  // In a copy, so that the thread itself and its open questions stay as they are.
-  async function fork(stepping) {
-    const values = edit.value.trim() ? parseTyped(edit.value) : undefined;
-    const { thread_id } = await api.post(`threads/${live.id}/copy`);
-    const path = `threads/${thread_id}`;
-    try {
-      await api.patch(path, { metadata: { title: titleFrom(`Fork of ${titleOf(live.thread)}`) } });
-      const at = { checkpoint_id: step.id };
-      const { checkpoint_id } =
-        values === undefined ? at : await api.post(`${path}/state`, { ...at, values });
-      await startRun(thread_id, { assistant_id: live.assistantId, checkpoint_id }, stepping);
-    } catch (error) {
-      await api.remove(path);
-      throw error;
-    }
-    location.hash = `#/inspector/${thread_id}`;
-  }
-
-  const content = [
-    h("p", null, "A copy of this thread goes on from the state that this step left."),
-    notice("warn", "Tools that the copy calls run for real, even if they ran here already."),
-    labelled("Update to the state, as JSON (optional)", edit),
-  ];
-  ask(`Fork after step ${step.number}`, content, [
-    ["Run one step", "", () => fork(true)],
-    ["Run to the end", "primary", () => fork(false)],
-  ]);
 }

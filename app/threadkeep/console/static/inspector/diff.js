@@ -23,9 +23,11 @@ function listChanges(before, after, path) {
   const byId = hasIds(before) && hasIds(after);
   const keyed = (list) => new Map(list.map((item, index) => [byId ? item.id : index, { item, index }]));
   const [old, now] = [keyed(before), keyed(after)];
-  const found = [...new Set([...old.keys(), ...now.keys()])].flatMap((key) =>
-    changes(old.get(key)?.item, now.get(key)?.item, `${path}[${(now.get(key) ?? old.get(key)).index}]`),
-  );
+  const found = [...new Set([...old.keys(), ...now.keys()])].flatMap((key) => {
+    const [was, is] = [old.get(key), now.get(key)];
+    const place = `${path}[${(is ?? was).index}]`;
+    return was && is ? changes(was.item, is.item, place) : [{ path: place, before: was?.item, after: is?.item }];
+  });
   // The same items in another order.
   return found.length ? found : [{ path, before, after }];
 }

@@ -1,116 +1,97 @@
-// A thread's checkpoints, read as steps: a step is what lies between a checkpoint and its parent.
+// A thread's steps. Their lines come in light pages, and a step's state only when it is asked for.
 
 import * as api from "../lib/api.js";
-import { clipped } from "../lib/format.js";
-import { callsOf, messagesIn, roleOf, textOf } from "../lib/messages.js";
 
-// Each checkpoint comes with the whole state, so pages are small.
-const PAGE = 25;
-const NEWS = 4;
+const [NEWS, FIRST_PAGE, PAGE] = [4, 25, 50];
+const STATES_KEPT = 8;
 const TITLES = new Map([
   ["update", "state edited"],
   ["fork", "forked"],
 ]);
 
 export class History {
+  /** Newest first. */
+  #steps = [];
+  #earlier = null;
   #states = new Map();
   #path;
-  #headId;
   #loading = Promise.resolve();
-  /** Whether a page came back short. A pruned history ends at a checkpoint that still names a parent. */
-  #exhausted = false;
 
   constructor(threadId) {
-    this.#path = `threads/${threadId}/history`;
+    this.#path = `threads/${threadId}`;
   }
 
   get hasEarlier() {
-    return !this.#exhausted && Boolean(this.#branch()[0]?.parent_checkpoint_id);
+    return this.#earlier !== null;
   }
 
-  /** One load at a time, so that a slow reply can't move the head back. */
   loadNewest() {
-    const load = () => this.#loadNewest();
-    this.#loading = this.#loading.then(load, load);
-    return this.#loading;
+    return this.#inTurn(async () => {
+      const places = new Map(this.#steps.map((step, place) => [step.checkpoint_id, place]));
+      const isKnown = (step) => places.has(step.checkpoint_id);
+      let page = places.size ? await this.#page({ limit: NEWS }) : null;
+      if (!page?.steps.some(isKnown)) page = await this.#page({ limit: FIRST_PAGE });
+      const joint = page.steps.findIndex(isKnown);
+      if (joint < 0) [this.#steps, this.#earlier] = [page.steps, page.earlier];
+      else {
+        const known = this.#steps.slice(places.get(page.steps[joint].checkpoint_id));
+        this.#steps = [...page.steps.slice(0, joint), ...known];
+      }
+    });
   }
 
-  async #loadNewest() {
-    const known = new Set(this.#states.keys());
-    let page = await this.#load(known.size ? NEWS : PAGE);
-    const headId = page[0]?.checkpoint_id;
-    while (known.size && page.length && !page.some(({ checkpoint_id }) => known.has(checkpoint_id))) {
-      page = await this.#load(PAGE, page.at(-1).checkpoint_id);
+  loadEarlier() {
+    return this.#inTurn(async () => {
+      if (!this.hasEarlier) return;
+      const { steps, earlier } = await this.#page({ limit: PAGE, start: this.#earlier });
+      [this.#steps, this.#earlier] = [[...this.#steps, ...steps], earlier];
+    });
+  }
+
+  /** One load at a time, so that a slow reply can't undo a later one. */
+  #inTurn(load) {
+    return (this.#loading = this.#loading.then(load, load));
+  }
+
+  #page(query) {
+    return api.get(`${this.#path}/steps`, query);
+  }
+
+  /** The state `before` the step and `after` it. `present` is the thread's state, which may spare a request. */
+  async valuesAround(step, present) {
+    // While a step is under way, the thread's state includes the work of its finished tasks.
+    if (present.checkpoint_id === step.id && present.tasks.every(({ result }) => result === null)) {
+      this.#states.set(step.id, present.values);
     }
-    this.#headId = headId;
-    // After a fork, the checkpoints of the old branch lie between this branch and its past.
-    if (this.hasEarlier && this.#branch().length < PAGE) await this.loadEarlier();
+    const [before, after] = await Promise.all([step.parentId ? this.#values(step.parentId) : {}, this.#values(step.id)]);
+    for (const id of [...this.#states.keys()].slice(0, -STATES_KEPT)) this.#states.delete(id);
+    return { before, after };
   }
 
-  async loadEarlier() {
-    const parent = this.#branch()[0].parent_checkpoint_id;
-    // `before` leaves out the id that it is given, and ids are compared as text.
-    const page = await this.#load(PAGE, `${parent}0`);
-    this.#exhausted = page.length < PAGE;
+  async #values(id) {
+    if (!this.#states.has(id)) {
+      const { values } = await api.get(`${this.#path}/state/${id}`, { select: "values" });
+      this.#states.set(id, values);
+    }
+    return this.#states.get(id);
   }
 
-  async #load(limit, before) {
-    const page = await api.post(this.#path, { limit, before });
-    for (const state of page) this.#states.set(state.checkpoint_id, state);
-    return page;
-  }
-
-  /** The newest checkpoint and its ancestors, oldest first. */
-  #branch() {
-    const branch = [];
-    let state = this.#states.get(this.#headId);
-    for (; state; state = this.#states.get(state.parent_checkpoint_id)) branch.unshift(state);
-    return branch;
-  }
-
+  /** Oldest first. */
   steps(runs) {
-    const branch = this.#branch();
-    const lacksParent = (index) => index === 0 && this.hasEarlier;
-    return branch.flatMap((state, index) =>
-      // An `input` checkpoint is taken before the input is applied, and so changes nothing.
-      state.metadata?.source === "input" || lacksParent(index) ? [] : stepOf(state, branch[index - 1], runs),
-    );
+    const starts = new Map(runs.map((run) => [run.run_id, run.created_at]));
+    return this.#steps.toReversed().map((step) => {
+      // A step that began in an earlier run waited for a person, so it counts from the run that finished it.
+      const start = step.nodes.length && (step.started_at ?? starts.get(step.run_id));
+      const names = step.nodes.map(nodeName).join(", ");
+      return {
+        ...step,
+        id: step.checkpoint_id,
+        parentId: step.parent_checkpoint_id,
+        title: names || (TITLES.get(step.source) ?? "state"),
+        ms: start ? Math.max(0, Date.parse(step.created_at) - Date.parse(start)) : null,
+      };
+    });
   }
 }
 
-function stepOf(state, parent, runs) {
-  const { source, step } = state.metadata ?? {};
-  const nodes = source === "loop" ? [...new Set(parent?.tasks.map(({ name }) => name))] : [];
-  const before = parent?.values ?? {};
-  const old = new Set(messagesIn(before).map(({ id }) => id));
-  const added = messagesIn(state.values).filter(({ id }) => !old.has(id));
-  return {
-    id: state.checkpoint_id,
-    number: step,
-    title:
-      nodes.map((name) => (name === "__start__" ? "input" : name)).join(", ") ||
-      (TITLES.get(source) ?? "state"),
-    gist: clipped(added.map(gistOf).join(", "), 120),
-    ms: nodes.length ? elapsed(state, parent, runs) : null,
-    tokens: added.reduce((sum, message) => sum + (message.usage_metadata?.total_tokens ?? 0), 0),
-    failed: added.some(({ status }) => status === "error"),
-    nodes,
-    added,
-    before,
-    state,
-  };
-}
-
-function gistOf(message) {
-  const calls = callsOf(message).map(({ name }) => name);
-  return calls.length
-    ? `calls ${calls.join(", ")}`
-    : (roleOf(message) === "tool" && message.name) || textOf(message);
-}
-
-/** A step that began in an earlier run waited for a person, so it counts from the run that finished it. */
-function elapsed(state, parent, runs) {
-  const runId = state.metadata.run_id;
-  const start = runId === parent.metadata?.run_id ? parent : runs.find((run) => run.run_id === runId);
-  return start ? Math.max(0, Date.parse(state.created_at) - Date.parse(start.created_at)) : null;
-}
+export const nodeName = (name) => (name === "__start__" ? "input" : name);

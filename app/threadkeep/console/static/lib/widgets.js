@@ -9,6 +9,7 @@ const ICONS = {
   inbox: "M4 13l2-8h12l2 8v6H4zM4 13h5l1 2h4l1-2h5",
   inspector: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",
   tools: "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
+  usage: "M4 20h16M7 16v-5M12 16V5M17 16V8",
   theme: "M12 4a8 8 0 1 0 8 9 6.5 6.5 0 0 1-8-9z",
   menu: "M4 7h16M4 12h16M4 17h16",
   plus: "M12 5v14M5 12h14",

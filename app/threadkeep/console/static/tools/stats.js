@@ -1,7 +1,8 @@
 // For each tool, a heat map of its success rate and a line of its latency, over the same slots of time.
 
-import { h, svg } from "../lib/dom.js";
+import { h, morph, patch, setText, svg } from "../lib/dom.js";
 import { count, duration, moment, number } from "../lib/format.js";
+import { clock } from "../lib/widgets.js";
 
 const MOST_SLOTS = 28;
 const LEVELS = [
@@ -13,11 +14,21 @@ const LEVELS = [
 
 const sum = (buckets, name) => buckets.reduce((total, bucket) => total + bucket[name], 0);
 
+/** A lost call has no time, so `mean` is null where all were lost. */
 function totalsOf(buckets) {
-  const [calls, failures] = [sum(buckets, "calls"), sum(buckets, "failures")];
-  const slowest = Math.max(0, ...buckets.map(({ max_ms }) => max_ms));
-  return { calls, failures, slowest, rate: 1 - failures / calls, mean: sum(buckets, "total_ms") / calls };
+  const [calls, failures, lost] = ["calls", "failures", "lost"].map((name) => sum(buckets, name));
+  const timed = calls > lost;
+  return {
+    calls,
+    failures,
+    lost,
+    rate: 1 - failures / calls,
+    mean: timed ? sum(buckets, "total_ms") / (calls - lost) : null,
+    slowest: timed ? Math.max(...buckets.map(({ max_ms }) => max_ms)) : null,
+  };
 }
+
+const time = (ms) => (ms === null ? "unknown" : duration(ms));
 
 /** Rounded down, so that 100% means no failure at all. */
 const percent = ({ calls, failures }) => `${Math.floor((1000 * (calls - failures)) / calls) / 10}%`;
@@ -37,7 +48,7 @@ function slotsFor(buckets, hours) {
 function heatMap(slots) {
   const cells = slots.map((slot) => {
     if (!slot.calls) return h("span", { class: "cell" });
-    const title = `${moment(slot.start)}: ${percent(slot)} of ${count(slot.calls, "call")} succeeded, mean ${duration(slot.mean)}`;
+    const title = `${moment(slot.start)}: ${percent(slot)} of ${count(slot.calls, "call")} succeeded, mean ${time(slot.mean)}`;
     return h("span", {
       class: `cell level-${LEVELS.findIndex(([least]) => slot.rate >= least)}`,
       role: "img",
@@ -49,13 +60,13 @@ function heatMap(slots) {
 
 function trend(slots) {
   const [width, height, edge] = [132, 28, 3];
-  const used = slots.map((slot, index) => ({ ...slot, index })).filter(({ calls }) => calls);
+  const used = slots.map((slot, index) => ({ ...slot, index })).filter(({ mean }) => mean !== null);
   const top = Math.max(1, ...used.map(({ mean }) => mean));
   const points = used.map(({ mean, index }) => [
     edge + (index / Math.max(1, slots.length - 1)) * (width - 2 * edge),
     height - edge - (mean / top) * (height - 2 * edge),
   ]);
-  const label = `Mean latency: ${used.map(({ mean }) => duration(mean)).join(", ")}`;
+  const label = `Mean latency: ${used.map(({ mean }) => duration(mean)).join(", ") || "unknown"}`;
   return svg(
     "svg",
     { class: "trend", width, height, role: "img", "aria-label": label },
@@ -65,21 +76,14 @@ function trend(slots) {
   );
 }
 
-export function statsTable(buckets, hours) {
-  const { length, starts } = slotsFor(buckets, hours);
-  const tools = [...Map.groupBy(buckets, ({ tool }) => tool)].map(([name, own]) => {
-    const bySlot = Map.groupBy(own, ({ start }) => Math.floor(Date.parse(start) / length) * length);
-    return {
-      name,
-      ...totalsOf(own),
-      slots: starts.map((start) => ({ start, ...totalsOf(bySlot.get(start) ?? []) })),
-    };
-  });
-  // Trouble first.
-  tools.sort((a, b) => a.rate - b.rate || a.name.localeCompare(b.name));
-
+function toolRows(tool) {
   const figure = (label, text) => h("td", { class: "right", "data-label": label }, text);
-  const rows = tools.map((tool) =>
+  const { last_error, last_error_at } = tool.failing ?? {};
+  const trouble = [
+    tool.lost > 0 && h("p", { class: "lost" }, `${count(tool.lost, "call")} lost`),
+    last_error && h("p", null, h("span", { class: "muted" }, "Last error, ", clock(last_error_at), ": "), last_error),
+  ].filter(Boolean);
+  return [
     h(
       "tr",
       null,
@@ -88,28 +92,45 @@ export function statsTable(buckets, hours) {
       figure("Success", percent(tool)),
       figure("Calls", number(tool.calls)),
       h("td", { class: "line" }, trend(tool.slots)),
-      figure("Mean", duration(tool.mean)),
-      figure("Slowest", duration(tool.slowest)),
+      figure("Mean", time(tool.mean)),
+      figure("Slowest", time(tool.slowest)),
     ),
-  );
-  const titles = [
-    "Tool",
-    `Success rate since ${moment(starts[0])}`,
-    "Success",
-    "Calls",
-    "Latency",
-    "Mean",
-    "Slowest",
+    trouble.length > 0 && h("tr", { class: "trouble" }, h("td", { colspan: 7 }, trouble)),
   ];
+}
+
+export function statsTable() {
+  const titles = ["Tool", "", "Success", "Calls", "Latency", "Mean", "Slowest"];
   const head = titles.map((title, index) =>
     h("th", { scope: "col", class: [2, 3, 5, 6].includes(index) && "right" }, title),
   );
+  const thead = h("thead", null, h("tr", null, head));
+  const table = h("table", { class: "stats" });
   const key = (kind, label) => h("span", null, h("span", { class: `cell ${kind}` }), label);
   const legend = [LEVELS.map(([, label], level) => key(`level-${level}`, label)), key("", "no calls")];
-  return h(
-    "div",
-    { class: "stack" },
-    h("table", { class: "stats" }, h("thead", null, h("tr", null, head)), h("tbody", null, rows)),
-    h("small", { class: "legend muted" }, legend),
-  );
+
+  function update(buckets, hours) {
+    const { length, starts } = slotsFor(buckets, hours);
+    const tools = [...Map.groupBy(buckets, ({ tool }) => tool)].map(([name, own]) => {
+      const bySlot = Map.groupBy(own, ({ start }) => Math.floor(Date.parse(start) / length) * length);
+      return {
+        name,
+        ...totalsOf(own),
+        failing: own.findLast(({ last_error }) => last_error),
+        slots: starts.map((start) => ({ start, ...totalsOf(bySlot.get(start) ?? []) })),
+      };
+    });
+    // Trouble first.
+    tools.sort((a, b) => a.rate - b.rate || a.name.localeCompare(b.name));
+    setText(head[1], `Success rate since ${moment(starts[0])}`);
+    patch(
+      table,
+      [null, ...tools],
+      (tool) => tool?.name,
+      (tool) => (tool ? h("tbody") : thead),
+      (body, tool) => tool && morph(body, toolRows(tool)),
+    );
+  }
+
+  return { element: h("div", { class: "stack" }, table, h("small", { class: "legend muted" }, legend)), update };
 }
