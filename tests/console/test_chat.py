@@ -86,7 +86,7 @@ def test_another_clients_thread_is_listed_followed_and_deleted(console, server):
     page.get_by_role("link", name="Where is my lamp?").click()
     expect(console.answers).to_have_text("You said: Where is my lamp?")
     server.wait(thread, "support", "Hello?")
-    expect(console.answers.last).to_have_text("You said: Hello?")
+    expect(console.answers.last).to_contain_text("You said: Hello?")
     console.click("Delete thread")
     console.click("Delete")
     expect(page.get_by_text("No threads yet.")).to_be_visible()
@@ -134,18 +134,64 @@ def test_an_answer_goes_on_after_the_connection_was_lost(console, model):
     expect(console.answers).to_have_text("one two three")
 
 
-def test_markdown_has_lists_tables_and_code(console, model):
-    text = (
-        "# Plan\n1. Call `a*b*c` or files__read_file\n   - *nested*\n2. See [this](https://example.com/a_(b)).\n\n"
-        "| item | price |\n|---|--:|\n| lamp | 48 |\n\n> quoted\n\n```py\n# kept **as is**\n```"
-    )
+def test_stop_keeps_text_and_reasoning_in_a_graph_of_ones_own(console, model, page):
+    script = model.script(Reply("one two three", reasoning="Hmm", hold=Hold(after=2)), "Whole.")
     console.open()
-    console.begin(model.script(text).prompt)
-    answer = console.answers
-    expect(answer.locator("pre")).to_have_text("# kept **as is**")
-    expect(answer.get_by_role("heading")).to_have_text("Plan")
-    expect(answer.locator("ol > li > p")).to_have_text(["Call a*b*c or files__read_file", "See this."])
-    expect(answer.locator("ol ul em")).to_have_text("nested")
-    expect(answer.get_by_role("link")).to_have_attribute("href", "https://example.com/a_(b)")
-    expect(answer.locator("td")).to_have_text(["lamp", "48"])
-    expect(answer.locator("blockquote")).to_have_text("quoted")
+    console.begin(script.prompt, "plain")
+    expect(console.answers).to_have_text("one two")
+    console.click("Stop")
+    expect(console.answers).to_have_text("one twoStopped in mid-answer")
+    page.reload()
+    expect(page.locator(".thought p")).to_have_text("Hmm")
+    console.button("Continue").press("Enter")
+    expect(console.answers).to_have_text(["Whole."])
+    expect(page.get_by_role("region", name="Conversation")).to_be_focused()
+
+
+def test_a_graph_that_takes_messages_and_more_is_started_with_both(console):
+    page = console.open()
+    page.get_by_role("combobox").select_option(label="ticket")
+    page.get_by_label("customer").fill("Ann")
+    page.get_by_label("priority").fill("high")
+    console.say("Hi")
+    expect(console.alert).to_contain_text("priority takes a value of type integer")
+    page.get_by_label("priority").fill("2")
+    console.click("Send")
+    expect(console.answers).to_have_text("Hello Ann, priority 2.")
+    console.say('{"messages": [["user", "Again"]], "customer": "Bob"}')
+    expect(console.answers.last).to_have_text("Hello Bob, priority 2.")
+
+
+def test_replies_stored_as_pairs_show_once(console, model, page):
+    hold = Hold()
+    console.open()
+    console.begin(model.script(Reply("one two", hold=hold)).prompt, "pairs")
+    expect(console.answers).to_have_text("one")
+    streamed = console.answers.element_handle()
+    hold.release()
+    expect(console.answers).to_have_text(["one two", "Published."])
+    assert streamed.evaluate("node => node.isConnected")
+    page.reload()
+    expect(console.answers).to_have_text(["one two", "Published."])
+
+
+def test_a_model_in_a_subgraph_streams_with_its_calls(console, model, page):
+    hold = Hold()
+    script = model.script(call("count_stock", item="lamp"), Reply("Seven left", hold=hold))
+    console.open()
+    console.begin(script.prompt, "nested")
+    expect(console.answers).to_have_text("Seven")
+    expect(page.locator(".call summary")).to_have_text(re.compile("count_stock.*lamp.*ok"))
+    hold.release()
+    expect(console.button("Stop")).to_be_hidden()
+    expect(console.answers).to_have_text(["Seven left"])
+
+
+def test_json_that_the_graph_rejects_comes_back_to_the_box(console):
+    page = console.open()
+    console.begin('{"total": "three"}', "counter")
+    expect(console.alert).to_contain_text("valid integer")
+    expect(page.get_by_label("Message")).to_have_value('{"total": "three"}')
+    console.say('{"total": 3}')
+    expect(page.locator(".fields")).to_have_text("total-8")
+    expect(page.get_by_label("Message")).to_have_value("")

@@ -21,15 +21,22 @@ def test_a_message_whose_reply_was_lost_is_sent_again_and_runs_once(console, ser
     script = model.script("One", "Two", "Three")
     page = console.open()
     page.get_by_role("combobox").select_option(label="support")
-    for text, answers in ((script.prompt, ["One"]), ("More", ["One", "Two"])):
-        page.route("**/runs", lose_the_reply, times=1)
-        console.say(text)
-        expect(page.locator(".dock").get_by_role("alert")).to_contain_text("can't be reached")
-        if reload:
-            page.reload()
-        page.get_by_label("Message").press("Enter")
-        expect(console.answers).to_have_text(answers)
-        expect(page.get_by_label("Message")).to_have_value("")
+    page.route("**/runs", lose_the_reply, times=1)
+    console.say(script.prompt)
+    expect(console.alert).to_contain_text("may have arrived")
+    if reload:
+        page.reload()
+    page.get_by_label("Step through").check()
+    page.get_by_label("Message").press("End")
+    page.keyboard.type(" \n")
+    expect(console.answers).to_have_text(["One"])
+
+    # In an open thread, the page sees for itself.
+    page.route("**/runs", lose_the_reply, times=1)
+    console.say("More")
+    expect(page.get_by_text("The message did arrive.")).to_be_visible()
+    expect(page.get_by_label("Message")).to_have_value("")
+    expect(console.answers).to_have_text(["One", "Two"])
 
     console.say("More")
     expect(console.answers).to_have_text(["One", "Two", "Three"])
@@ -52,6 +59,24 @@ def test_an_answer_from_a_stale_card_is_refused(console, server, model):
     with page.expect_response("**/resume") as sent:
         console.click("Approve")
     assert (sent.value.status, len(server.get("/approvals"))) == (409, 1)
+
+
+def test_a_queued_message_warns_that_it_cancels_a_coming_approval_and_can_be_taken_back(console, model):
+    hold = Hold()
+    page = console.open()
+    console.begin(
+        model.script(Reply("One moment", [call("refund", order="A-1", amount=6)], hold=hold)).prompt
+    )
+    expect(console.answers).to_have_text("One")
+    page.get_by_label("Message").fill("Any news?")
+    expect(page.locator(".composer")).to_contain_text("can cancel that request")
+    console.click("Send")
+    expect(page.locator(".queued")).to_contain_text("can cancel that request")
+    console.click("Take back")
+    expect(page.get_by_label("Message")).to_have_value("Any news?")
+    hold.release()
+    expect(console.button("Approve")).to_be_visible()
+    expect(page.get_by_text("A new message cancels the open request.")).to_be_visible()
 
 
 def held(console, model, *then):
@@ -83,7 +108,8 @@ def test_a_message_waits_behind_an_approval_and_both_answers_stream(console, mod
 def test_a_waiting_message_is_taken_back_and_the_approval_stays(console, model):
     page = held(console, model, "Paid")
     console.click("Take back")
-    expect(page.get_by_text("Any news?")).to_have_count(0)
+    expect(page.get_by_label("Message")).to_have_value("Any news?")
+    expect(page.get_by_role("article", name="User")).to_have_count(1)
     expect(page.get_by_text("Stopped.")).to_have_count(0)
     console.click("Approve")
     expect(console.answers).to_have_text(["Paid"])

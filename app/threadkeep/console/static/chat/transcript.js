@@ -1,18 +1,39 @@
-// A thread's messages as rows for `reconcile`. A tool's result is shown with its call.
+// A thread's messages, updated in place. A tool's result is shown with its call.
 
-import { h } from "../lib/dom.js";
+import { h, morph, patch, setText } from "../lib/dom.js";
 import { clipped, duration } from "../lib/format.js";
-import { compact, isObject, pretty } from "../lib/json.js";
+import { compact, isObject, pretty, same } from "../lib/json.js";
 import { markdown } from "../lib/markdown.js";
-import { callsOf, reasoningOf, roleOf, textOf } from "../lib/messages.js";
-import { badge, code, fields, icon, outcomeBadge } from "../lib/widgets.js";
+import { callsOf, messagesIn, reasoningOf, roleOf, textOf } from "../lib/messages.js";
+import { attempt, badge, button, code, fields, icon, outcomeBadge } from "../lib/widgets.js";
+import { CANCELS_A_REQUEST } from "./composer.js";
 
 // The server's own bookkeeping, which the Inspector shows.
 const NOT_SHOWN = ["messages", "context_memory"];
 
-const row = (key, version, build) => ({ key, version, build: (old) => build(version, old) });
+/** `make(facts)` returns a row's `{element, show}`, and `show(facts)` is called whenever they change. */
+const row = (key, make, facts) => ({ key, make, facts });
+const drawn = new WeakMap();
 
-export function transcriptRows(live) {
+/** `takeBack(run, text)` cancels a message that waits. */
+export const drawTranscript = (parent, live, takeBack) =>
+  patch(parent, rowsOf(live, takeBack), ({ key }) => key, create, update);
+
+function create({ key, make, facts }) {
+  const { element, show } = make(facts);
+  element.dataset.key = key;
+  drawn.set(element, { show });
+  return element;
+}
+
+function update(element, { facts }) {
+  const last = drawn.get(element);
+  const differs = ([name, fact]) => fact !== last.facts[name] && !same(fact, last.facts[name]);
+  if (!last.facts || Object.entries(facts).some(differs)) last.show(facts);
+  last.facts = facts;
+}
+
+function rowsOf(live, takeBack) {
   const { messages, activeRun, approvals, state } = live;
   const results = new Map(messages.filter((one) => one.tool_call_id).map((one) => [one.tool_call_id, one]));
   const called = new Set(messages.flatMap(callsOf).map(({ id }) => id));
@@ -20,22 +41,26 @@ export function transcriptRows(live) {
   const waiting = (id) =>
     asked.has(id) ? ["waiting", "warn"] : activeRun ? ["running", "busy"] : ["no result"];
 
+  const used = new Set();
+
   const rows = messages.flatMap((message, place) => {
-    const key = message.id ?? place;
+    // Without a reducer that merges them, two messages can have one id.
+    const key = used.has(message.key) ? `${message.key} ${place}` : message.key;
+    used.add(key);
     const role = roleOf(message);
     if (role === "tool") {
       return called.has(message.tool_call_id)
         ? []
-        : row(key, { call: { name: message.name }, result: message }, toolCall);
+        : row(`${key} result`, toolCall, { call: { name: message.name }, result: message });
     }
     const [text, reasoning] = [textOf(message), reasoningOf(message)];
     const calls = callsOf(message).map((call, index) => {
       const result = results.get(call.id);
-      return row(`${key} call ${index}`, { call, result, status: !result && waiting(call.id) }, toolCall);
+      return row(`${key} call ${index}`, toolCall, { call, result, status: !result && waiting(call.id) });
     });
     return [
-      reasoning && row(`${key} reasoning`, reasoning, thought),
-      text && row(key, { role, text, remark: remarkOn(message) }, said),
+      reasoning && row(`${key} reasoning`, thought, { reasoning }),
+      text && row(`${key} by ${role}`, said, { role, text, remark: remarkOn(message) }),
       ...calls,
     ].filter(Boolean);
   });
@@ -45,52 +70,94 @@ export function transcriptRows(live) {
     ([name, value]) => value != null && !(messages.length && NOT_SHOWN.includes(name)),
   );
   if (shown.length)
-    rows.push(row("state", { values: Object.fromEntries(shown), open: !messages.length }, otherState));
+    rows.push(row("state", otherState, { values: Object.fromEntries(shown), open: !messages.length }));
   if (activeRun && !approvals.length) {
-    rows.push(
-      row("working", live.note || (activeRun.status === "pending" ? "Waiting to start" : "Working"), working),
-    );
+    const note = live.note || (activeRun.status === "pending" ? "Waiting to start" : "Working");
+    rows.push(row("working", working, { note }));
+  }
+  for (const run of live.queuedRuns) {
+    const { input } = run.kwargs;
+    const text = messagesIn(input).map(textOf).join("\n") || (input == null ? "" : compact(input));
+    const make = () => queued(text, () => takeBack(run, text));
+    rows.push(row(`queued ${run.run_id}`, make, { mayCancel: !live.holdsMessages }));
   }
   return rows;
 }
 
-function remarkOn({ queued, response_metadata: metadata }) {
+function remarkOn({ response_metadata: metadata }) {
   const reason = metadata?.threadkeep?.stop_reason;
-  if (queued) return "Queued";
   if (metadata?.finish_reason === "cancelled") return "Stopped in mid-answer";
   return reason && reason !== "answered" ? `The turn ended early: ${reason}` : "";
 }
 
-function said({ role, text, remark }) {
-  const kind = ["human", "ai"].includes(role) ? role : "other";
-  return h(
-    "article",
-    { class: `message ${kind}`, "aria-label": { human: "User", ai: "Agent", other: role }[kind] },
-    kind === "other" && badge(role),
-    kind === "ai" ? markdown(text) : h("p", null, text),
-    remark && h("small", { class: "muted" }, remark),
-  );
+function plainText() {
+  const element = h("p");
+  return { element, show: (text) => setText(element, text) };
 }
 
-const thought = (text, old) =>
-  h("details", { class: "thought", open: old?.open }, h("summary", null, "Reasoning"), h("p", null, text));
+function said({ role }) {
+  const kind = ["human", "ai"].includes(role) ? role : "other";
+  const body = kind === "ai" ? markdown() : plainText();
+  const below = h("small", { class: "muted" });
+  const label = { human: "User", ai: "Agent", other: role }[kind];
+  const attributes = { class: `message ${kind}`, "aria-label": label };
 
-const working = (text) => h("p", { class: "working muted", role: "status" }, `${text}…`);
+  function show({ text, remark }) {
+    body.show(text);
+    setText(below, remark);
+  }
 
-const otherState = ({ values, open }, old) =>
-  h("details", { class: "thought", open: old?.open ?? open }, h("summary", null, "State"), fields(values));
+  return { element: h("article", attributes, kind === "other" && badge(role), body.element, below), show };
+}
+
+function queued(text, takeBack) {
+  const message = said({ role: "human" });
+  message.show({ text, remark: "Queued" });
+  const warning = h("small", { class: "warning" }, CANCELS_A_REQUEST);
+  const problems = h("div");
+  const undo = button("Take back", () => attempt(undo, problems, takeBack));
+  return {
+    element: h(
+      "div",
+      { class: "queued" },
+      message.element,
+      h("div", { class: "row" }, warning, undo),
+      problems,
+    ),
+    show: ({ mayCancel }) => (warning.hidden = !mayCancel),
+  };
+}
+
+function thought() {
+  const body = plainText();
+  return {
+    element: h("details", { class: "thought" }, h("summary", null, "Reasoning"), body.element),
+    show: ({ reasoning }) => body.show(reasoning),
+  };
+}
+
+/** A row whose content is built anew from its facts, and then merged into the nodes that it has. */
+const morphing = (element, contentOf) => ({ element, show: (facts) => morph(element, contentOf(facts)) });
+
+const working = () => morphing(h("p", { class: "working muted", role: "status" }), ({ note }) => `${note}…`);
+
+const otherState = ({ open }) =>
+  morphing(h("details", { class: "thought", open }), ({ values }) => [
+    h("summary", null, "State"),
+    fields(values),
+  ]);
+
+const toolCall = () => morphing(h("details", { class: "call" }), callContent);
 
 const outcomeOf = ({ response_metadata: metadata, status }) =>
   String(metadata?.outcome ?? (status === "error" ? "failed" : "ok"));
 
-function toolCall({ call, result, status }, old) {
+function callContent({ call, result, status }) {
   const { duration_ms, edited_args, full_content, may_have_happened } = result?.response_metadata ?? {};
   const args = edited_args ?? call.args;
   const part = (title, content) => [h("h3", { class: "label" }, title), content];
   const structured = result?.artifact?.structured_content;
-  return h(
-    "details",
-    { class: "call", open: old?.open },
+  return [
     h(
       "summary",
       null,
@@ -110,5 +177,5 @@ function toolCall({ call, result, status }, old) {
       result && part("Result", code(textOf(result) || pretty(structured))),
       full_content && part("Whole result, of which the model saw a part", code(full_content)),
     ),
-  );
+  ];
 }

@@ -6,7 +6,8 @@ import { titleFrom } from "../threads/list.js";
 import { LiveThread, startRun } from "../threads/live.js";
 import { restRow, workspace } from "../threads/workspace.js";
 import { composer } from "./composer.js";
-import { transcriptRows } from "./transcript.js";
+import { readingArea } from "./scrolling.js";
+import { drawTranscript } from "./transcript.js";
 
 const LAST_AGENT = "threadkeep.agent";
 
@@ -23,7 +24,7 @@ function newThread({ agents, signal }) {
   );
   const picker = h("select", { onchange }, options);
   const about = h("span");
-  const box = composer({ draftKey: "new", send });
+  const box = composer({ draftKey: "new", isFirst: true, send });
 
   function onchange() {
     box.startAfresh();
@@ -39,8 +40,9 @@ function newThread({ agents, signal }) {
   async function send(body, { typed, stepping, id, firstId: thread_id }) {
     // Every try goes to one thread, since a key holds only within its thread.
     await api.post("threads", { thread_id, if_exists: "do_nothing", metadata: { title: titleFrom(typed) } });
-    await startRun(thread_id, body, stepping, id);
+    const run = await startRun(thread_id, body, stepping, id);
     location.hash = `#/${stepping ? "inspector" : "chat"}/${thread_id}`;
+    return run;
   }
 
   picked();
@@ -55,12 +57,9 @@ function newThread({ agents, signal }) {
 
 function openThread({ place, agents, pending, signal }) {
   const live = new LiveThread(place, signal);
-  const log = h("div", { class: "transcript" });
-  const scroller = h(
-    "div",
-    { class: "scroller", role: "region", "aria-label": "Conversation", tabindex: 0 },
-    log,
-  );
+  const log = h("div");
+  const questions = h("div");
+  const area = readingArea(h("div", { class: "transcript" }, log, questions), log, place, signal);
   const box = composer({ draftKey: place, send, stop: () => live.stop() });
   // A thread that was created through the API may never have run.
   const assistantId = () => live.assistantId ?? agents[0]?.assistant_id;
@@ -70,21 +69,30 @@ function openThread({ place, agents, pending, signal }) {
     // A kept draft can be sent before the thread has loaded.
     if (!live.thread) await live.refresh();
     if (!live.thread) throw live.error;
-    await live.run({ ...body, assistant_id: body.assistant_id ?? assistantId() }, stepping, id);
-    scroller.scrollTop = scroller.scrollHeight;
+    const run = await live.run({ ...body, assistant_id: body.assistant_id ?? assistantId() }, stepping, id);
+    area.follow();
     if (stepping) location.hash = `#/inspector/${place}`;
+    return run;
+  }
+
+  async function takeBack(run, text) {
+    if (await live.stop(run)) box.restore(text);
+    box.focus();
   }
 
   function draw() {
-    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 60;
-    reconcile(log, [...transcriptRows(live), ...approvalRows(live), ...restRow(live)]);
-    if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+    const focused = document.activeElement;
+    drawTranscript(log, live, takeBack);
+    reconcile(questions, [...approvalRows(live), ...restRow(live)]);
+    // The keyboard's place goes to the conversation when its button is gone. Never to another Approve.
+    if (!focused.isConnected && document.activeElement === document.body)
+      area.scroller.focus({ preventScroll: true });
     if (asked !== live.approvals.length) pending.refresh();
     asked = live.approvals.length;
     box.useAgent(assistantId());
+    box.settle(live);
     box.showState({
       running: Boolean(live.activeRun),
-      queued: live.queuedRuns.length > 0,
       asking: live.approvals.some((one) => !one.live),
       holding: live.holdsMessages,
     });
@@ -95,6 +103,6 @@ function openThread({ place, agents, pending, signal }) {
     live,
     signal,
     draw,
-    content: h("div", { class: "chat" }, scroller, box.element),
+    content: h("div", { class: "chat" }, area.element, box.element),
   });
 }

@@ -1,142 +1,127 @@
-// The Markdown that models write, as DOM nodes. HTML stays text, and an image becomes a link.
+// Markdown as DOM nodes, from the tokens that the server parses. HTML stays text, and an image becomes a link.
 
-import { h } from "./dom.js";
+import * as api from "./api.js";
+import { h, morph, patch } from "./dom.js";
+import { same } from "./json.js";
+import { MOST_CHARACTERS, MarkdownText } from "./markdown-text.js";
 import { code, link } from "./widgets.js";
 
-// Depth and the lengths in INLINE are bounded, so that no text can overflow the stack or freeze the page.
-const MAX_DEPTH = 8;
-const FENCE = /^\s*(`{3,}(?=[^`]*$)|~{3,})/;
-const HEADING = /^(#{1,6}) (.*)/;
-const RULE = /^ {0,3}(?:-{3,}|\*{3,}|_{3,}) *$/;
-const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)(?:[-*+]|(\d{1,9})[.)]) +/;
-const INLINE = new RegExp(
-  [
-    /\\(?<escaped>[!-/:-@[-`{-~])/,
-    /(?<ticks>`{1,3})(?<code>[^`].{0,500}?)\k<ticks>/,
-    /(?<image>!?)\[(?<label>[^[\]]{0,300})\]\((?<target>(?:[^\s()]|\([^\s()]{0,100}\)){1,2000})(?: "[^"]{0,200}")?\)/,
-    /(?<bare>https?:\/\/[^\s<>]{0,2000}[^\s<>.,;:!?'")\]*])/,
-    /\*\*(?<strong>\S.{0,500}?)\*\*(?!\*)/,
-    /~~(?<del>\S.{0,500}?)~~/,
-    /(?<![\w*])\*(?<em>[^\s*][^*]{0,500})(?<!\s)\*/,
-    // Not within a word: tools have names such as files__read_file.
-    /(?<!\w)_(?<underscored>[^\s_][^_]{0,500})_(?!\w)/,
-  ]
-    .map((pattern) => pattern.source)
-    .join("|"),
-  "gs",
-);
+const MOST_TEXTS = 200;
+const PAUSE_MS = 100;
+const CHARACTERS_PER_MS = 50;
+const RETRY_MS = 3000;
+const TAGS = new Set("p ul ol li blockquote hr thead tbody tr th td strong em s code".split(" "));
 
-export const markdown = (text) => h("div", { class: "markdown" }, blocks(text.split(/\r?\n/), 0));
+/** The views whose text has changed since it was parsed. One request at a time serves them all. */
+const waiting = new Set();
+const shownTokens = new WeakMap();
+let asking = false;
 
-function blocks(lines, depth) {
-  if (depth > MAX_DEPTH) return [h("p", null, lines.join("\n"))];
-  const nodes = [];
-  for (let at = 0; at < lines.length;) {
-    if (lines[at].trim()) {
-      const [node, end] = (readerAt(lines, at) ?? paragraph)(lines, at, depth);
-      nodes.push(node);
-      at = end;
-    } else at += 1;
-  }
-  return nodes;
-}
+/** Returns `{element, show}`. Call `show` with each longer text: the nodes that exist stay in place. */
+export function markdown() {
+  const element = h("div", { class: "markdown unparsed" });
+  const source = new MarkdownText();
+  const view = { element, source, draw };
 
-function readerAt(lines, at) {
-  const line = lines[at];
-  if (FENCE.test(line)) return fenced;
-  if (HEADING.test(line)) return heading;
-  if (RULE.test(line)) return () => [h("hr"), at + 1];
-  if (QUOTE.test(line)) return quote;
-  if (ITEM.test(line)) return list;
-  const below = lines[at + 1] ?? "";
-  return line.includes("|") && /^[ |:-]+$/.test(below) && below.includes("|") && below.includes("-")
-    ? table
-    : null;
-}
-
-/** The first line after `at` that fails the test. */
-function endOf(lines, at, test) {
-  let end = at + 1;
-  while (end < lines.length && test(lines[end], end)) end += 1;
-  return end;
-}
-
-function paragraph(lines, at) {
-  const end = endOf(lines, at, (line, index) => line.trim() && !readerAt(lines, index));
-  return [h("p", null, inline(lines.slice(at, end).join("\n"))), end];
-}
-
-function fenced(lines, at) {
-  const [, fence] = FENCE.exec(lines[at]);
-  const end = endOf(lines, at, (line) => !line.trim().startsWith(fence));
-  return [code(lines.slice(at + 1, end).join("\n")), end + 1];
-}
-
-function heading(lines, at) {
-  const [, marks, text] = HEADING.exec(lines[at]);
-  // The page's own headings are h1 and h2.
-  return [h(`h${Math.min(6, marks.length + 2)}`, null, inline(text)), at + 1];
-}
-
-function quote(lines, at, depth) {
-  const end = endOf(lines, at, (line) => QUOTE.test(line));
-  const inner = lines.slice(at, end).map((line) => line.replace(QUOTE, ""));
-  return [h("blockquote", null, blocks(inner, depth + 1)), end];
-}
-
-function list(lines, at, depth) {
-  const [, indent, start] = ITEM.exec(lines[at]);
-  const items = [];
-  for (let item; (item = ITEM.exec(lines[at] ?? "")) && item[1] === indent && !item[2] === !start;) {
-    const width = item[0].length;
-    const end = endOf(lines, at, (line) => !line.trim() || line.startsWith(`${indent}  `));
-    const rest = lines.slice(at + 1, end).map((line) => line.slice(Math.min(width, line.search(/\S|$/))));
-    items.push(h("li", null, blocks([lines[at].slice(width), ...rest], depth + 1)));
-    at = end;
-  }
-  return [h(start ? "ol" : "ul", { start }, items), at];
-}
-
-function table(lines, at) {
-  const cells = (line) =>
-    line
-      .trim()
-      .replace(/^\||\|$/g, "")
-      .split(/(?<!\\)\|/)
-      .map((cell) => cell.trim());
-  const sides = cells(lines[at + 1]).map(
-    (rule) => rule.endsWith(":") && (rule.startsWith(":") ? "center" : "right"),
-  );
-  const row = (tag, line) =>
-    h(
-      "tr",
-      null,
-      cells(line).map((cell, n) => h(tag, { class: sides[n] }, inline(cell))),
+  function draw() {
+    const blocks = source.blocks.map((tokens, place) => ({ tokens, place }));
+    patch(
+      element,
+      blocks,
+      ({ place }) => place,
+      () => h("div"),
+      drawBlock,
     );
-  const end = endOf(lines, at + 1, (line) => line.includes("|"));
-  const body = lines.slice(at + 2, end).map((line) => row("td", line));
-  const whole = h("table", null, h("thead", null, row("th", lines[at])), h("tbody", null, body));
-  return [h("div", { class: "scroll", tabindex: 0 }, whole), end];
-}
-
-function inline(text, depth = 0) {
-  if (depth > MAX_DEPTH) return text;
-  const nodes = [];
-  let at = 0;
-  for (const match of text.matchAll(INLINE)) {
-    nodes.push(text.slice(at, match.index), marked(match.groups, depth + 1));
-    at = match.index + match[0].length;
   }
-  return [nodes, text.slice(at)];
+
+  function show(text) {
+    if (text === source.text) return;
+    source.text = text;
+    draw();
+    waiting.add(view);
+    if (!asking) askUntilDone();
+  }
+
+  return { element, show };
 }
 
-function marked({ escaped, code, image, label, target, bare, strong, del, em, underscored }, depth) {
-  if (escaped) return escaped;
-  if (code) return h("code", null, code);
-  if (image) return link(target, `[image: ${label || target}]`);
-  // A label that looks like an address must not become a link of its own.
-  if (target) return link(target, label.includes("://") ? label : inline(label || target, depth));
-  if (bare) return link(bare, bare);
-  return h(strong ? "strong" : del ? "del" : "em", null, inline(strong ?? del ?? em ?? underscored, depth));
+async function askUntilDone() {
+  asking = true;
+  // The first pause only lets the caller finish drawing, so that a whole transcript is one request.
+  for (let pause = 0; waiting.size || pause;) {
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    const batch = nextBatch();
+    pause = batch.length && (await ask(batch));
+  }
+  asking = false;
+}
+
+/** The newest first, since a thread opens at its end. */
+function nextBatch() {
+  const batch = [];
+  let room = MOST_CHARACTERS;
+  for (const view of [...waiting].reverse()) {
+    if (!view.element.isConnected) waiting.delete(view);
+    else if (batch.length < MOST_TEXTS) {
+      const piece = view.source.nextPiece();
+      if (piece.text.length > room) continue;
+      room -= piece.text.length;
+      batch.push({ view, piece });
+    }
+  }
+  return batch;
+}
+
+/** Returns how long to pause before the next request. */
+async function ask(batch) {
+  let pause = PAUSE_MS;
+  try {
+    // The server would refuse half a surrogate pair, which a stream can end in.
+    const replies = await api.post("markdown", {
+      texts: batch.map(({ piece }) => piece.text.toWellFormed()),
+    });
+    replies.forEach((blocks, index) => {
+      const { view, piece } = batch[index];
+      view.source.take(piece, blocks);
+      if (view.source.isParsed) waiting.delete(view);
+      // One long table or listing is sent whole each time, and so less often.
+      pause = Math.max(pause, view.source.unsettledLength / CHARACTERS_PER_MS);
+    });
+  } catch (error) {
+    for (const { view } of batch) {
+      view.source.showsRest = true;
+      if (!error.transient) waiting.delete(view);
+    }
+    pause = Math.max(RETRY_MS, (error.retryAfter ?? 0) * 1000);
+  }
+  for (const { view } of batch) {
+    view.element.classList.remove("unparsed");
+    view.draw();
+  }
+  return pause;
+}
+
+function drawBlock(node, { tokens }) {
+  const before = shownTokens.get(node);
+  shownTokens.set(node, tokens);
+  if (before !== tokens && !same(before, tokens)) morph(node, nodesOf(tokens));
+}
+
+function nodesOf(tokens) {
+  const open = [{ children: [] }];
+  for (const token of tokens) {
+    if (typeof token === "string") open.at(-1).children.push(token);
+    else if (token) open.push({ ...token, children: [] });
+    else open.at(-2).children.push(elementOf(open.pop()));
+  }
+  return open[0].children;
+}
+
+function elementOf({ tag, href, start, align, children }) {
+  if (tag === "a") return link(href, children.length ? children : href);
+  if (tag === "pre") return code(children);
+  if (tag === "table") return h("div", { class: "scroll", tabindex: 0 }, h("table", null, children));
+  // The page's own headings are h1 and h2.
+  if (/^h\d$/.test(tag)) return h(`h${Math.min(6, Number(tag[1]) + 2)}`, null, children);
+  return h(TAGS.has(tag) ? tag : "span", { start, class: align }, children);
 }

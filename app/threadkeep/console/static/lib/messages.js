@@ -1,4 +1,4 @@
-// Reading LangChain messages, and the plain `{role, content}` objects that a graph may keep in their place.
+// Reading LangChain messages, and the plain objects and pairs that a graph may keep in their place.
 
 import { isObject } from "./json.js";
 
@@ -16,8 +16,20 @@ export function roleOf(message) {
   return ROLES.get(given) ?? given;
 }
 
-export const messagesIn = (values) =>
-  Array.isArray(values?.messages) ? values.messages.filter(isMessage) : [];
+const isPair = (value) => Array.isArray(value) && value.length === 2 && typeof value[0] === "string";
+
+/** Without `add_messages`, a list keeps LangChain's shorthands: `(role, text)`, and a user's bare text. */
+export function messagesIn(values) {
+  const given = Array.isArray(values?.messages) ? values.messages : [];
+  if (given.every((one) => typeof one === "string")) return [];
+  const expanded = (one) =>
+    typeof one === "string"
+      ? { role: "user", content: one }
+      : isPair(one)
+        ? { role: one[0], content: one[1] }
+        : one;
+  return given.map(expanded).filter(isMessage);
+}
 
 export const callsOf = (message) =>
   Array.isArray(message.tool_calls) ? message.tool_calls.filter(isObject) : [];

@@ -20,7 +20,7 @@ const NOTES = new Map([
 export const startRun = (threadId, body, stepping, key) =>
   api.post(
     `threads/${threadId}/runs`,
-    { ...body, stream_mode: STREAM_MODES, interrupt_before: stepping ? "*" : null },
+    { ...body, stream_mode: STREAM_MODES, stream_subgraphs: true, interrupt_before: stepping ? "*" : null },
     key && { "idempotency-key": key },
   );
 
@@ -37,7 +37,11 @@ export class LiveThread extends EventTarget {
   error = null;
   /** What the agent last said of its own troubles. */
   note = "";
+  #stored = [];
+  /** By id: `{message, task, isOver}`. It is over once its step is stored, with or without it. */
   #streamed = new Map();
+  /** The id that a message was streamed under, by the id or place under which it was stored. */
+  #streamedAs = new Map();
   #following = null;
   #stale = true;
   #frame = 0;
@@ -83,18 +87,16 @@ export class LiveThread extends EventTarget {
     return this.runs[0]?.assistant_id ?? this.thread.metadata.assistant_id ?? this.thread.metadata.graph_id;
   }
 
-  /** Stored messages, then those that a run was given or has streamed and that aren't stored yet. */
+  /**
+   * Stored messages, then those that the active run was given or has streamed and that aren't stored yet.
+   * Each has a `key`, which stays when it is stored.
+   */
   get messages() {
-    const stored = messagesIn(this.state.values);
-    const known = new Set(stored.map(({ id }) => id));
-    const isNew = ({ id }) => id && !known.has(id);
-    const inputOf = (run) => messagesIn(run?.kwargs.input).filter(isNew);
-    return [
-      ...stored,
-      ...inputOf(this.activeRun),
-      ...[...this.#streamed.values()].filter(isNew),
-      ...this.queuedRuns.flatMap(inputOf).map((message) => ({ ...message, queued: true })),
-    ];
+    const known = new Set(this.#stored.map(({ key }) => key));
+    const streaming = [...this.#streamed.values()].filter(({ isOver }) => !isOver);
+    const coming = [...messagesIn(this.activeRun?.kwargs.input), ...streaming.map(({ message }) => message)];
+    const unstored = coming.filter(({ id }) => id && !known.has(id) && known.add(id));
+    return [...this.#stored, ...unstored.map((message) => ({ ...message, key: message.id }))];
   }
 
   refresh() {
@@ -103,20 +105,22 @@ export class LiveThread extends EventTarget {
   }
 
   async run(body, stepping, key) {
-    await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping, key);
+    const run = await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping, key);
     await this.refresh();
+    return run;
   }
 
-  /** Cancels the active run, or else the last message that waits. */
-  async stop() {
-    const run = this.activeRun ?? this.queuedRuns.at(-1);
+  /** Cancels the run. Returns false if it had finished. */
+  async stop(run = this.activeRun) {
+    let stopped = Boolean(run);
     try {
       if (run) await api.post(`threads/${this.id}/runs/${run.run_id}/cancel`);
     } catch (error) {
-      // 409: it finished first.
       if (error.status !== 409) throw error;
+      stopped = false;
     }
     await this.refresh();
+    return stopped;
   }
 
   async #load() {
@@ -128,13 +132,36 @@ export class LiveThread extends EventTarget {
     this.#stale = false;
     // Runs first: a state that is read after a run has ended holds all of that run's work.
     const runs = await api.get(`${path}/runs`, { limit: RECENT_RUNS });
+    const heard = [...this.#streamed.values()];
     const [state, approvals] = await Promise.all([
       api.get(`${path}/state`),
       api.get("approvals", { thread_id: this.id }),
     ]);
     Object.assign(this, { thread, runs, state, approvals: approvals.reverse(), error: null });
+    this.#takeStored(heard);
     this.#followActiveRun();
     this.#changed();
+  }
+
+  /** `heard` was streamed before the state was read, so a task that the state lacks has ended. */
+  #takeStored(heard) {
+    const stored = messagesIn(this.state.values).map((message, place) => ({
+      ...message,
+      key: message.id ?? place,
+    }));
+    const storesEachStep = (this.activeRun?.kwargs.durability ?? "sync") === "sync";
+    for (const one of storesEachStep ? heard : []) {
+      if (one.isOver || this.state.tasks.some(({ id }) => one.task?.endsWith(id))) continue;
+      one.isOver = true;
+      if (stored.some(({ id }) => id === one.message.id)) continue;
+      // A node may store only the text of its model's reply.
+      const isCopy = (other) =>
+        roleOf(other) === roleOf(one.message) && textOf(other) === textOf(one.message);
+      const copy = stored.slice(this.#stored.length).findLast(isCopy);
+      if (copy) this.#streamedAs.set(copy.key, one.message.id);
+    }
+    for (const message of stored) message.key = this.#streamedAs.get(message.key) ?? message.key;
+    this.#stored = stored;
   }
 
   #failed(error) {
@@ -172,16 +199,28 @@ export class LiveThread extends EventTarget {
   }
 
   #hear({ name, data }) {
-    if (name === "messages") this.#add(data[0]);
-    else if (name === "custom") this.note = NOTES.get(data?.type)?.(data) ?? this.note;
+    // A subgraph's events have its path after the mode.
+    const [mode, subgraph] = name.split("|");
+    if (mode === "messages") this.#add(...data);
+    else if (mode === "custom") this.note = NOTES.get(data?.type)?.(data) ?? this.note;
+    else if (mode === "updates" && subgraph) this.#complete(Object.values(data ?? {}).flatMap(messagesIn));
     else if (["updates", "values", "gap", "end", "error"].includes(name)) this.refresh();
     this.#changed();
   }
 
-  #add(message) {
-    if (message.type === "remove") this.#streamed.delete(message.id);
-    else if (message.type !== "AIMessageChunk") this.#streamed.set(message.id, message);
-    else this.#streamed.set(message.id, extended(this.#streamed.get(message.id) ?? {}, message));
+  #add(message, metadata) {
+    if (message.type === "remove") return this.#streamed.delete(message.id);
+    const task = metadata?.langgraph_checkpoint_ns?.split("|")[0];
+    const one = this.#streamed.get(message.id) ?? { message: {}, task };
+    one.message = message.type === "AIMessageChunk" ? extended(one.message, message) : message;
+    this.#streamed.set(message.id, one);
+  }
+
+  /** A subgraph's messages aren't in the state until it ends, and its calls' arguments are wanted sooner. */
+  #complete(messages) {
+    for (const message of messages) {
+      if (this.#streamed.has(message.id)) this.#streamed.get(message.id).message = message;
+    }
   }
 
   #changed() {

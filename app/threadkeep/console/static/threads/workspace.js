@@ -1,5 +1,6 @@
 // What Chat and Inspector share: the list, a thread's heading, and how its last run ended.
 
+import { newId } from "../chat/unconfirmed.js";
 import * as api from "../lib/api.js";
 import { h, redraw, show } from "../lib/dom.js";
 import { count } from "../lib/format.js";
@@ -76,7 +77,9 @@ export function restRow(live) {
 
   function build() {
     const problems = h("div");
-    const go = (stepping) => () => attempt(box, problems, () => live.run({}, stepping));
+    // If the reply is lost, a second click mustn't run a second step.
+    const key = newId();
+    const go = (stepping) => () => attempt(box, problems, () => live.run({}, stepping, `${key} ${stepping}`));
     const paused = `${stopped ? "Stopped" : "Paused"} before ${[...new Set(state.next)].join(", ")}.`;
     const text = failure
       ? `The run failed. ${failure.error}: ${failure.message}`
