@@ -77,10 +77,10 @@ def may_be_for(answer: Any, question: Json) -> bool:
 
 
 def _is_shown_as(value: Any, shown: Any) -> bool:
-    return _in_javascript(value) in (_in_javascript(shown), _in_javascript(_parsed(shown)))
+    return in_javascript(value) in (in_javascript(shown), in_javascript(_parsed(shown)))
 
 
-def _in_javascript(value: Any) -> Any:
+def in_javascript(value: Any) -> Any:
     """There every number is a float, so a long integer comes back rounded."""
     return json.loads(json.dumps(value), parse_int=float)
 
@@ -103,7 +103,7 @@ def with_types(edited: Json, asked: Json, take_no_text: Collection[str]) -> Json
 
     def typed(name: str, given: Any) -> Any:
         value = _parsed(given)
-        is_like_before = name in asked and type(_in_javascript(asked[name])) is type(_in_javascript(value))
+        is_like_before = name in asked and type(in_javascript(asked[name])) is type(in_javascript(value))
         return value if not isinstance(value, str) and (name in take_no_text or is_like_before) else given
 
     return {name: typed(name, given) for name, given in edited.items()}
