@@ -16,6 +16,7 @@ from threadkeep.api.breaking import breakable
 from threadkeep.api.description import describe
 from threadkeep.api.hosting import ApiApp, ProjectApp, below, beside
 from threadkeep.api.loopback import is_from_inside
+from threadkeep.api.mcp_server import streamable_http as mcp_server
 from threadkeep.api.origins import OriginCheck
 from threadkeep.api.problems import answer_errors
 from threadkeep.api.request_ids import Requests, noting_route
@@ -48,6 +49,9 @@ class Apps:
 
 def build_apps(api: Api, project_app: ProjectApp | None) -> Apps:
     http, serves_callers = api.project.http, api.settings.role != "worker"
+    if project_app and project_app.has_mounted(mcp_server.PATH):
+        # Clients reach a mounted MCP server by a redirect to /mcp/, which our route would prevent.
+        http = http.model_copy(update={"disable_mcp": True})
     offered = [router for router, is_off in _routers(http, serves_callers) if not is_off]
     every = [router for router, _ in _routers(http, serves_callers)]
     public = _api_app(api, offered, has_docs=not http.disable_meta)
@@ -88,6 +92,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (approvals.router, http.disable_runs or http.disable_threads),
         (markdown_route.router, http.disable_threads),
         (a2a.router, http.disable_a2a or http.disable_runs or http.disable_threads),
+        (mcp_server.router, http.disable_mcp or http.disable_runs or http.disable_threads),
         (state.router, http.disable_threads),
         (runs.stateless, http.disable_runs),
         (thread_stream.router, http.disable_threads),

@@ -33,6 +33,9 @@ class ProjectApp:
     state: dict[str, Any] = field(default_factory=dict)
     """What its lifespan yielded."""
 
+    def has_mounted(self, path: str) -> bool:
+        return any(isinstance(route, Mount) and route.path == path for route in self.app.routes)
+
 
 @dataclass(frozen=True)
 class ApiApp:

@@ -156,6 +156,13 @@ async def unfinished(conn: Connection, thread_id: UUID) -> list[Run]:
     return await _where(conn, f"thread_id = %s AND {UNFINISHED}", [thread_id], brief=True)
 
 
+async def unfinished_with(db: Database, created_by: str | None, metadata: Json) -> list[Run]:
+    """Without their specs."""
+    condition = f"{UNFINISHED} AND created_by IS NOT DISTINCT FROM %s AND metadata @> %s"
+    async with db.connection() as conn:
+        return await _where(conn, condition, [created_by, codec.as_jsonb(metadata)], brief=True)
+
+
 async def last_errors(db: Database, thread_ids: Sequence[UUID]) -> dict[UUID, RunError]:
     rows = await db.fetch_all(
         """

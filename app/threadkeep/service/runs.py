@@ -10,7 +10,7 @@ from threadkeep.assistants.records import Assistant
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db.pool import Database
 from threadkeep.db.search import Page
-from threadkeep.errors import Conflict, Invalid, NotFound, RequestError
+from threadkeep.errors import Conflict, Forbidden, Invalid, NotFound, RequestError
 from threadkeep.events.feed import Feed
 from threadkeep.runs import records
 from threadkeep.runs.admission import Admission
@@ -32,6 +32,7 @@ from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads.locking import Locked
 from threadkeep.threads.records import NewThread, not_found
 from threadkeep.webhooks.outbox import Outbox
+from threadkeep.wire import Json
 
 _STATELESS_NAMESPACE = UUID("0b7f3a52-5d0e-4c55-9a55-7d1c2f0e8e41")
 _NEWEST = Page(limit=1, offset=0)
@@ -172,6 +173,14 @@ class RunService:
         new = NewRun(request, assistant.assistant_id, assistant.graph_id, caller.name, caller.stored_user)
         return await self.admission.admit(locked, new)
 
+    def may_call(self, caller: Caller, assistant: Assistant) -> bool:
+        """For a list of assistants to call. `submit` decides."""
+        try:
+            self.access.require_may_call(caller, assistant.graph_id)
+        except (Forbidden, NotFound):
+            return False
+        return True
+
     async def get(self, caller: Caller, thread_id: UUID, run_id: UUID) -> Run:
         async with self.db.connection() as conn:
             run = await records.find(conn, thread_id, run_id)
@@ -207,6 +216,11 @@ class RunService:
         with suppress(NotFound):
             async with self.access.locks.thread(run.thread_id) as locked:
                 await self.runs.cancel(locked, "interrupt", "disconnected", [run.run_id])
+
+    async def abandon_labelled(self, caller: Caller, label: Json) -> None:
+        """Abandon the runs that the caller submitted with this metadata, wherever they were submitted."""
+        for run in await records.unfinished_with(self.db, caller.name, label):
+            await self.abandon(run)
 
     async def follow_thread(self, caller: Caller, thread_id: UUID) -> ThreadFollower:
         """Raises NotFound for another user's thread. One that doesn't exist yet can be waited for."""

@@ -1,0 +1,1 @@
+"""The Model Context Protocol at /mcp, where each assistant is a tool."""
