@@ -1,6 +1,10 @@
 """AG-UI with auth on. `@ag-ui/client` verifies every stream."""
 
+import copy
 import json
+import random
+import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,13 +15,25 @@ import pytest
 from doors import ag_ui_door
 from doors.ag_ui_door import Page, resolved, user
 from support.model import Call, Hold, Reply, ScriptedModel, call, text_of, tool_names
-from support.server import run_body, until
+from support.server import clean_env, run_body, until
 
 pytestmark = pytest.mark.optin
 
 APPROVE = {"type": "approve"}
 USERS = {"ann": [], "bea": [], "cid": [], "fay": ["finance"], "gus": ["finance"]}
-GRAPHS = ("board", "asks", "forgets", "flaky", "stops", "nested", "measures", "loose", "spreads", "shout")
+GRAPHS = (
+    "board",
+    "asks",
+    "forgets",
+    "flaky",
+    "stops",
+    "nested",
+    "measures",
+    "loose",
+    "whole",
+    "spreads",
+    "shout",
+)
 PICK = {"name": "pick_colour", "description": "Ask for a colour.", "parameters": {"type": "object"}}
 
 
@@ -251,6 +267,11 @@ def test_graphs_without_a_usual_transcript_work(server, page):
     assert page("shout").say("a").say("b").texts == ["a", "A", "b", "B"]
     assert page("loose").say("a").say("b").texts == ["a", "1 so far", "b", "4 so far"]
 
+    chat = page("measures").run(add=[user("a"), user("bc")])
+    assert len(runs_on(server, chat)) == 1 and chat.result["length"] == 2
+    # JavaScript rounds the number, which is no edit.
+    assert page("whole").say("a").say("b").texts == ["a", "None", "b", str(2**60 + 1)]
+
     chat = page("spreads").run(state={"number": 3})
     assert chat.state["parts"] == [0, 1, 2] and len(chat.of_type("STEP_STARTED")) == 1
     assert chat.run(state={**chat.state, "number": 1}).state["parts"] == [0, 1, 2, 0]
@@ -337,6 +358,7 @@ def test_a_running_tools_question_is_an_interrupt(page, model, size, heard):
     chat = page("shop").say(script.prompt)
     [asked] = chat.interrupts
     assert asked["message"] == "Which size?"
+    assert page("shop", chat.thread_id).run().messages == chat.messages
     chat.run(resume=[resolved(asked["id"], {"size": size})] if size else cancelled(chat))
     assert chat.texts == [script.prompt, "Ordering.", heard, "Done."]
     assert deltas(chat, "TEXT_MESSAGE_CONTENT") == ["Done."]
@@ -407,6 +429,75 @@ def test_a_frontend_tool_cant_take_an_mcp_servers_name_and_odd_settings_are_harm
     for odd in (7, {"tools": [7, {"name": "a b"}, {"name": "a", "parameters": 7}], "context": "x"}):
         body = run_body("desk", script.prompt, config={"configurable": {"ag_ui": odd}})
         assert server.post("/runs/wait", body)["messages"][-1]["content"] == "Fine."
+
+
+def test_the_snippet_in_the_docs_runs(server, model):
+    model.script(call("refund", order="7", amount=500), "Refunded.", prompt="Refund order 7")
+    docs = (Path(__file__).parents[2] / "docs" / "ag-ui.md").read_text()
+    [snippet] = re.findall(r"```js\n(.*?)```", docs, re.DOTALL)
+    printed = subprocess.check_output(
+        ["node", "--input-type=module", "--eval", snippet],
+        cwd=Path(__file__).with_name("ag_ui_client"),
+        env={**clean_env(), "SERVER_URL": server.url, "API_KEY": key("fay")},
+        text=True,
+        timeout=60,
+    )
+    asked, replied = printed.splitlines()
+    assert f"// {asked}" in snippet and replied == "Refunded."
+
+
+def request_body(**more):
+    return {"threadId": uuid4().hex, "runId": "r", "messages": [user("Hi")], **more}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "blamed"),
+    [
+        ({"threadId": ""}, "threadId"),
+        ({"runId": "a\0"}, "runId"),
+        ({"messages": None}, "messages"),
+        ({"messages": [{"role": "user", "content": "no id"}]}, "messages.0"),
+        ({"messages": [user("x", "1")] * 20_001}, "20000 messages"),
+        ({"messages": [user([7] * 1001)]}, "1000 parts"),
+        ({"tools": [{**PICK, "name": "a b"}]}, "a b"),
+        ({"resume": [{"interruptId": "a", "status": "maybe"}]}, "resume.0.status"),
+        ({"resume": [resolved("a", 1), resolved("a", 2)]}, "twice"),
+    ],
+)
+def test_a_malformed_request_is_refused_by_name(server, wrong, blamed):
+    reply = server.http.post("/ag-ui/desk", json=request_body(**wrong))
+    assert reply.status_code == 422 and blamed in reply.json()["message"]
+
+
+def test_what_is_no_request_is_refused_and_what_is_newer_is_left_out(server):
+    for content in (b"", b"{", b"[]", b"null", b"7"):
+        assert server.http.post("/ag-ui/desk", content=content).status_code == 422
+    assert server.http.post("/ag-ui/nobody", json=request_body()).status_code == 404
+    newer = [{"id": "n", "role": "narrator"}, user([{"type": "smell"}, {"type": "text", "text": "Hi"}])]
+    reply = server.http.post("/ag-ui/forgets", json=request_body(messages=newer, novelty=1))
+    assert "got Hi after 0" in reply.text
+
+
+def test_no_odd_value_in_any_place_breaks_the_server_or_the_stream(server):
+    rng = random.Random(1)
+    odd = [None, True, -1, 2**63, "", "a\0b", "\U0001f600\u2028\n", [], [[]], {}, {"__overwrite__": 1}]
+    file = {"type": "document", "source": {"type": "file", "value": "f"}, "metadata": {"filename": "a"}}
+    messages = [{"id": "s", "role": "developer", "content": "Be brief"}, user([file]), result("c", "x")]
+    whole = {"messages": messages, "tools": [PICK], "state": {"notes": ["a"]}, "forwardedProps": {"a": 1}}
+    for _ in range(120):
+        body = holder = request_body(**copy.deepcopy(whole))
+        body["resume"] = [resolved("0" * 32, 1)] if rng.random() < 0.2 else []
+        while True:
+            place = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
+            if not (holder[place] and isinstance(holder[place], dict | list)) or rng.random() < 0.2:
+                break
+            holder = holder[place]
+        holder[place] = rng.choice(odd)
+        reply = server.http.post("/ag-ui/board", json=body)
+        assert reply.status_code in (200, 404, 409, 422), (body, reply.text)
+        if reply.is_success:
+            last = json.loads(reply.content.rpartition(b"data: ")[2])
+            assert last["type"] in ("RUN_FINISHED", "RUN_ERROR") and last.get("code") != "ServerError", body
 
 
 def test_a_killed_servers_run_is_rejoined_on_the_next(serve, model):

@@ -11,7 +11,6 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.types import Command
 
-from threadkeep.mcp.portable_schema import portable
 from threadkeep.tools import frontend_calls
 from threadkeep.tools.paging import read_result
 from threadkeep.wire import Json
@@ -37,7 +36,12 @@ class Frontend:
             function = {
                 "name": name,
                 "description": str(tool.get("description", "")),
-                "parameters": portable(schema if isinstance(schema, dict) else {}),
+                # Not through `portable`: inlining references would let a small request hold up the server.
+                "parameters": {
+                    "properties": {},
+                    **(schema if isinstance(schema, dict) else {}),
+                    "type": "object",
+                },
             }
             tools.setdefault(name, {"type": "function", "function": function})
         told = [f"{one.get('description')}: {one.get('value')}" for one in _objects(given, "context")]

@@ -64,6 +64,11 @@ class Sum(TypedDict):
     parts: Annotated[list[int], operator.add]
 
 
+class Whole(TypedDict):
+    messages: list
+    number: int
+
+
 class Loose(TypedDict):
     messages: Annotated[list, operator.add]
 
@@ -83,6 +88,13 @@ stops = of_one_node(MessagesState, forget, interrupt_before=["work"])
 nested = of_one_node(MessagesState, create_agent(model, [refund]))
 measures = of_one_node(Question, lambda state: {"length": len(state["question"])})
 loose = of_one_node(Loose, lambda state: {"messages": [("ai", f"{len(state['messages'])} so far"), 7]})
+whole = of_one_node(
+    Whole,
+    lambda state: {
+        "messages": [*state["messages"], AIMessage(str(state.get("number")))],
+        "number": 2**60 + 1,
+    },
+)
 spreads = (
     StateGraph(Sum)
     .add_node("work", lambda part: {"parts": [part]})

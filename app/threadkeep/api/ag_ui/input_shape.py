@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from langgraph.channels import BinaryOperatorAggregate
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.graph.state import CompiledStateGraph
 
 from threadkeep.api import plain_text
@@ -21,25 +21,35 @@ class InputShape:
     schema: Json | None = None
     keys: frozenset[str] | None = None
     """Those of the state that it takes as input. None for a graph that keeps no such state."""
-    with_reducer: frozenset[str] = frozenset({"messages"})
+    with_reducer: frozenset[str] = frozenset()
+    replaces_messages: bool = False
+    """Whether its `messages` has no reducer, so that the input must hold the old ones too."""
 
     @classmethod
     def of(cls, graph: Graph, _: object = None) -> Self:
         if not isinstance(graph, CompiledStateGraph):
             return cls(introspection.schemas(graph)["input_schema"])
         channels = graph.builder.schemas[graph.builder.input_schema]
-        reducing = {key for key in channels if isinstance(graph.channels[key], BinaryOperatorAggregate)}
+        reducing = {
+            key for key in channels if isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
+        }
         # A schema with messages in it is slow to make.
         schema = None if "messages" in channels else introspection.schemas(graph)["input_schema"]
-        return cls(schema, frozenset(channels), frozenset(reducing))
+        return cls(
+            schema, frozenset(channels), frozenset(reducing), isinstance(channels.get("messages"), LastValue)
+        )
+
+    @property
+    def takes_messages(self) -> bool:
+        return plain_text.takes_messages(self.schema)
 
     def input_for(self, news: News, whole_state: Any, values: Any) -> Any:
         """None if nothing in the news is for this graph. Raises Invalid if it can't take a message."""
+        stored = values if isinstance(values, dict) else {}
         if self.keys is None:
             state = dict(whole_state) if news.state else {}
         else:
             # The client's value is the whole new value, which a reducer would add to the old one.
-            stored = values if isinstance(values, dict) else {}
             state = {
                 key: {"__overwrite__": value} if key in self.with_reducer and key in stored else value
                 for key, value in news.state.items()
@@ -47,8 +57,9 @@ class InputShape:
             }
         if not news.messages:
             return state or None
-        if plain_text.takes_messages(self.schema):
-            return {**state, "messages": news.messages}
+        if self.takes_messages:
+            old = stored.get("messages") if self.replaces_messages else None
+            return {**state, "messages": [*(old if isinstance(old, list) else ()), *news.messages]}
         try:
             given = plain_text.as_input(plain_text.text_of(news.messages[-1]), self.schema)
         except Invalid:
@@ -56,5 +67,5 @@ class InputShape:
                 raise
             return state
         if isinstance(given, list):
-            return news.messages
+            return news.messages[-1:]
         return {**state, **given} if isinstance(given, dict) else given

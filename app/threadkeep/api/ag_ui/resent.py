@@ -8,6 +8,7 @@ from ag_ui import core
 
 from threadkeep.api.ag_ui import message_forms
 from threadkeep.api.ag_ui.run_input import AgUiInput
+from threadkeep.approvals.dialects import in_javascript
 from threadkeep.wire import Json
 
 
@@ -67,4 +68,8 @@ def _has_missed_a_reply(messages: list[core.Message], stored: list[Json]) -> boo
 def _changed(state: Any, values: Any) -> Json:
     stored = values if isinstance(values, dict) else {}
     given = message_forms.state_in(state) if isinstance(state, dict) else {}
-    return {key: value for key, value in given.items() if key not in stored or stored[key] != value}
+    return {
+        key: value
+        for key, value in given.items()
+        if key not in stored or (stored[key] != value and in_javascript(stored[key]) != in_javascript(value))
+    }

@@ -105,7 +105,7 @@ class RunStream:
         asked = values.get("__interrupt__", []) if isinstance(values, dict) else []
         is_paused = asked or await follower.left_thread_paused(run)
         view = await self._look() if is_paused else ThreadView()
-        events = []
+        events: list[core.BaseEvent] = []
         if not (is_paused or self._translator.has_replied or message_forms.transcript_in(values)):
             # Without a reply, a chat would show nothing of a graph that keeps no messages.
             reply = {"type": "ai", "id": str(run.run_id), "content": plain_text.reply_text(output)}

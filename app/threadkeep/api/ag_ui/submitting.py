@@ -119,7 +119,7 @@ class AgUiRequest:
         failed: dict[str, UUID] = {}
         earlier = None
         while (news := news_in(self.body, self.view.values, taken)).messages:
-            first = news.messages[0]["id"]
+            first = news.messages[0 if shape.takes_messages else -1]["id"]
             follower = await self._start(self._with_input(self._input(shape, news), first, failed.get(first)))
             run = follower.run
             if follower.is_new or (run.finished and run.status != "success" and self._is_for(run)):
@@ -130,7 +130,9 @@ class AgUiRequest:
                 await self.look()
             else:
                 earlier = follower
-                carried = message_forms.transcript_in(run.spec.input)
+                carried = (
+                    message_forms.transcript_in(run.spec.input) if shape.takes_messages else news.messages
+                )
                 taken |= {first, *(message["id"] for message in carried or ())}
         return earlier or await self._without_messages(self._input(shape, news))
 
