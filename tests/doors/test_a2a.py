@@ -22,7 +22,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict  # noqa: E402
 
 from doors.a2a_door import answer, ask, connected, message, questions, send  # noqa: E402
 
-ANN, BOB, FAY = (f"key-of-{name}-0123456789abcdef" for name in ("ann", "bob", "fay"))
+ADA, ANN, BOB, FAY = (f"key-of-{name}-0123456789abcdef" for name in ("ada", "ann", "bob", "fay"))
 SECRET = "sixteen characters or more"
 APPROVE, AT_ONCE = {"type": "approve"}, {"returnImmediately": True}
 
@@ -40,6 +40,7 @@ agents:
 auth:
   limits: {limits}
   api_keys:
+    - {{key: {ADA}, user: ada, roles: [approver]}}
     - {{key: {ANN}, user: ann}}
     - {{key: {BOB}, user: bob}}
     - {{key: {FAY}, user: fay, roles: [finance]}}
@@ -154,14 +155,14 @@ async def test_a_context_is_a_thread_of_the_callers_own(server):
         other = await send(bob, "three", contextId="chat-1")
         assert (second["contextId"], results(second)) == ("chat-1", {"reply": [{"text": "re: two"}]})
         assert first["metadata"] == second["metadata"] != other["metadata"]
-        assert len(server.messages(first["metadata"]["thread_id"])) == 4
+        assert len(server.messages(first["metadata"]["threadId"])) == 4
         assert results(await get(ann, first)) == {"reply": [{"text": "re: one"}]}
         assert "history" not in await get(ann, first, history_length=0)
         for refused in (
             get(bob, first),
             cancel(bob, first),
             send(bob, "mine now", taskId=first["id"]),
-            send(bob, "mine now", contextId=first["metadata"]["thread_id"]),
+            send(bob, "mine now", contextId=first["metadata"]["threadId"]),
         ):
             with pytest.raises(errors.TaskNotFoundError):
                 await refused
@@ -209,6 +210,24 @@ async def test_data_and_files_reach_the_graph_and_a_url_is_only_named(server, re
             await send(client, "words")
 
 
+async def test_an_agents_model_gets_an_image_and_a_pdf(server, model):
+    script = model.script("A cat.")
+    async with connected(server, ANN, "shop") as client:
+        await send(
+            client, script.prompt, *({"raw": "AAAA", "filename": name} for name in ("//[.png", "a.pdf"))
+        )
+    _, image, pdf = script.requests[0]["messages"][-1]["content"]
+    assert image["image_url"]["url"] == "data:image/png;base64,AAAA" and pdf["file"]["filename"] == "a.pdf"
+
+
+async def test_an_approver_sees_no_decision_of_others(server):
+    async with connected(server, ANN, "twice") as ann, connected(server, ADA, "twice") as ada:
+        task = await send(ann, {"data": {"log": []}})
+        await send(ann, "private", taskId=task["id"])
+        seen = await get(ada, task)
+        assert questions(seen)[0]["value"] == "second?" and "private" not in json.dumps(seen)
+
+
 async def test_a_failed_run_is_a_failed_task(server):
     async with connected(server, ANN, "echo") as client:
         task = await send(client, "fail")
@@ -227,6 +246,8 @@ async def test_a_pause_is_input_required_and_only_the_right_role_decides(server,
                 await send(fay, unfit, taskId=task["id"])
         with pytest.raises(errors.TaskNotFoundError):
             await cancel(fay, task)
+        with pytest.raises(errors.TaskNotCancelableError, match="someone else's decision"):
+            await cancel(ann, task)
         assert times_paid(server, order) == 0
 
         for _ in range(2):
@@ -322,11 +343,11 @@ async def test_running_waiting_and_paused_tasks_can_be_cancelled(server):
         assert [state(await cancel(client, task)) for task in (waiting, running)] == ["CANCELED"] * 2
         with pytest.raises(errors.TaskNotCancelableError):
             await cancel(client, running)
-    async with connected(server, ANN, "asker") as client:
-        paused = await send(client, {"data": {"log": []}})
-        assert state(await cancel(client, paused)) == "CANCELED"
-    assert server.get("/approvals", thread_id=paused["contextId"]) == []
-    assert "answered" not in marks(server, paused["contextId"])
+    for name, part in (("parallel", {"data": {"log": []}}), ("live", "paint"), ("stepwise", "cats")):
+        async with connected(server, ANN, name) as client:
+            paused = await send(client, part)
+            assert state(await cancel(client, paused)) == "CANCELED"
+        assert server.get("/approvals", thread_id=paused["contextId"]) == []
 
 
 async def test_tasks_are_listed_newest_first_in_pages(server):
@@ -344,7 +365,7 @@ async def test_tasks_are_listed_newest_first_in_pages(server):
         assert second.tasks[0].artifacts and not first.tasks[0].artifacts
         assert [task.id for task in (await page(status="TASK_STATE_FAILED")).tasks] == [tasks[1]["id"]]
         assert (await page(statusTimestampAfter=tasks[1]["status"]["timestamp"])).total_size == 2
-    assert rpc(server, "echo", "ListTasks", contextId=tasks[0]["metadata"]["thread_id"])["tasks"] == []
+    assert rpc(server, "echo", "ListTasks", contextId=tasks[0]["metadata"]["threadId"])["tasks"] == []
     assert rpc(server, "parrot", "GetTask", BOB, id=tasks[0]["id"]) == -32001
 
 
@@ -472,6 +493,23 @@ def test_limits_apply_as_on_rest(serve, model):
         assert "streams open" in refusal(post(server, "echo", "SendMessage", said("hi"), BOB))
     replies = [post(server, "echo", "ListTasks", {}, FAY) for _ in range(10)]
     assert "requests a minute" in refusal(replies[-1])
+
+
+def test_the_card_has_the_mount_prefix_and_a_subscriber_may_be_on_another_replica(serve):
+    first = serve(project("http: {mount_prefix: /v1}"), start=False).launch()
+    second = serve(like=first, env={"THREADKEEP_PUBLIC_URL": "https://agents.example/v1"})
+    for server, base in ((first.wait_until_serving(), first.url), (second, "https://agents.example")):
+        [interface] = server.get("/v1/a2a/asker/.well-known/agent-card.json")["supportedInterfaces"]
+        assert interface["url"] == f"{base}/v1/a2a/asker"
+
+    request = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": said({"data": {"log": []}})}
+    task = first.post("/v1/a2a/asker", request)["result"]["task"]
+    subscribing = request | {"method": "SubscribeToTask", "params": {"id": task["id"]}}
+    with second.http.stream("POST", "/v1/a2a/asker", json=subscribing) as stream:
+        lines = stream.iter_lines()
+        assert "INPUT_REQUIRED" in next(lines)
+        first.post("/v1/a2a/asker", request | {"params": said("yes", taskId=task["id"])})
+        assert "COMPLETED" in [line for line in lines if line][-1]
 
 
 def test_it_can_be_switched_off(serve):

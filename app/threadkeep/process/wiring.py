@@ -115,7 +115,7 @@ def wire_up(
     inbox = InboxService(db, authorizer, LeadUps(threads, state))
     store = StoreService(authorizer, spaces)
     operations = OperationsService(db, loaded.supervisor, tool_stats, metrics)
-    usage, tasks = UsageService(db), TaskService(db, access, run_service, Pushes(db, outbox))
+    usage, tasks = UsageService(db), TaskService(db, access, run_service, Pushes(db, hub, outbox))
     service = Service(
         threads, state, transfer, run_service, inbox, assistants, crons, store, operations, usage, tasks
     )

@@ -5,8 +5,10 @@ from datetime import UTC
 from uuid import UUID, uuid4
 
 from threadkeep import wire
+from threadkeep.db.hub import Hub
 from threadkeep.db.pool import Database, fetch_all, until_available
 from threadkeep.errors import Invalid
+from threadkeep.queue.jobs import NEW_JOB
 from threadkeep.runs.chains import SUMMARIES, TaskSummary
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.wire import Json
@@ -36,6 +38,7 @@ def status_of(task: TaskSummary) -> Json:
 @dataclass(frozen=True)
 class Pushes:
     db: Database
+    hub: Hub
     outbox: Outbox
 
     def __post_init__(self) -> None:
@@ -98,6 +101,8 @@ class Pushes:
                 body = wire.dumps({"statusUpdate": update}).decode()
                 names = {"task_id": str(task.task_id), "target_id": target_id, "id": f"msg_{uuid4().hex}"}
                 await self.outbox.add(conn, TASK, {**names, "body": body})
+        if rows:
+            self.hub.tell({NEW_JOB})
 
     async def _send(self, args: Json) -> str | None:
         """The target is read now, so that no job holds its credentials and a deleted one hears no more."""

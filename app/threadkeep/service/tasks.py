@@ -14,7 +14,7 @@ from threadkeep.auth.caller import Caller
 from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import StateReader, only_output
 from threadkeep.db.pool import Connection, Database, until_available
-from threadkeep.errors import Conflict, NotFound, Unavailable
+from threadkeep.errors import Conflict, Forbidden, NotFound, Refused, Unavailable
 from threadkeep.events.feed import Watch
 from threadkeep.events.log import Event
 from threadkeep.runs import chains
@@ -28,6 +28,7 @@ from threadkeep.service.thread_access import ThreadAccess
 
 # A running tool's question is an event only for a run that has the stream mode `custom`.
 _SILENT_SECONDS = 5
+_NOT_THEIRS = (NotFound, Forbidden, Refused)
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,25 @@ class TaskService:
     runs: RunService
     pushes: Pushes
 
-    async def get(self, caller: Caller, task_id: UUID, answered: Run | None = None) -> Task:
-        """With only the runs that the caller may read, and the one that `submit` has just given them."""
+    async def get(self, caller: Caller, task_id: UUID, submitted: Run | None = None) -> Task:
+        """With only what the caller may read of it, and the run that `submit` has just given them."""
         async with self._snapshot() as conn:
             task = await chains.find(conn, task_id)
         if task is not None:
-            with suppress(NotFound):
-                await self.access.readable(caller, task.thread_id)
+            with suppress(*_NOT_THEIRS):
+                await self._require_own(caller, task, "read")
                 return task
-            given = answered and answered.run_id
-            if runs := [run for run in task.runs if run.is_answer_of(caller.name) or run.run_id == given]:
-                return replace(task, runs=runs, approvals=[])
+            given = submitted and submitted.run_id
+            runs = [run for run in task.runs if run.is_answer_of(caller.name) or run.run_id == given]
+            with suppress(*_NOT_THEIRS):
+                await self.access.readable(caller, task.thread_id)
+                # An approver reads the thread while it waits for them, but not the decisions of others.
+                runs = [run if run in runs else replace(run, answers=None) for run in task.runs]
+            if runs:
+                shown = {run.run_id for run in runs}
+                return replace(
+                    task, runs=runs, approvals=[one for one in task.questions if one.run_id in shown]
+                )
         raise NotFound(f"Task {task_id} was not found.")
 
     async def newest_first(
@@ -69,7 +78,7 @@ class TaskService:
         return None
 
     async def follow(
-        self, caller: Caller, task_id: UUID, thread_id: UUID, answered: Run | None = None
+        self, caller: Caller, task_id: UUID, thread_id: UUID, submitted: Run | None = None
     ) -> AsyncIterator[Task | list[Event]]:
         """The task as it is and whenever it may have changed, and the events of its runs in between.
 
@@ -78,7 +87,7 @@ class TaskService:
         watch = self.runs.feed.watch(thread_id)
 
         async def read() -> Task:
-            return await until_available(lambda: self.get(caller, task_id, answered))
+            return await until_available(lambda: self.get(caller, task_id, submitted))
 
         while True:
             yield (task := await read())
@@ -114,19 +123,20 @@ class TaskService:
         """Stop its runs, and close what it is paused on. Raises Conflict if it is over, or Forbidden."""
         if task.is_over:
             raise Conflict(f"Task {task.task_id} is {task.state} already.")
-        while not task.is_over:
-            # Before anything is said of the task's runs: an approver may read it, but not cancel it.
-            await self._require_own(caller, task, "update", action="interrupt", metadata={})
-            if run := next((run for run in reversed(task.runs) if not run.finished), None):
+        await self._require_own(caller, task, "update", action="interrupt", metadata={})
+        # The newest first, or the end of one would start the next.
+        for run in reversed(task.runs):
+            if not run.finished:
                 with suppress(Conflict):
                     await (await self.runs.cancel(caller, task.thread_id, run.run_id, "interrupt")).wait()
-            else:
-                ending = RunRequest(RunSpec(command={"goto": END}), str(task.assistant_id))
-                request = replace(ending, continues=task.task_id, multitask_strategy="reject")
-                closing = await (await self.runs.submit(caller, task.thread_id, request)).wait()
-                if closing and closing.error:
-                    raise Conflict(f"Task {task.task_id} couldn't be closed: {closing.error['message']}")
+        task = await self.get(caller, task.task_id)
+        if task.state == "input_required":
+            ending = RunRequest(RunSpec(command={"goto": END}), str(task.assistant_id))
+            request = replace(ending, continues=task.task_id, multitask_strategy="reject")
+            await (await self.runs.submit(caller, task.thread_id, request)).wait()
             task = await self.get(caller, task.task_id)
+        if task.state != "canceled":
+            raise Conflict(f"Task {task.task_id} wasn't cancelled in time, and is {task.state}.")
         return task
 
     @property

@@ -147,7 +147,8 @@ class Methods:
     async def _task(self, given_id: str) -> Task:
         with suppress(ValueError, NotFound):
             task = await self._tasks.get(self._caller, UUID(given_id))
-            if task.assistant_id == self._assistant.assistant_id:
+            # Not by its assistant, which may be one that an approver can't see.
+            if task.runs[0].graph_id == self._assistant.graph_id:
                 return task
         raise NotFound(f"Task {given_id} was not found.")
 

@@ -5,6 +5,7 @@ import json
 import mimetypes
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from threadkeep.api import plain_text
@@ -60,7 +61,9 @@ def _block(part: Part) -> Json:
         return {"type": "text", "text": part.text}
     if part.data is not None:
         return {"type": "text", "text": json.dumps(part.data, ensure_ascii=False)}
-    media_type = part.media_type or mimetypes.guess_type(part.filename)[0] or "application/octet-stream"
+    # Only the suffix, since `guess_type` parses a name as a URL, and raises for a bad one.
+    guessed, _ = mimetypes.guess_type(f"file{PurePosixPath(part.filename).suffix}")
+    media_type = part.media_type or guessed or "application/octet-stream"
     label = " ".join(filter(None, ["File", part.filename, f"({media_type})"]))
     if part.raw is None:
         # Given a block with a URL, the packages of some providers would download it, on this server.

@@ -81,7 +81,9 @@ class _Rpc:
         try:
             body = await self._request.json()
         except Invalid as error:
-            raise A2aError(Code.JSON_PARSE, str(error)) from None
+            says_json = "json" in self._request.headers.get("content-type", "json")
+            code = Code.JSON_PARSE if says_json else Code.CONTENT_TYPE_NOT_SUPPORTED
+            raise A2aError(code, str(error)) from None
         if isinstance(body, dict) and type(body.get("id")) in (str, int, float):
             self._id = body["id"]
         if self._id is None or body.get("jsonrpc") != "2.0" or not isinstance(body.get("method"), str):

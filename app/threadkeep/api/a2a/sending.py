@@ -27,16 +27,15 @@ async def submit(call: Call, assistant: Assistant, params: SendMessage, task: Ta
     """The run that the message starts, or started when it was first sent. `task` is the one that it names."""
     message, answer = params.message, _explicit_answer(params.message)
     metadata = {**params.metadata, **message.metadata, MESSAGE_KEY: message.message_id}
-    request = RunRequest(
-        RunSpec(),
-        str(assistant.assistant_id),
-        metadata=metadata,
-        idempotency=_idempotency(assistant, message),
-    )
+    idempotency = _idempotency(assistant, message)
+    request = RunRequest(RunSpec(), str(assistant.assistant_id), metadata=metadata, idempotency=idempotency)
     if task is not None:
         _require_context_of(task, call, message.context_id)
         thread_id = task.thread_id
-        request = replace(request, answer=_answer_to(task, message, answer, request), continues=task.task_id)
+        sent = (call.caller.name, idempotency.request_digest)
+        is_repeat = any((run.created_by, run.request_digest) == sent for run in task.runs)
+        answer = _answer_to(task, message, answer, is_repeat=is_repeat)
+        request = replace(request, answer=answer, continues=task.task_id)
     elif answer is not None:
         if not message.context_id:
             raise Invalid("An answer needs the `taskId` or the `contextId` of the task that asked.")
@@ -77,15 +76,14 @@ def _explicit_answer(message: Message) -> Answer | None:
     ]
     if len(answers) < 2:
         return next(iter(answers), None)
-    by_id = {one.interrupt_id: one for one in answers if one.interrupt_id}
-    if (
-        len(by_id) < len(answers)
-        or not (together := Answer({key: one.resume for key, one in by_id.items()})).by_id()
-    ):
-        raise Invalid("Each of several answers needs the `interrupt_id` of a different question.")
-    return replace(
-        together, approval_ids={key: one.approval_id for key, one in by_id.items() if one.approval_id}
+    named = {one.interrupt_id: one for one in answers if one.interrupt_id}
+    together = Answer(
+        {key: one.resume for key, one in named.items()},
+        approval_ids={key: one.approval_id for key, one in named.items() if one.approval_id is not None},
     )
+    if len(named) < len(answers) or not together.by_id():
+        raise Invalid("Each of several answers needs the `interrupt_id` of a different question.")
+    return together
 
 
 def _as_answer(data: dict[str, Any]) -> Answer:
@@ -96,11 +94,9 @@ def _as_answer(data: dict[str, Any]) -> Answer:
     return Answer(data["resume"], interrupt_id, None if approval_id is None else int(approval_id))
 
 
-def _answer_to(task: Task, message: Message, explicit: Answer | None, request: RunRequest) -> Answer:
+def _answer_to(task: Task, message: Message, explicit: Answer | None, *, is_repeat: bool) -> Answer:
     if explicit and explicit.by_id():
         return explicit  # If it is late, the service's refusal says who came first.
-    assert request.idempotency is not None
-    is_repeat = any(run.request_digest == request.idempotency.request_digest for run in task.runs)
     if not (is_repeat or task.state == "input_required" or task.questions):
         raise A2aError(
             Code.UNSUPPORTED_OPERATION,

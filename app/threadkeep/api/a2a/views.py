@@ -22,7 +22,7 @@ _REPLY = "reply"
 
 def shown_task(task: Task, history_length: int | None, artifacts: list[Json] | None) -> Json:
     shown = {"id": task.task_id, "contextId": task.context_id, "status": shown_status(task)}
-    shown |= {"metadata": {"thread_id": task.thread_id}}
+    shown |= {"metadata": {"threadId": task.thread_id}}
     if history_length != 0:
         shown["history"] = list(_history(task))[-(history_length or 0) :]
     return shown if artifacts is None else shown | {"artifacts": artifacts}
