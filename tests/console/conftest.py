@@ -25,6 +25,17 @@ def server(serve_session, model):
 
 
 @pytest.fixture
+def phone(browser, server):  # noqa: F811
+    """The console on a touch screen. Use it beside `console`, which cleans up."""
+    context = browser.new_context(viewport={"width": 390, "height": 844}, has_touch=True, is_mobile=True)
+    opened, errors = Console(context.new_page(), server), []
+    opened.page.on("pageerror", errors.append)
+    yield opened
+    context.close()
+    assert not errors and not opened.trespasses
+
+
+@pytest.fixture
 def console(page, server):  # noqa: F811
     """Fails if the page asks any other server for anything, or breaks its own security policy."""
     opened = Console(page, server)

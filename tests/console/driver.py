@@ -3,6 +3,7 @@
 PREFIX = "/agents"
 ADMIN = "key-of-the-admin-for-tests"
 APPROVER = "key-of-the-approver-for-tests"
+FINANCE = "key-of-the-treasurer-for-tests"
 VISITOR = "key-of-the-visitor-for-tests"
 
 

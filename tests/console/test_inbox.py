@@ -44,13 +44,16 @@ def test_an_approval_appears_by_itself_is_approved_by_keyboard_and_goes_on_recor
     result = start(call("refund", order="A-1", amount=6))
     expect(page.get_by_role("article")).to_contain_text(re.compile(r"\d+ min \d+ s left"))
     expect(page).to_have_title("(1) Inbox · Threadkeep")
-    for _ in ("Waiting", "History", "Open thread", "Approve"):
-        page.keyboard.press("Tab")
+    page.get_by_role("link", name="Details").focus()
+    page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.get_by_role("article")).to_contain_text("approvedby approver")
+    expect(page.get_by_role("article")).to_be_focused()
     assert result() == "Refunded 6 of A-1."
     page.get_by_role("link", name="History").click()
-    expect(page.locator("summary")).to_have_text(re.compile(r"Run refund\?approver · .*approved"))
+    expect(page.locator(".record summary")).to_have_text(
+        re.compile(r"Run refund\? A-1 · 6approver · .*approved")
+    )
 
 
 def test_a_refused_edit_stays_open_and_a_good_one_runs(console, start):
@@ -59,10 +62,15 @@ def test_a_refused_edit_stays_open_and_a_good_one_runs(console, start):
     console.click("Edit")
     page.get_by_label("Arguments").fill('{"order": "A-1", "amount": 900}')
     console.click("Run with these arguments")
-    expect(console.alert).to_contain_text("maximum of 500")
+    expect(console.alert).to_have_text(
+        "That wasn't accepted, so nothing was decided. amount: 900 is greater than the maximum of 500"
+    )
     page.get_by_label("Arguments").fill('{"order": "A-1", "amount": 48}')
     console.click("Run with these arguments")
     assert "Refunded 48 of A-1." in result()
+    expect(page.locator(".approval ins")).to_have_text("48")
+    expect(page.locator(".approval del")).to_have_text("54")
+    expect(page.locator(".verdict")).to_have_text("editedby adminRefunded 48 of A-1.")
 
 
 def test_a_rejection_in_the_chat_tells_the_model_why(console, model):

@@ -22,6 +22,12 @@ def test_the_page_needs_no_key_and_the_banner_names_it(server):
     assert f"Console: {server.url}/agents/console\n" in server.log
 
 
+def test_a_caller_learns_whose_key_it_is(server):
+    assert server.get("/caller") == {"user": "admin", "display_name": "admin", "roles": ["admin"]}
+    with server.client() as anonymous:
+        assert anonymous.get("/agents/caller").status_code == 401
+
+
 @pytest.mark.parametrize("path", ["/console", "/console/app.js", "/console/index.html", "/console/icon.svg"])
 def test_every_file_comes_with_a_strict_policy(path):
     reply = client().get(path)

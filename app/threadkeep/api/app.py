@@ -23,6 +23,7 @@ from threadkeep.api.request_ids import Requests, noting_route
 from threadkeep.api.rest import (
     approvals,
     assistants,
+    caller,
     crons,
     operations,
     runs,
@@ -99,6 +100,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (assistants.router, http.disable_assistants),
         (store.router, http.disable_store),
         (crons.router, http.disable_runs),
+        (caller.router, False),
         (usage.router, http.disable_meta),
         (operations.about, http.disable_meta),
     ]

@@ -31,11 +31,24 @@ agents:
     tools: [./toolbox.py:refund]
     policies:
       refund: {approval: always, on_message: wait, unique: [order]}
+  till:
+    model: scripted
+    tools: [./toolbox.py:refund]
+    policies:
+      refund:
+        approval: amount > 100
+        role: finance
+        not_requester: true
+        check: ./toolbox.py:never_thirteen
+        unique: [order]
+        totals: [{sum: amount, per: thread, within: 1d, above: 900}]
 
 auth:
+  jwt: {secret: secret-of-the-tokens-for-these-tests}
   api_keys:
     - {key: key-of-the-admin-for-tests, user: admin, roles: [admin]}
     - {key: key-of-the-approver-for-tests, user: approver, roles: [approver]}
+    - {key: key-of-the-treasurer-for-tests, user: fay, roles: [finance]}
     - {key: key-of-the-visitor-for-tests, user: visitor}
 
 # Every test then shows that the console's addresses are relative.

@@ -25,3 +25,7 @@ def echo(text: str) -> str:
 def track_parcel(order: str) -> str:
     """Where an order's parcel is."""
     raise ValueError(f"The carrier doesn't know {order}.")
+
+
+def never_thirteen(args: dict) -> str | None:
+    return "13 is unlucky" if args["amount"] == 13 else None

@@ -1,13 +1,15 @@
-// The frame around the four views: signing in, navigation, and the count of what waits.
+// The frame around the views: signing in, navigation, and the count of what waits.
 
 import { chatView } from "./chat/view.js";
+import { approvalView } from "./inbox/approval-page.js";
 import { Pending } from "./inbox/pending.js";
 import { inboxView } from "./inbox/view.js";
 import { inspectorView } from "./inspector/view.js";
 import * as api from "./lib/api.js";
-import { h, show } from "./lib/dom.js";
+import { h, setText, show } from "./lib/dom.js";
+import { number } from "./lib/format.js";
 import { button, empty, icon, iconButton, tickClocks } from "./lib/widgets.js";
-import { signIn } from "./sign-in.js";
+import { adopt, signIn, signOut } from "./sign-in.js";
 import { toolsView } from "./tools/view.js";
 import { usageView } from "./usage/view.js";
 
@@ -21,31 +23,26 @@ const VIEWS = new Map([
 const THEME = "threadkeep.theme";
 const ABOUT_A_THREAD = ["chat", "inspector"];
 
-let session = new AbortController();
-
-function restart() {
-  session.abort();
-  session = new AbortController();
-  return session.signal;
-}
-
 async function start() {
-  const signal = restart();
   try {
-    const agents = await api.post("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" });
-    frame(agents, signal);
+    const caller = await api
+      .callerOf()
+      .catch((error) => (error.status === 401 ? signIn() : Promise.reject(error)));
+    adopt(caller);
+    const agents = await api
+      .post("assistants/search", { limit: 1000, sort_by: "name", sort_order: "asc" })
+      // Someone who only approves may not be allowed to list agents.
+      .catch((error) => (error.status === 403 ? [] : Promise.reject(error)));
+    frame(caller, agents);
   } catch (error) {
-    // Someone who only approves may not be allowed to list agents.
-    if (error.status === 403) frame([], signal);
-    else if (error.status !== 401) {
-      const failure = empty("warning", "The console can't start", error.message);
-      show(document.body, h("main", { class: "centered" }, failure, button("Try again", start, "primary")));
-    }
+    const failure = empty("warning", "The console can't start", error.message);
+    show(document.body, h("main", { class: "centered" }, failure, button("Try again", start, "primary")));
   }
 }
 
-function frame(agents, signal) {
-  const pending = new Pending(signal);
+function frame(caller, agents) {
+  // Never aborted: another user gets a fresh page.
+  const pending = new Pending(new AbortController().signal);
   const waiting = h("span", { class: "count" });
   const links = new Map(
     [...VIEWS].map(([name, [label]]) => [name, h("a", null, icon(name), label, name === "inbox" && waiting)]),
@@ -57,14 +54,15 @@ function frame(agents, signal) {
   let title = "";
 
   function count() {
-    const size = pending.approvals?.length || "";
+    const size = pending.count ? number(pending.count) : "";
     show(waiting, size);
     document.title = `${size && `(${size}) `}${title} · Threadkeep`;
   }
 
   function route() {
     const [, given, place = ""] = /^#\/(\w+)(?:\/([\w-]+))?/.exec(location.hash) ?? [];
-    const name = VIEWS.has(given) ? given : "chat";
+    const isOneApproval = given === "approvals" && place;
+    const name = given === "approvals" ? "inbox" : VIEWS.has(given) ? given : "chat";
     if (ABOUT_A_THREAD.includes(name)) thread = place;
     for (const [other, link] of links) {
       link.href = `#/${other}${thread && ABOUT_A_THREAD.includes(other) ? `/${thread}` : ""}`;
@@ -72,10 +70,11 @@ function frame(agents, signal) {
     }
     view.abort();
     view = new AbortController();
-    const [label, build] = VIEWS.get(name);
+    const [label, build] = isOneApproval ? [`Request ${place}`, approvalView] : VIEWS.get(name);
     title = label;
     count();
-    show(main, build({ place, agents, pending, signal: AbortSignal.any([signal, view.signal]) }));
+    show(main, build({ place, agents, caller, pending, signal: view.signal }));
+    main.scrollTop = 0;
     // On a phone, focus in a text box would cover half the page with a keyboard.
     const first = matchMedia("(pointer: fine)").matches && main.querySelector("[data-first]");
     (first || main).focus();
@@ -90,6 +89,7 @@ function frame(agents, signal) {
       { class: "top" },
       brand,
       h("nav", { "aria-label": "Views" }, [...links.values()]),
+      caller.user !== null && signedInAs(caller),
       api.hasKey() && button("Sign out", signOut, "quiet"),
       iconButton("theme", "Switch between light and dark", switchTheme),
     ),
@@ -97,20 +97,22 @@ function frame(agents, signal) {
     main,
   );
   pending.addEventListener("change", count);
-  api.connection.addEventListener(
-    "offline",
-    () => show(offline, "The server can't be reached. Trying again…"),
-    { signal },
+  api.connection.addEventListener("offline", () =>
+    setText(offline, "The server can't be reached. Trying again…"),
   );
-  api.connection.addEventListener("online", () => show(offline), { signal });
-  addEventListener("hashchange", route, { signal });
+  api.connection.addEventListener("online", () => show(offline));
+  addEventListener("hashchange", route);
   route();
 }
 
-function signOut() {
-  api.setKey(null);
-  // A reload also forgets what the modules have cached.
-  location.replace(location.pathname);
+function signedInAs({ display_name, roles }) {
+  const held = roles.join(", ") || "no role";
+  return h(
+    "p",
+    { class: "caller", title: `Signed in as ${display_name} (${held})` },
+    h("strong", null, display_name),
+    h("small", { class: "muted" }, held),
+  );
 }
 
 function switchTheme() {
@@ -120,12 +122,14 @@ function switchTheme() {
   localStorage.setItem(THEME, dataset.theme);
 }
 
-api.connection.addEventListener("unauthenticated", () => {
-  // Several requests fail at once, and the later ones must not wipe what is being typed.
-  if (!api.hasKey() && document.querySelector(".sign-in")) return;
-  restart();
-  signIn(start);
+api.connection.addEventListener("unauthenticated", async () => {
+  const isSameUser = adopt(await signIn());
+  if (isSameUser) return api.carryOn();
+  show(document.body);
+  location.reload();
 });
+// Back could otherwise bring up a page as its last user left it.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
 setInterval(tickClocks, 1000);
 start();

@@ -1,23 +1,15 @@
-// One question, with the ways to answer it.
+// One question, with the ways to answer it, and then with what came of it.
 
 import * as api from "../lib/api.js";
-import { h, show } from "../lib/dom.js";
-import { attempt, badge, button, clock } from "../lib/widgets.js";
+import { h, morph, show } from "../lib/dom.js";
+import { attempt, badge, button, clock, toast } from "../lib/widgets.js";
 import { questionOf } from "./question.js";
+import { steady } from "./steady.js";
+import { refusalText, verdictOf } from "./wording.js";
 
-const VERDICTS = new Map([
-  ["approve", ["approved", "good"]],
-  ["edit", ["edited", "good"]],
-  ["reject", ["rejected", "bad"]],
-  ["respond", ["responded"]],
-  ["retry", ["run again", "warn"]],
-  ["skip", ["skipped"]],
-  ["decline", ["declined", "bad"]],
-]);
-
-export function verdictBadge({ status, decision }) {
-  if (status !== "decided") return badge(status, status === "expired" || status === "pending" ? "warn" : "");
-  return badge(...(VERDICTS.get(decision?.type ?? decision?.action) ?? ["answered"]));
+export function verdictBadge(record) {
+  const { word, tone } = verdictOf(record);
+  return badge(word, tone);
 }
 
 /** A thread's open questions, as rows for `reconcile`. */
@@ -27,67 +19,88 @@ export const approvalRows = (live) =>
     build: () => approvalCard(approval, { onAnswered: () => live.refresh() }).element,
   }));
 
-export function origin({ graph_id, requested_by, created_at, thread_id }, linked) {
-  const asked = [graph_id, requested_by && ` for ${requested_by}`, " · ", clock(created_at)];
-  return [asked, linked && [" · ", h("a", { href: `#/chat/${thread_id}` }, "Open thread")]];
+export const origin = ({ graph_id, requested_by, created_at }) => [
+  graph_id,
+  requested_by && ` for ${requested_by}`,
+  " · ",
+  clock(created_at),
+];
+
+export const pageOf = ({ approval_id }) => `#/approvals/${approval_id}`;
+
+function leadUp({ lead_up, requested_by }) {
+  if (!lead_up?.length) return null;
+  const rows = lead_up.map(({ role, text }) => [
+    h("dt", null, role === "user" ? (requested_by ?? "User") : "Agent"),
+    h("dd", null, text),
+  ]);
+  return h("dl", { class: "lead-up", "aria-label": "What led to this" }, rows);
 }
 
-function terms({ required_role, not_requester, live }) {
-  const all = [
-    required_role && `Needs the role ${required_role}.`,
-    not_requester && "The requester can't decide this.",
-    live && "A running tool is waiting.",
-  ];
-  return all.filter(Boolean).join(" ");
-}
-
-/** Returns `{element, close}`. `close` takes the approval's final record and shows it in place of the buttons. */
-export function approvalCard(approval, { linked = false, onAnswered }) {
+/**
+ * `approval` is an entry with `include=access`. Returns `{element, update}`, where `update` takes a newer entry.
+ * A card that is `listed` links to its own page, and keeps its height when it closes, so that those below stay put.
+ */
+export function approvalCard(approval, { listed = false, onAnswered }) {
   const { kind, title, body, choices } = questionOf(approval);
+  const asked = h("div", { class: "stack" }, body);
   const controls = h("div");
   const problems = h("div");
   const left = approval.expires_at && badge(clock(approval.expires_at, "left"), "warn");
+  const who = h(
+    "small",
+    { class: "muted" },
+    approval.deciders,
+    approval.live && " A running tool is waiting.",
+  );
   const element = h(
     "article",
     { class: "card stack approval", tabindex: -1, "aria-label": kind },
     h(
       "header",
-      { class: "row" },
+      null,
       h("span", { class: "label" }, kind),
-      h("small", { class: "muted" }, origin(approval, linked)),
+      h("small", { class: "muted" }, origin(approval)),
       left,
     ),
-    h("h2", null, title),
-    body,
-    terms(approval) && h("small", { class: "muted" }, terms(approval)),
+    h(
+      "div",
+      { class: "row heading" },
+      h("h2", null, title),
+      listed && h("a", { href: pageOf(approval) }, "Details"),
+    ),
+    leadUp(approval),
+    asked,
+    who,
     controls,
     problems,
   );
+  let shown = null;
 
   const send = (read) =>
     attempt(element, problems, async () => {
-      await api.answer(approval, read());
+      try {
+        await api.answer(approval, read());
+      } catch (error) {
+        if (![404, 409].includes(error.status)) throw new Error(refusalText(error));
+        // The card is about to close, or to go.
+        toast(refusalText(error));
+      }
       await onAnswered();
     });
 
   function offer() {
-    // The second click of a double click may land on the next question.
     const choose = (choice) => (event) =>
+      // The second click of a double click is no decision of its own.
       event.detail < 2 && (choice.form ? open(choice) : send(() => choice.value));
-    show(
-      controls,
-      h(
-        "div",
-        { class: "actions" },
-        choices.map((one) => button(one.label, choose(one), one.style)),
-      ),
-    );
+    const buttons = choices.map((one) => steady(button(one.label, choose(one), one.style)));
+    show(controls, h("div", { class: "actions" }, buttons));
   }
 
   function back() {
     offer();
     show(problems);
-    element.focus();
+    element.focus({ preventScroll: true });
   }
 
   function open(choice) {
@@ -97,34 +110,39 @@ export function approvalCard(approval, { linked = false, onAnswered }) {
       send(form.read);
     };
     const onkeydown = (event) => event.key === "Escape" && back();
-    const buttons = h(
-      "div",
-      { class: "actions" },
-      h("button", { class: "primary" }, choice.submit),
-      button("Back", back),
-    );
+    const submit = steady(h("button", { class: "primary" }, choice.submit));
+    const buttons = h("div", { class: "actions" }, submit, button("Back", back));
     show(controls, h("form", { class: "stack", onsubmit, onkeydown }, form.element, buttons));
     controls.querySelector("textarea, input, select, button").focus();
     controls.scrollIntoView({ block: "nearest" });
   }
 
   function close(record) {
-    const hadFocus = element.contains(document.activeElement);
-    const by = record.decided_by && `by ${record.decided_by}`;
-    show(
-      controls,
-      h(
-        "div",
-        { class: "row verdict", role: "status" },
-        verdictBadge(record),
-        h("span", { class: "muted" }, by),
-      ),
-    );
-    element.classList.add("closed");
-    if (left) left.remove();
-    if (hadFocus) element.focus();
+    const { remark } = verdictOf(record);
+    const by = record.decided_by && h("span", { class: "muted by" }, `by ${record.decided_by}`);
+    if (!element.classList.contains("closed")) {
+      show(controls, h("div", { class: "verdict", role: "status" }));
+      show(problems);
+      element.classList.add("closed");
+      left?.remove();
+    }
+    morph(asked, questionOf(record).body);
+    morph(controls.firstChild, verdictBadge(record), by, remark && h("span", { class: "remark" }, remark));
   }
 
-  offer();
-  return { element, close };
+  function update(record) {
+    const version = JSON.stringify([record.status, record.may_decide, record.result]);
+    if (version === shown) return;
+    const hadFocus = controls.contains(document.activeElement);
+    if (listed && element.offsetHeight) element.style.height = `${element.getBoundingClientRect().height}px`;
+    shown = version;
+    if (record.status !== "pending") close(record);
+    else if (record.may_decide) offer();
+    else show(controls, h("p", { class: "verdict muted" }, "You can't decide this one."));
+    if (record.status === "pending") element.style.height = "";
+    if (hadFocus) element.focus({ preventScroll: true });
+  }
+
+  update(approval);
+  return { element, update };
 }

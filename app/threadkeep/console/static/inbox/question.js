@@ -7,6 +7,7 @@ import { h } from "../lib/dom.js";
 import { isObject, parseTyped, pretty, revealed } from "../lib/json.js";
 import { code, fields, jsonEditor, labelled, link, notice, textarea } from "../lib/widgets.js";
 import { schemaForm } from "./schema-form.js";
+import { whyItAsks } from "./wording.js";
 
 const REVIEW = ["approve", "edit", "reject", "respond"];
 
@@ -14,20 +15,22 @@ const toolName = (name) => h("span", { class: "mono" }, revealed(String(name)));
 const part = (title, content) => [h("h3", { class: "label" }, title), content];
 
 /** Returns `{kind, title, body, choices}`. */
-export function questionOf({ value, response_schema: schema }) {
+export function questionOf({ value, response_schema: schema, decision }) {
   try {
-    return knownKind(value, schema) ?? anyValue(value, schema);
+    return knownKind(value, schema, decision) ?? anyValue(value, schema);
   } catch {
     // Any graph can ask anything. A value that only looks like a known kind must not take the inbox down.
     return anyValue(value, schema);
   }
 }
 
-function knownKind(value, schema) {
-  if (value?.type === "tool_approval") return toolApproval(value, schema);
+function knownKind(value, schema, decision) {
+  if (value?.type === "tool_approval") return toolApproval(value, schema, decision);
   if (value?.type === "outcome_unknown") return outcomeUnknown(value);
   if (value?.type === "mcp_elicitation") return elicitation(value, schema);
-  return Array.isArray(value?.action_requests) && Array.isArray(value.review_configs) ? batch(value) : null;
+  return Array.isArray(value?.action_requests) && Array.isArray(value.review_configs)
+    ? batch(value, decision)
+    : null;
 }
 
 function messageForm(type, label, required) {
@@ -56,21 +59,41 @@ function reviewChoices({ name, args }, allowed) {
     respond: {
       label: "Respond",
       submit: "Send as the result",
-      form: () => messageForm("respond", "The result to give the model. The tool won't run.", true),
+      form: () => messageForm("respond", "What to tell the agent instead. The call won't run.", true),
     },
   };
   return REVIEW.filter((type) => allowed.includes(type)).map((type) => choices[type]);
 }
 
-function toolApproval(value, schema) {
+/** After an edit these are the new arguments, each with the one that it replaced struck out beside it. */
+function argumentsOf(asked, decision) {
+  const edited = decision?.type === "edit" && decision.edited_action?.args;
+  if (!isObject(edited) || !isObject(asked)) return fields(asked);
+  const rows = Object.keys({ ...asked, ...edited }).map((name) => {
+    const [was, is] = [asked, edited].map((args) => Object.hasOwn(args, name) && pretty(args[name]));
+    const shown =
+      was === is ? is : [is && h("ins", null, is), " ", was && h("del", { title: "Before the edit" }, was)];
+    return [h("dt", null, revealed(name)), h("dd", null, shown)];
+  });
+  return h("dl", { class: "fields" }, rows);
+}
+
+function reasonsOf(value) {
+  const reasons = whyItAsks(value).map(({ text, isWarning }) =>
+    h("li", { class: isWarning && "notice warn" }, text),
+  );
+  return reasons.length > 0 && h("ul", { class: "reasons", "aria-label": "Why this asks" }, reasons);
+}
+
+function toolApproval(value, schema, decision) {
   const branches = [schema, ...(schema?.oneOf ?? schema?.anyOf ?? [])].map((one) => one?.properties?.type);
   const allowed = branches.flatMap((type) => type?.enum ?? type?.const ?? []);
   return {
     kind: "Approval",
     title: ["Run ", toolName(value.name), "?"],
     body: [
-      value.problem && notice("warn", String(value.problem)),
-      fields(value.args),
+      argumentsOf(value.args, decision),
+      reasonsOf(value),
       value.facts != null && part("Facts that this rests on", fields(value.facts)),
     ],
     choices: reviewChoices(value, allowed.length ? allowed : REVIEW),
@@ -93,7 +116,7 @@ function outcomeUnknown({ name, args, starts, idempotency_key }) {
       {
         label: "It happened",
         submit: "Send as the result",
-        form: () => messageForm("respond", "The result to give the model", true),
+        form: () => messageForm("respond", "The result to tell the agent", true),
       },
       { label: "Skip", value: { type: "skip" } },
     ],
@@ -123,7 +146,7 @@ function elicitation({ server, message, url }, schema) {
 }
 
 /** LangChain's older form: several calls, with one decision for each in one answer. */
-function batch({ action_requests: actions, review_configs: reviews }) {
+function batch({ action_requests: actions, review_configs: reviews }, decision) {
   const allowed = actions.map((_, index) => reviews[index]?.allowed_decisions ?? REVIEW);
   const all = (type, label, style) =>
     allowed.every((types) => types.includes(type)) && {
@@ -143,7 +166,10 @@ function batch({ action_requests: actions, review_configs: reviews }) {
   return {
     kind: "Approval",
     title: ["Run ", actions.map((action, index) => [index > 0 && ", ", toolName(action?.name)]), "?"],
-    body: actions.map((action) => [h("h3", null, toolName(action?.name)), fields(action?.args)]),
+    body: actions.map((action, index) => [
+      h("h3", null, toolName(action?.name)),
+      argumentsOf(action?.args, decision?.decisions?.[index]),
+    ]),
     choices: [
       all("approve", "Approve all", "primary"),
       { label: "Decide each", submit: "Send the decisions", form },
@@ -188,7 +214,7 @@ function anyValue(value, schema) {
   ];
   return {
     kind: "Question",
-    title: "The graph asks",
+    title: "The agent asks",
     body,
     choices: schema?.type === "boolean" ? yesOrNo : typed,
   };

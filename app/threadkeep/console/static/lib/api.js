@@ -11,11 +11,20 @@ export const connection = new EventTarget();
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => (key ? sessionStorage.setItem(KEY, key) : sessionStorage.removeItem(KEY));
 
+/** While the key is refused, requests wait for this. */
+let signedInAgain = null;
+
+/** Lets the requests go on that have waited since `unauthenticated`. */
+export function carryOn() {
+  signedInAgain?.resolve();
+  signedInAgain = null;
+}
+
 export class ApiError extends Error {
-  /** `status` is 0 when no reply came. */
-  constructor(status, message, retryAfter = 0) {
+  /** `status` is 0 when no reply came. `details` is the reply's body. */
+  constructor(status, message, retryAfter = 0, details = {}) {
     super(message);
-    Object.assign(this, { status, retryAfter });
+    Object.assign(this, { status, retryAfter, details });
   }
 
   get transient() {
@@ -23,8 +32,7 @@ export class ApiError extends Error {
   }
 }
 
-async function send(method, path, { body, headers, signal } = {}) {
-  const key = sessionStorage.getItem(KEY);
+async function request(key, method, path, { body, headers, signal } = {}) {
   let response;
   try {
     response = await fetch(new URL(path, ROOT), {
@@ -46,10 +54,40 @@ async function send(method, path, { body, headers, signal } = {}) {
   }
   connection.dispatchEvent(new Event("online"));
   if (response.ok) return response;
-  if (response.status === 401) connection.dispatchEvent(new Event("unauthenticated"));
-  const { detail } = await response.json().catch(() => ({}));
-  const message = typeof detail === "string" ? detail : `The server answered with status ${response.status}.`;
-  throw new ApiError(response.status, message, Number(response.headers.get("retry-after")) || 0);
+  const details = (await response.json().catch(() => null)) ?? {};
+  const { status } = response;
+  const message =
+    typeof details.detail === "string" ? details.detail : `The server answered with status ${status}.`;
+  throw new ApiError(status, message, Number(response.headers.get("retry-after")) || 0, details);
+}
+
+/** A request whose key is refused is sent again after the next sign-in, unless it is `once`. */
+async function send(method, path, options = {}) {
+  await signedInAgain?.promise;
+  const key = sessionStorage.getItem(KEY);
+  try {
+    return await request(key, method, path, options);
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    // A slow refusal of the last key says nothing of the present one.
+    if (!signedInAgain && key === sessionStorage.getItem(KEY)) {
+      signedInAgain = Promise.withResolvers();
+      connection.dispatchEvent(new Event("unauthenticated"));
+    }
+    if (options.once) throw error;
+    return send(method, path, options);
+  }
+}
+
+/** Whose key this is: `{user, display_name, roles}`. */
+export const callerOf = async (key = sessionStorage.getItem(KEY)) =>
+  (await request(key, "GET", "caller")).json();
+
+/** A list is repeated, and what is null or empty is left out. */
+function withQuery(path, query = {}) {
+  const pairs = Object.entries(query).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const given = pairs.filter(([, value]) => value != null && value !== "");
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
 }
 
 async function json(method, path, body, headers) {
@@ -57,16 +95,24 @@ async function json(method, path, body, headers) {
   return text ? parse(text) : null;
 }
 
-export const get = (path, query) => json("GET", query ? `${path}?${new URLSearchParams(query)}` : path);
+export const get = (path, query) => json("GET", withQuery(path, query));
 export const post = (path, body = {}, headers) => json("POST", path, body, headers);
 export const patch = (path, body) => json("PATCH", path, body);
 export const remove = (path) => json("DELETE", path);
+
+/** Saves the reply as a file. A plain link couldn't send the key. */
+export async function download(path, query, name) {
+  const href = URL.createObjectURL(await (await send("GET", withQuery(path, query))).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
 
 /** Returns once the answer is accepted. The run goes on without this connection. */
 export async function answer({ thread_id, interrupt_id, approval_id }, resume) {
   // A question that is asked again keeps its interrupt_id, so that alone could approve what nobody has read.
   const options = { body: { resume, interrupt_id, approval_id }, headers: { accept: "text/event-stream" } };
-  await (await send("POST", `threads/${thread_id}/resume`, options)).body.cancel();
+  // Signing in must not decide anything.
+  await (await send("POST", `threads/${thread_id}/resume`, { ...options, once: true })).body.cancel();
 }
 
 /** Server-sent events after the id `after`. EventSource can't send a key. */

@@ -77,7 +77,9 @@ function arrange(parent, nodes) {
   const reordered = [...parent.childNodes].some((child, index) => child !== staying[index]);
   // A node that is moved loses its scroll position, focus and selection. The first can be put back. For the others,
   // the node in use stays where it is, and the rest move around it.
-  const scrolled = reordered ? [...parent.querySelectorAll("*")].filter((each) => each.scrollTop || each.scrollLeft) : [];
+  const scrolled = reordered
+    ? [...parent.querySelectorAll("*")].filter((each) => each.scrollTop || each.scrollLeft)
+    : [];
   const offsets = scrolled.map((each) => [each.scrollLeft, each.scrollTop]);
   const used = reordered ? [document.activeElement, getSelection().anchorNode] : [];
   const inUse = used.map((inner) => staying.find((node) => node.contains(inner))).find(Boolean);
@@ -113,7 +115,8 @@ export function morph(element, ...children) {
     else if (node.nodeName !== fresh.nodeName) node.replaceWith(fresh);
     else if (node instanceof Text) setText(node, fresh.data);
     else if (!node.isEqualNode(fresh)) {
-      for (const name of node.getAttributeNames()) if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+      for (const name of node.getAttributeNames())
+        if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
       for (const { name, value } of fresh.attributes) {
         if (name !== "open" && node.getAttribute(name) !== value) node.setAttribute(name, value);
       }

@@ -14,6 +14,8 @@ const ICONS = {
   menu: "M4 7h16M4 12h16M4 17h16",
   plus: "M12 5v14M5 12h14",
   trash: "M5 7h14M10 7V4h4v3M7 7l1 13h8l1-13",
+  previous: "M15 5l-7 7 7 7",
+  next: "M9 5l7 7-7 7",
   lock: "M6 11h12v9H6zM8 11V8a4 4 0 0 1 8 0v3",
   warning: "M12 4l9 16H3zM12 10v4M12 17v.1",
 };
@@ -31,6 +33,7 @@ const TONES = new Map([
   ["rejected", ""],
   ["not_run", ""],
   ["unknown", "warn"],
+  ["paused", "warn"],
 ]);
 
 /** How a tool call ended. */
@@ -51,6 +54,28 @@ export const iconButton = (name, label, onclick) =>
     { type: "button", class: `quiet square ${name}`, "aria-label": label, title: label, onclick },
     icon(name),
   );
+
+/** `options` are `[value, text]`. */
+export const select = (options, attributes) =>
+  h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value }, text)),
+  );
+
+/** Not `disabled`, which would take the keyboard's focus away. The control's own listener must ask `isOff`. */
+export const turnOff = (control, off) => {
+  if (isOff(control) !== off) control.ariaDisabled = off ? "true" : null;
+};
+export const isOff = (control) => control.ariaDisabled === "true";
+
+/** A passing word that floats above the page, and so moves nothing. */
+export function toast(text) {
+  document.querySelector(".toast")?.remove();
+  const element = h("div", { class: "toast", role: "alert" }, text);
+  document.body.append(element);
+  setTimeout(() => element.remove(), 5000);
+}
 
 export const labelled = (label, control) => h("label", { class: "field" }, h("span", null, label), control);
 

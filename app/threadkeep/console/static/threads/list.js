@@ -1,20 +1,24 @@
 // The list of threads beside Chat and Inspector.
 
 import * as api from "../lib/api.js";
-import { h, reconcile, show } from "../lib/dom.js";
-import { clipped } from "../lib/format.js";
+import { h, morph, patch, setText, show } from "../lib/dom.js";
+import { clipped, number } from "../lib/format.js";
 import { textOf } from "../lib/messages.js";
 import { poll } from "../lib/poll.js";
-import { badge, button, clock, icon, notice } from "../lib/widgets.js";
+import { badge, clock, icon, iconButton, isOff, notice, select, turnOff } from "../lib/widgets.js";
 
-const PAGE = 30;
-const MOST = 1000;
+const PAGE = 50;
+const TYPING_MS = 250;
 const STATUS = { busy: ["running", "busy"], interrupted: ["waiting", "warn"], error: ["failed", "bad"] };
+const STATUSES = [
+  ["", "Any status"],
+  ...Object.entries(STATUS).map(([name, [word]]) => [name, word]),
+  ["idle", "at rest"],
+];
 
-// These outlive a view, so that the list doesn't blink or shrink at each click.
+// These outlive a view, so that the list doesn't blink or lose its place at each click.
 const firstWords = new Map();
-let threads = null;
-let limit = PAGE;
+const kept = { wanted: {}, offset: 0, page: null, scrollTop: 0, graphs: new Set() };
 
 export const titleFrom = (text) => clipped(text.replace(/\s+/g, " ").trim(), 80);
 
@@ -45,55 +49,119 @@ async function learnTitles(found) {
 
 /** `onLoad` is called when titles may have changed. */
 export function threadList(view, currentId, signal, onLoad) {
-  const items = h("ul");
+  const items = h("ul", { onscroll: () => items.clientHeight && (kept.scrollTop = items.scrollTop) });
   const foot = h("div", { class: "foot" });
-  const more = button("Show more", showMore, "quiet");
+  const range = h("small", { class: "muted total" });
+  const [newer, older] = [pager("previous", "Newer threads", -PAGE), pager("next", "Older threads", PAGE)];
+  const graphs = h("datalist", { id: "thread-graphs" });
+  const form = h(
+    "form",
+    { class: "thread-filters", role: "search", oninput, onsubmit: (event) => event.preventDefault() },
+    h("input", {
+      name: "q",
+      type: "search",
+      "aria-label": "Search threads",
+      placeholder: "Search",
+      maxlength: 500,
+    }),
+    h(
+      "details",
+      { open: Boolean(kept.wanted.status || kept.wanted.graph_id) },
+      h("summary", null, "Filters"),
+      select(STATUSES, { name: "status", "aria-label": "Filter by status" }),
+      h("input", {
+        name: "graph_id",
+        list: graphs.id,
+        "aria-label": "Filter by graph",
+        placeholder: "Any agent",
+      }),
+    ),
+    graphs,
+  );
+  let typing;
 
-  function item(thread) {
-    const { thread_id, metadata, updated_at, status } = thread;
-    const facts = [metadata.graph_id && `${metadata.graph_id} · `, clock(updated_at)];
+  function pager(name, label, by) {
+    const control = iconButton(name, label, () => isOff(control) || turnTo(Math.max(0, kept.offset + by)));
+    turnOff(control, true);
+    return control;
+  }
+
+  function oninput() {
+    clearTimeout(typing);
+    kept.wanted = Object.fromEntries(new FormData(form));
+    kept.offset = 0;
+    typing = setTimeout(() => turnTo(0), TYPING_MS);
+  }
+
+  async function turnTo(offset) {
+    kept.offset = offset;
+    await refresh();
+    items.scrollTop = 0;
+  }
+
+  function create({ thread_id }) {
     return h(
       "li",
       null,
-      h(
-        "a",
-        { href: `#/${view}/${thread_id}`, "aria-current": thread_id === currentId && "true" },
-        h("span", { class: "title" }, titleOf(thread)),
-        h("span", { class: "facts" }, h("span", null, facts), statusBadge(status)),
-      ),
+      h("a", { href: `#/${view}/${thread_id}`, "aria-current": thread_id === currentId && "true" }),
+    );
+  }
+
+  function update(item, thread) {
+    const { metadata, updated_at, status } = thread;
+    const facts = [metadata.graph_id && `${metadata.graph_id} · `, clock(updated_at)];
+    morph(
+      item.firstChild,
+      h("span", { class: "title" }, titleOf(thread)),
+      h("span", { class: "facts" }, h("span", null, facts), statusBadge(status)),
     );
   }
 
   function draw() {
-    reconcile(
-      items,
-      threads.map((one) => ({ key: one.thread_id, version: [one, titleOf(one)], build: () => item(one) })),
+    const { threads, from, hasOlder } = kept.page;
+    patch(items, threads, (one) => one.thread_id, create, update);
+    const none = from || Object.values(kept.wanted).some(Boolean) ? "No threads match." : "No threads yet.";
+    show(foot, !threads.length && h("p", { class: "muted" }, none));
+    for (const { metadata } of threads) if (metadata.graph_id) kept.graphs.add(metadata.graph_id);
+    morph(
+      graphs,
+      [...kept.graphs].map((value) => h("option", { value })),
     );
-    show(foot, !threads.length && h("p", { class: "muted" }, "No threads yet."));
-    more.hidden = threads.length < limit || limit === MOST;
+    setText(range, threads.length ? `${number(from + 1)}–${number(from + threads.length)}` : "");
+    range.parentElement.hidden = !from && !hasOlder;
+    turnOff(newer, from === 0);
+    turnOff(older, !hasOlder);
   }
 
   async function load() {
-    const select = ["thread_id", "status", "updated_at", "metadata"];
-    const found = await api.post("threads/search", { limit, sort_by: "updated_at", select });
+    const { offset, wanted } = kept;
+    const graph_id = wanted.graph_id?.trim();
+    const found = await api.post("threads/search", {
+      q: wanted.q?.trim() || undefined,
+      status: wanted.status || undefined,
+      metadata: graph_id ? { graph_id } : {},
+      offset,
+      limit: PAGE + 1,
+      sort_by: "updated_at",
+      select: ["thread_id", "status", "updated_at", "metadata"],
+    });
     await learnTitles(found);
-    threads = found;
+    if (signal.aborted) return;
+    kept.page = { threads: found.slice(0, PAGE), from: offset, hasOlder: found.length > PAGE };
     draw();
     onLoad();
   }
 
-  function showMore() {
-    limit = Math.min(MOST, limit + PAGE);
-    refresh();
-  }
-
-  more.hidden = true;
-  if (threads) draw();
+  const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New thread");
+  const pages = h("div", { class: "pager", hidden: true }, range, newer, older);
+  const element = h("nav", { class: "threads", "aria-label": "Threads" }, fresh, form, foot, items, pages);
+  for (const [name, value] of Object.entries(kept.wanted)) form.elements[name].value = value;
+  if (kept.page) draw();
+  // It can scroll only once it has a size, which on a phone is when it is opened.
+  const sized = new ResizeObserver(() => items.clientHeight && (items.scrollTop = kept.scrollTop));
+  sized.observe(items);
+  signal.addEventListener("abort", () => sized.disconnect());
   const onError = (error) => show(foot, error.status > 0 && notice("bad", error.message));
   const refresh = poll(load, { seconds: 10, signal, onError });
-  const fresh = h("a", { class: "button", href: "#/chat" }, icon("plus"), "New thread");
-  return {
-    element: h("nav", { class: "threads", "aria-label": "Threads" }, fresh, items, foot, more),
-    refresh,
-  };
+  return { element, refresh };
 }

@@ -1,5 +1,6 @@
 // One thread, kept current: its stored state, and on top of that what its run is streaming.
 
+import { showAsApprover } from "../inbox/approval-page.js";
 import * as api from "../lib/api.js";
 import { callsOf, messagesIn, reasoningOf, roleOf, textOf } from "../lib/messages.js";
 import { poll } from "../lib/poll.js";
@@ -127,6 +128,7 @@ export class LiveThread extends EventTarget {
     const path = `threads/${this.id}`;
     const select = ["thread_id", "status", "updated_at", "metadata", "usage"];
     const [thread] = await api.post("threads/search", { ids: [this.id], select });
+    if (!thread && !this.thread) await showAsApprover(this.id, this.#signal);
     if (!thread) throw new api.ApiError(404, "It was deleted, or it belongs to someone else.");
     if (!this.#stale && !this.activeRun && thread.updated_at === this.thread.updated_at) return;
     this.#stale = false;
@@ -135,7 +137,7 @@ export class LiveThread extends EventTarget {
     const heard = [...this.#streamed.values()];
     const [state, approvals] = await Promise.all([
       api.get(`${path}/state`),
-      api.get("approvals", { thread_id: this.id }),
+      api.get("approvals", { thread_id: this.id, include: "access" }),
     ]);
     Object.assign(this, { thread, runs, state, approvals: approvals.reverse(), error: null });
     this.#takeStored(heard);
