@@ -58,8 +58,10 @@ def test_markdown_is_read_as_models_mean_it(text, expected):
         "*a " * 99 + "a* " * 99,
         f"[a]: http://a/{'a' * 9000}\n\n" + "[a] " * 999,
         "![" * 99_000,
+        "a" + "_" * 1000,
+        "|a" * 1001 + "\n" + "|-" * 1001,
     ],
-    ids=["deep blocks", "deep emphasis", "huge result", "slow"],
+    ids=["deep blocks", "deep emphasis", "huge result", "slow", "many marks", "many columns"],
 )
 def test_a_costly_text_is_given_up_and_the_texts_before_it_are_not(text):
     assert parse([text, "a"]) == [None]
@@ -74,3 +76,14 @@ def test_the_route_needs_a_key_and_refuses_too_much(server):
     assert status({"texts": ["a"]}, **{"x-api-key": "wrong"}) == 401
     assert [status(body) for body in ([], {"texts": [1]})] == [422, 422]
     assert [status({"texts": texts}) for texts in (["a"] * 201, ["a" * 200_001])] == [413, 413]
+
+
+@pytest.mark.optin
+def test_parsing_uses_none_of_a_users_requests_a_minute(serve):
+    project = """
+        agents: {agent: {model: {name: unused, api_key: unused}}}
+        auth: {api_keys: [{key: key-of-ann-0123456789, user: ann}], limits: {requests_per_minute: 1}}
+    """
+    with serve({"threadkeep.yaml": project}).client(authorization="Bearer key-of-ann-0123456789") as ann:
+        assert [ann.post("/markdown", json={"texts": ["a"]}).status_code for _ in range(2)] == [200, 200]
+        assert [ann.get("/info").status_code for _ in range(2)] == [200, 429]

@@ -18,6 +18,8 @@ _CPU_SECONDS = 0.25
 _DEEPEST = 32
 _MOST_CHARACTERS_OUT = 2_000_000
 _CHARACTERS_PER_TOKEN = 20
+_LONGEST_RUN = 1000
+_RUN_OF_MARKS = re.compile(f"[*_~]{{{_LONGEST_RUN}}}")
 
 _CJK = "\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef"
 _CJK_PUNCTUATION = "\u2013-\u2026\u3000-\u303f\u30fb\uff00-\uff65"
@@ -91,12 +93,18 @@ def _for_the_page(token: Token) -> Iterator[PageToken]:
         yield token.content
 
 
-def _within_bounds(state: StateBlock | StateInline, *_: int) -> bool:
-    """A rule that matches nothing. It is tried first at every position, so it can end a costly parse."""
+# These two rules match nothing. They are tried first at every position, so they can end a costly parse.
+# They also refuse what the next rule would turn into a great many tokens without coming back here.
+def _block_bounds(state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
+    is_wide = state.src.count("|", state.bMarks[line], state.eMarks[line]) > _LONGEST_RUN
     # Past its own limit of nesting, markdown-it would drop the rest of the text.
-    if time.thread_time() > state.env["deadline"] or (
-        isinstance(state, StateBlock) and state.level > _DEEPEST
-    ):
+    if is_wide or state.level > _DEEPEST or time.thread_time() > state.env["deadline"]:
+        raise _TooComplex
+    return False
+
+
+def _inline_bounds(state: StateInline, _silent: bool) -> bool:
+    if _RUN_OF_MARKS.match(state.src, state.pos) or time.thread_time() > state.env["deadline"]:
         raise _TooComplex
     return False
 
@@ -147,8 +155,8 @@ def _bold_beside_cjk(state: StateInline, silent: bool) -> bool:
 _PARSER = MarkdownIt("js-default")
 # With `alt`, the rule is also tried at each line inside those blocks, and inside tables.
 _PARSER.block.ruler.before(
-    "table", "bounds", _within_bounds, {"alt": ["paragraph", "reference", "blockquote", "list"]}
+    "table", "bounds", _block_bounds, {"alt": ["paragraph", "reference", "blockquote", "list"]}
 )
-_PARSER.inline.ruler.before("text", "bounds", _within_bounds)
+_PARSER.inline.ruler.before("text", "bounds", _inline_bounds)
 _PARSER.inline.ruler.after("text", "bare_address", _bare_address)
 _PARSER.inline.ruler.before("emphasis", "bold_beside_cjk", _bold_beside_cjk)
