@@ -195,3 +195,20 @@ def test_json_that_the_graph_rejects_comes_back_to_the_box(console):
     console.say('{"total": 3}')
     expect(page.locator(".fields")).to_have_text("total-8")
     expect(page.get_by_label("Message")).to_have_value("")
+
+
+def test_a_step_whose_reply_was_lost_runs_once_and_step_keeps_the_focus(console, server, page):
+    thread = server.thread()
+    server.wait(thread, "counter", {"total": 3}, interrupt_before="*")
+    console.open(f"chat/{thread}")
+    expect(console.button("Step")).to_be_visible()
+    page.route("**/threads/search", lambda route: route.abort())
+    page.route("**/runs", lambda route: (route.fetch(), route.abort()), times=1)
+    console.button("Step").press("Enter")
+    expect(console.alert).to_contain_text("can't be reached")
+    with page.expect_response("**/runs"):
+        page.keyboard.press("Enter")
+    page.unroute("**/threads/search")
+    expect(page.get_by_text("Paused before double.")).to_be_visible()
+    expect(console.button("Step")).to_be_focused()
+    assert len(server.get(f"/threads/{thread}/runs")) == 2

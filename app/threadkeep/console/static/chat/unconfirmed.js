@@ -3,7 +3,7 @@
 import { same } from "../lib/json.js";
 
 /** randomUUID exists only on https and localhost. */
-export const newId = () =>
+const newId = () =>
   "xxxxxxxx-xxxx-4xxx-8xxx-xxxxxxxxxxxx".replaceAll("x", () =>
     (crypto.getRandomValues(new Uint8Array(1))[0] % 16).toString(16),
   );

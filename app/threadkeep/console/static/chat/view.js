@@ -4,8 +4,9 @@ import { h, reconcile, show } from "../lib/dom.js";
 import { empty, labelled } from "../lib/widgets.js";
 import { titleFrom } from "../threads/list.js";
 import { LiveThread, startRun } from "../threads/live.js";
-import { restRow, workspace } from "../threads/workspace.js";
+import { workspace } from "../threads/workspace.js";
 import { composer } from "./composer.js";
+import { restRow } from "./rest.js";
 import { readingArea } from "./scrolling.js";
 import { drawTranscript } from "./transcript.js";
 
@@ -64,6 +65,7 @@ function openThread({ place, agents, pending, signal }) {
   // A thread that was created through the API may never have run.
   const assistantId = () => live.assistantId ?? agents[0]?.assistant_id;
   let asked = 0;
+  let stepped = false;
 
   async function send(body, { stepping, id }) {
     // A kept draft can be sent before the thread has loaded.
@@ -80,13 +82,20 @@ function openThread({ place, agents, pending, signal }) {
     box.focus();
   }
 
+  /** When its button is gone, focus waits on the conversation. It goes back to Step, but never to Approve. */
+  function keepFocus(before) {
+    if (!before.isConnected && document.activeElement === document.body) {
+      stepped = before.matches("button.step");
+      area.scroller.focus({ preventScroll: true });
+    }
+    if (stepped && document.activeElement === area.scroller) questions.querySelector("button.step")?.focus();
+  }
+
   function draw() {
     const focused = document.activeElement;
     drawTranscript(log, live, takeBack);
     reconcile(questions, [...approvalRows(live), ...restRow(live)]);
-    // The keyboard's place goes to the conversation when its button is gone. Never to another Approve.
-    if (!focused.isConnected && document.activeElement === document.body)
-      area.scroller.focus({ preventScroll: true });
+    keepFocus(focused);
     if (asked !== live.approvals.length) pending.refresh();
     asked = live.approvals.length;
     box.useAgent(assistantId());

@@ -105,7 +105,8 @@ export class LiveThread extends EventTarget {
     return this.#poll();
   }
 
-  async run(body, stepping, key) {
+  /** By default, asking again before the page has seen the first run, as after a lost reply, repeats nothing. */
+  async run(body, stepping, key = `${stepping ? "step" : "continue"} after ${this.runs[0]?.run_id}`) {
     const run = await startRun(this.id, { assistant_id: this.assistantId, ...body }, stepping, key);
     await this.refresh();
     return run;

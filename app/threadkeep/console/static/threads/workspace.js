@@ -1,10 +1,9 @@
-// What Chat and Inspector share: the list, a thread's heading, and how its last run ended.
+// What Chat and Inspector share: the list, and a thread's heading.
 
-import { newId } from "../chat/unconfirmed.js";
 import * as api from "../lib/api.js";
 import { h, redraw, show } from "../lib/dom.js";
 import { count } from "../lib/format.js";
-import { ask, attempt, button, empty, iconButton, notice } from "../lib/widgets.js";
+import { ask, empty, iconButton, notice } from "../lib/widgets.js";
 import { statusBadge, threadList, titleOf } from "./list.js";
 
 /** `live` is null when no thread is open. `draw` is called at each change, once the thread has loaded. */
@@ -67,38 +66,4 @@ export function workspace({ view, live, title, signal, content, draw }) {
   list.element.addEventListener("click", (event) => event.target.closest("a") && open(false));
   live?.addEventListener("change", update);
   return element;
-}
-
-/** A row for `reconcile`: why the thread is at rest before its end, and the ways to go on. */
-export function restRow(live) {
-  const { canContinue, state, lastEnded: run } = live;
-  const failure = !live.activeRun && run?.error;
-  const stopped = run?.status === "interrupted" && !live.approvals.length;
-
-  function build() {
-    const problems = h("div");
-    // If the reply is lost, a second click mustn't run a second step.
-    const key = newId();
-    const go = (stepping) => () => attempt(box, problems, () => live.run({}, stepping, `${key} ${stepping}`));
-    const paused = `${stopped ? "Stopped" : "Paused"} before ${[...new Set(state.next)].join(", ")}.`;
-    const text = failure
-      ? `The run failed. ${failure.error}: ${failure.message}`
-      : canContinue
-        ? paused
-        : "Stopped.";
-    const buttons = canContinue && [
-      button("Step", go(true)),
-      button(failure ? "Try again" : "Continue", go(false)),
-    ];
-    const box = h(
-      "div",
-      { class: "stack" },
-      notice(failure ? "bad" : "", h("span", null, text), buttons),
-      problems,
-    );
-    return box;
-  }
-
-  const shown = !live.activeRun && (failure || stopped || canContinue);
-  return shown ? [{ key: "rest", version: [run?.run_id, canContinue, state.next], build }] : [];
 }
