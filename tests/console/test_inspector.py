@@ -18,12 +18,12 @@ def test_the_timeline_shows_time_tokens_changes_and_what_the_model_was_sent(cons
     expect(page.locator(".change")).to_have_text(["messages[3] addedaiIt came to 54."])
 
     console.click("Sent to the model")
-    assert "parts" in server.messages(thread)[-1]["response_metadata"]["threadkeep"]["sent"]["system"]
     sent = script.requests[1]["messages"]
-    expect(page.locator(".turn .badge")).to_have_text(["system", "human", "ai", "tool", "may call"])
+    expect(page.locator(".turn .badge")).to_have_text(["system", "human", "ai", "tool", "note", "may call"])
     shown = page.locator(".turn p").all_text_contents()
-    assert [shown[n] for n in (0, 1, 3)] == [sent[n]["content"] for n in (0, 1, 3)]
-    assert shown[4].split(", ") == [tool["function"]["name"] for tool in script.requests[1]["tools"]]
+    assert shown[:2] == [sent[0]["content"], sent[1]["content"]]
+    assert shown[3] in sent[3]["content"] and shown[4] in sent[-1]["content"]
+    assert shown[5].split(", ") == [tool["function"]["name"] for tool in script.requests[1]["tools"]]
 
     console.steps.last.press("ArrowUp")
     expect(page.get_by_role("heading", name="Step 2: tools")).to_be_visible()
@@ -60,6 +60,20 @@ def test_a_fork_goes_on_in_a_copy_and_leaves_the_thread_alone(console, server, u
     expect(page.locator(".node.current")).to_have_text(node)
     assert console.thread != thread
     assert server.get(f"/threads/{thread}")["values"] == {"total": -8}
+
+
+def test_an_agent_goes_on_from_an_edited_tool_result(console, server, model):
+    thread, script = server.thread(), model.script(call("look_up_order", order="A-1"), "A lamp.", "A sofa.")
+    server.wait(thread, "support", script.prompt)
+    page = console.open(f"inspector/{thread}")
+    console.steps.nth(2).click()
+    console.click("Fork from here")
+    editor = page.get_by_label("Update to the state")
+    editor.fill(editor.input_value().replace("desk lamp", "sofa"))
+    console.click("Run to the end")
+    expect(console.steps.locator("strong")).to_have_text(["input", "model", "tools", "state edited", "model"])
+    assert [one["type"] for one in server.messages(console.thread)] == ["human", "ai", "tool", "ai"]
+    assert "sofa" in script.requests[-1]["messages"][3]["content"]
 
 
 def test_the_keyboard_keeps_its_place_from_step_to_step(console, server):

@@ -95,6 +95,16 @@ def test_a_pydantic_state_refuses_a_wrong_value_before_a_node_and_at_the_end(ser
     assert steps_of(server, thread) == before
 
 
+def test_a_subgraphs_pydantic_state_refuses_a_wrong_value(server):
+    path = f"/threads/{(thread := server.thread())}/state"
+    server.wait(thread, "edited_within", {"total": 1})
+    inner = server.get(path)["tasks"][0]["checkpoint"]
+    assert server.http.post(path, json={"checkpoint": inner, "values": {"total": "many"}}).status_code == 422
+    assert server.get(path, subgraphs=True)["tasks"][0]["state"]["values"] == {"total": 1}
+    server.post(path, {"checkpoint": inner, "values": {"total": 5}})
+    assert server.wait(thread, "edited_within") == {"total": 6}
+
+
 def test_steps_follow_the_newest_branch_in_pages_without_values(server, ran):
     thread, after = ran
     go_on(server, thread, edit(server, thread, after["joined"], {"amount": 3}))

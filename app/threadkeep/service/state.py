@@ -153,6 +153,9 @@ class StateService:
                     and (await graph.aget_state(head)).next
                 ):
                     stored_at = await graph.aupdate_state(head, None, as_node=END)
+                if at.get("checkpoint_ns"):
+                    # A Pydantic state is checked as its next node's input is made.
+                    await graph.aget_state(_at(config, stored_at))
                 state = await graph.aget_state(head)
                 edited = {key for values in given if isinstance(values, dict) for key in values}
                 state_values.require_fit(graph, edited, state.values)

@@ -4,7 +4,14 @@ import { test } from "node:test";
 import { editable, editedKeys } from "../../../app/threadkeep/console/static/inspector/editing.js";
 
 const calls = [{ id: "c", name: "refund", args: {} }];
-const reply = { type: "ai", id: "1", name: null, content: "Hi", tool_calls: calls, response_metadata: { model: "m" } };
+const reply = {
+  type: "ai",
+  id: "1",
+  name: null,
+  content: "Hi",
+  tool_calls: calls,
+  response_metadata: { model: "m" },
+};
 const values = { messages: [reply], total: 1 };
 
 test("the editor shows short keys first, and messages without their metadata", () => {
@@ -21,5 +28,7 @@ test("only the keys that differ are sent", () => {
 
 test("an edited message gets back what was hidden, and not what was deleted", () => {
   const { messages } = editedKeys(values, { messages: [{ type: "ai", id: "1", content: "Bye" }] });
-  assert.deepEqual(messages, [{ type: "ai", id: "1", name: null, content: "Bye", response_metadata: { model: "m" } }]);
+  assert.deepEqual(messages, [
+    { type: "ai", id: "1", name: null, content: "Bye", response_metadata: { model: "m" } },
+  ]);
 });

@@ -43,3 +43,6 @@ class Count(BaseModel):
 
 counting = StateGraph(Count).add_node("add", lambda state: {"total": state.total + 1})
 with_model = counting.add_edge(START, "add").add_edge("add", END).compile()
+
+pausing = counting.compile(interrupt_before=["add"])
+with_subgraph = StateGraph(Count).add_node("inner", pausing).add_edge(START, "inner").compile()

@@ -24,8 +24,20 @@ export function stepDetail(live, history) {
     await loading;
     if (shown?.step.id === wanted?.id) offerFork(shown.step, shown.after, live);
   });
-  const header = h("header", { class: "row" }, heading, h("div", { class: "tabs" }, [...tabs.values()]), fork);
-  const element = h("section", { class: "card stack detail", "aria-label": "Chosen step", hidden: true }, problems, header, body);
+  const header = h(
+    "header",
+    { class: "row" },
+    heading,
+    h("div", { class: "tabs" }, [...tabs.values()]),
+    fork,
+  );
+  const element = h(
+    "section",
+    { class: "card stack detail", "aria-label": "Chosen step", hidden: true },
+    problems,
+    header,
+    body,
+  );
   // Kept from step to step, so that one can walk the timeline and compare.
   let tab = "Changes";
   let [wanted, shown, loading] = [null, null, null];

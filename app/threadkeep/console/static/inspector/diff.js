@@ -26,7 +26,9 @@ function listChanges(before, after, path) {
   const found = [...new Set([...old.keys(), ...now.keys()])].flatMap((key) => {
     const [was, is] = [old.get(key), now.get(key)];
     const place = `${path}[${(is ?? was).index}]`;
-    return was && is ? changes(was.item, is.item, place) : [{ path: place, before: was?.item, after: is?.item }];
+    return was && is
+      ? changes(was.item, is.item, place)
+      : [{ path: place, before: was?.item, after: is?.item }];
   });
   // The same items in another order.
   return found.length ? found : [{ path, before, after }];

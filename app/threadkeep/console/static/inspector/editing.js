@@ -13,8 +13,12 @@ const brief = (item) => (isStored(item) ? picked(item, isShown) : item);
 /** Messages go without their token counts and the like, and after the shorter keys. */
 export function editable(values) {
   const isTranscript = (value) => Array.isArray(value) && value.some(isStored);
-  const entries = Object.entries(values).sort(([, one], [, other]) => isTranscript(one) - isTranscript(other));
-  return Object.fromEntries(entries.map(([key, value]) => [key, Array.isArray(value) ? value.map(brief) : value]));
+  const entries = Object.entries(values).sort(
+    ([, one], [, other]) => isTranscript(one) - isTranscript(other),
+  );
+  return Object.fromEntries(
+    entries.map(([key, value]) => [key, Array.isArray(value) ? value.map(brief) : value]),
+  );
 }
 
 /** The keys of `typed` that differ. A message gets back what the editor left out. */

@@ -37,7 +37,11 @@ export function offerFork(step, values, live) {
     notice("warn", "Tools that the copy calls run for real, even if they ran here already."),
     editor && [
       labelled("Update to the state, as JSON (optional)", editor),
-      h("small", { class: "muted" }, "A value that you change replaces the old one. A key that you leave out keeps its value."),
+      h(
+        "small",
+        { class: "muted" },
+        "A value that you change replaces the old one. A key that you leave out keeps its value.",
+      ),
     ],
   );
   ask(`Fork after step ${step.number}: ${step.title}`, content, [

@@ -63,7 +63,10 @@ export class History {
     if (present.checkpoint_id === step.id && present.tasks.every(({ result }) => result === null)) {
       this.#states.set(step.id, present.values);
     }
-    const [before, after] = await Promise.all([step.parentId ? this.#values(step.parentId) : {}, this.#values(step.id)]);
+    const [before, after] = await Promise.all([
+      step.parentId ? this.#values(step.parentId) : {},
+      this.#values(step.id),
+    ]);
     for (const id of [...this.#states.keys()].slice(0, -STATES_KEPT)) this.#states.delete(id);
     return { before, after };
   }

@@ -49,7 +49,13 @@ export function timeline({ choose, loadEarlier }) {
         morph(
           row.firstChild,
           h("span", { class: "muted place" }, step.number),
-          h("span", { class: "name" }, h("strong", null, step.title), " ", h("span", { class: "muted" }, step.gist)),
+          h(
+            "span",
+            { class: "name" },
+            h("strong", null, step.title),
+            " ",
+            h("span", { class: "muted" }, step.gist),
+          ),
           step.failed && badge("error", "bad"),
           h("small", { class: "muted time" }, facts.filter(Boolean).join(" · ")),
         );

@@ -6,14 +6,19 @@ import { ask, badge, button, clock, code, notice } from "../lib/widgets.js";
 const TONES = { ready: "good", starting: "busy", restarting: "warn", failed: "bad" };
 
 function offerRestart(name, refresh) {
-  const warning = h("p", null, "Calls that it is working on may be lost, with no way to tell whether they took effect.");
+  const warning = h(
+    "p",
+    null,
+    "Calls that it is working on may be lost, with no way to tell whether they took effect.",
+  );
   const restart = () => api.post(`mcp-servers/${encodeURIComponent(name)}/restart`).then(refresh);
   ask(`Restart ${name}?`, warning, [["Restart", "danger", restart]]);
 }
 
 /** The card's frame, which `updateServerCard` fills. */
 export function serverCard({ name, state }, refresh) {
-  const part = (kind, content, open) => h("details", { class: `thought ${kind}`, open }, h("summary"), content);
+  const part = (kind, content, open) =>
+    h("details", { class: `thought ${kind}`, open }, h("summary"), content);
   return h(
     "article",
     { class: "card stack server", "aria-label": name },
@@ -41,7 +46,13 @@ export function updateServerCard(card, server) {
     calls_in_flight && `${calls_in_flight} in flight`,
   ];
   const since = state === "ready" && ready_since && [" · started ", clock(ready_since)];
-  const error = h("span", null, "Last error", last_error_at && [", ", clock(last_error_at)], `: ${last_error}`);
+  const error = h(
+    "span",
+    null,
+    "Last error",
+    last_error_at && [", ", clock(last_error_at)],
+    `: ${last_error}`,
+  );
   morph(card.querySelector(".state"), badge(state, TONES[state]));
   morph(card.querySelector("small"), facts.filter(Boolean).join(" · "), since);
   morph(card.querySelector(".error"), last_error && notice(state === "ready" ? "" : "bad", error));

@@ -81,7 +81,8 @@ function toolRows(tool) {
   const { last_error, last_error_at } = tool.failing ?? {};
   const trouble = [
     tool.lost > 0 && h("p", { class: "lost" }, `${count(tool.lost, "call")} lost`),
-    last_error && h("p", null, h("span", { class: "muted" }, "Last error, ", clock(last_error_at), ": "), last_error),
+    last_error &&
+      h("p", null, h("span", { class: "muted" }, "Last error, ", clock(last_error_at), ": "), last_error),
   ].filter(Boolean);
   return [
     h(
@@ -132,5 +133,8 @@ export function statsTable() {
     );
   }
 
-  return { element: h("div", { class: "stack" }, table, h("small", { class: "legend muted" }, legend)), update };
+  return {
+    element: h("div", { class: "stack" }, table, h("small", { class: "legend muted" }, legend)),
+    update,
+  };
 }

@@ -10,12 +10,21 @@ const PERIODS = [
   [24, "Last 24 hours"],
   [168, "Last 7 days"],
 ];
-const NO_CALLS = ["No tool calls in this period", "Success rates and latency appear once an agent calls a tool."];
-const NO_SERVERS = ["No MCP servers", "Add one under mcpServers in the project file, and it is started and watched for you."];
+const NO_CALLS = [
+  "No tool calls in this period",
+  "Success rates and latency appear once an agent calls a tool.",
+];
+const NO_SERVERS = [
+  "No MCP servers",
+  "Add one under mcpServers in the project file, and it is started and watched for you.",
+];
 
 /** A failed poll leaves what was shown, below its reason. */
 const explain = (area) => (error) =>
-  morph(area, error.status === 403 ? empty("lock", "For admins", error.message) : notice("bad", error.message));
+  morph(
+    area,
+    error.status === 403 ? empty("lock", "For admins", error.message) : notice("bad", error.message),
+  );
 
 export function toolsView({ signal }) {
   const table = statsTable();

@@ -3,7 +3,15 @@
 import { count, number } from "../lib/format.js";
 
 const DAY = 86_400_000;
-const ADDED = ["calls", "input_tokens", "output_tokens", "total_tokens", "priced_usd", "unpriced_calls", "estimated_calls"];
+const ADDED = [
+  "calls",
+  "input_tokens",
+  "output_tokens",
+  "total_tokens",
+  "priced_usd",
+  "unpriced_calls",
+  "estimated_calls",
+];
 
 export const addedUp = (rows) =>
   Object.fromEntries(ADDED.map((name) => [name, rows.reduce((sum, row) => sum + row[name], 0)]));
@@ -30,17 +38,28 @@ export function cost({ priced_usd, unpriced_calls }) {
 const short = (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const MEASURES = {
-  Cost: { of: (row) => row.priced_usd, text: cost, tick: (usd) => `$${short(usd)}`, isPartial: (row) => row.unpriced_calls > 0 },
-  Tokens: { of: (row) => row.total_tokens, text: (row) => count(row.total_tokens, "token"), tick: short, isPartial: () => false },
+  Cost: {
+    of: (row) => row.priced_usd,
+    text: cost,
+    tick: (usd) => `$${short(usd)}`,
+    isPartial: (row) => row.unpriced_calls > 0,
+  },
+  Tokens: {
+    of: (row) => row.total_tokens,
+    text: (row) => count(row.total_tokens, "token"),
+    tick: short,
+    isPartial: () => false,
+  },
 };
 
 /** What keeps a total from being exact. */
 export const caveats = ({ unpriced_calls, estimated_calls }) =>
   [
     unpriced_calls > 0 &&
-      `The price of ${count(unpriced_calls, "call")} is unknown. Model shows whose; ` +
-        "an entry under prices in the project file covers its later calls.",
-    estimated_calls > 0 && `The provider reported no tokens for ${number(estimated_calls)} of the calls, so their cost is an estimate.`,
+      `The price of ${count(unpriced_calls, "call")} is unknown. Choose Model to see which models have none. ` +
+        'Add them under "prices" in the project file, and later calls get a cost.',
+    estimated_calls > 0 &&
+      `The provider reported no tokens for ${number(estimated_calls)} of the calls, so their cost is an estimate.`,
   ].filter(Boolean);
 
 const dayOf = (ms) => new Date(ms).toISOString().slice(0, 10);

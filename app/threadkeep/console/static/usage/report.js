@@ -36,7 +36,12 @@ export async function loadReport({ length, by, filters, measure }) {
     days: eachDay(split.filter((row) => row[by] === group[by])),
   }));
   if (hasOthers) {
-    const rest = totals.map((whole, place) => remainder(whole, series.map((one) => one.days[place])));
+    const rest = totals.map((whole, place) =>
+      remainder(
+        whole,
+        series.map((one) => one.days[place]),
+      ),
+    );
     series.push({ name: `${groups.length - largest.length} more`, colour: "rest", days: rest });
   }
   if (by === "day") series.push({ name: "All calls", colour: 0, days: totals });

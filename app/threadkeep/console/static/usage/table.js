@@ -17,7 +17,11 @@ const COLUMNS = new Map([
 
 export function usageTable(narrow) {
   const search = h("input", { type: "search", oninput: () => draw((limit = PAGE)) });
-  const [first, body, extent] = [h("th", { scope: "col" }), h("tbody"), h("small", { class: "muted", role: "status" })];
+  const [first, body, extent] = [
+    h("th", { scope: "col" }),
+    h("tbody"),
+    h("small", { class: "muted", role: "status" }),
+  ];
   const head = [...COLUMNS.keys()].map((title) => h("th", { scope: "col" }, title));
   const table = h("table", { class: "spend" }, h("thead", null, h("tr", null, first, head)), body);
   const more = button("Show more", showMore, "quiet");
@@ -32,8 +36,13 @@ export function usageTable(narrow) {
 
   function create(row) {
     const [{ by }, name] = [report, row[report.by]];
-    const plain = by === "day" ? dayName(name, { weekday: "short", year: "numeric" }) : name === null && nameOf(name);
-    const only = h("button", { type: "button", title: `Show only this ${by}`, onclick: () => narrow(by, name) }, name);
+    const plain =
+      by === "day" ? dayName(name, { weekday: "short", year: "numeric" }) : name === null && nameOf(name);
+    const only = h(
+      "button",
+      { type: "button", title: `Show only this ${by}`, onclick: () => narrow(by, name) },
+      name,
+    );
     const cells = [...COLUMNS.keys()].map((title) => h("td", { "data-label": title }));
     return h("tr", null, h("th", { scope: "row" }, plain || only), cells);
   }
@@ -62,5 +71,8 @@ export function usageTable(narrow) {
     draw((report = loaded));
   }
 
-  return { element: h("section", { class: "card stack" }, search, table, h("div", { class: "row" }, extent, more)), update };
+  return {
+    element: h("section", { class: "card stack" }, search, table, h("div", { class: "row" }, extent, more)),
+    update,
+  };
 }
