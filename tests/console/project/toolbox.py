@@ -2,7 +2,7 @@ import time
 
 
 def house_rules() -> str:
-    """Nearly the same at each step, so that a reply records it as ranges of an earlier one."""
+    """Nearly the same at each step, so that a later request carries the change as a note."""
     rules = " ".join(f"Rule {number}: be kind 🙂." for number in range(40))
     return f"{rules} The clock reads {time.time()}."
 
