@@ -95,7 +95,7 @@ def test_an_approver_sees_what_led_to_a_request_and_then_what_came_of_it(console
     page = console.open("inbox", key=FINANCE)
     expect(page.get_by_label("What led to this")).to_contain_text(re.compile("visitorMy lamp.*AgentI will"))
     expect(page.get_by_label("Why this asks")).to_have_text(
-        "Approval is needed when amount is above 100. Here it is 200."
+        "Approval is needed when amount is above 100. The agent gave 200."
     )
 
     page.goto(f"{console.url}#/chat/{approval['thread_id']}")
@@ -144,7 +144,7 @@ def test_a_total_and_an_earlier_call_are_given_as_reasons(console, server, refun
         [
             re.compile(r"refund has already run with the same order, on .*\d"),
             re.compile(r"to 1100, above the limit of 900\. The total so far is 600\."),
-            re.compile("Here it is 500"),
+            re.compile("The agent gave 500"),
         ]
     )
 

@@ -16,7 +16,13 @@ def start(server, model):
     def starting(made):
         script = model.script(made, "Done.")
         server.create_run(server.thread(), "support", script.prompt)
-        return lambda: until(lambda: script.requests[1:])[0]["messages"][-1]["content"]
+
+        def result():
+            told = until(lambda: script.requests[1:])[0]["messages"][-1]["content"]
+            # The agent's prompt changes at each step, and a note of that follows.
+            return told.partition("\n\n[System note")[0]
+
+        return result
 
     return starting
 

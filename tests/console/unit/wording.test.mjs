@@ -7,9 +7,9 @@ test("a rule is told with the value that met it", () => {
   const told = (text, args) => whyItAsks({ reasons: [{ type: "rule", text }], args })[0].text;
   assert.equal(
     told("to.country not in [DE]", { to: { country: "FR" } }),
-    'Approval is needed when to.country is none of [DE]. Here it is "FR".',
+    'Approval is needed when to.country is none of [DE]. The agent gave "FR".',
   );
-  assert.equal(told("amount>=5", {}), "Approval is needed when amount is at least 5. Here it isn't given.");
+  assert.equal(told("amount>=5", {}), "Approval is needed when amount is at least 5. The agent gave none.");
   assert.equal(
     told("Every call of this tool needs approval.", {}),
     "Every call of this tool needs approval.",

@@ -116,7 +116,8 @@ async function conversationOf({ thread_id, checkpoint_id, status, owns_thread, r
 function turn(message, requester) {
   const [role, text] = [roleOf(message), textOf(message)];
   const speaker = role === "human" ? (requester ?? "User") : role === "ai" ? "Agent" : role;
-  const part = (title, content) => h("div", { class: "turn" }, h("h3", { class: "muted" }, title), content);
+  const part = (title, content) =>
+    h("div", { class: "utterance" }, h("h3", { class: "muted" }, title), content);
   if (role === "tool") return part(`${message.name ?? "A tool"} returned`, code(text));
   const calls = callsOf(message).map(({ name, args }) =>
     part(`Agent calls ${name}`, isObject(args) && fields(args)),

@@ -18,8 +18,8 @@ function ruleText(rule, args) {
   const [, path, symbol, wanted] = COMPARISON.exec(rule) ?? [];
   if (!path) return rule;
   const value = path.split(".").reduce((inner, name) => inner?.[name], args);
-  const found = value === undefined ? "it isn't given" : `it is ${clipped(compact(value), 80)}`;
-  return `Approval is needed when ${path} is ${RELATIONS[symbol] ?? "none of"} ${wanted}. Here ${found}.`;
+  const found = value === undefined ? "none" : clipped(compact(value), 80);
+  return `Approval is needed when ${path} is ${RELATIONS[symbol] ?? "none of"} ${wanted}. The agent gave ${found}.`;
 }
 
 function reasonText({ type, text, so_far, started_at }, args) {

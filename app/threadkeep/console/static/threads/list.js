@@ -9,6 +9,7 @@ import { badge, clock, icon, iconButton, isOff, notice, select, turnOff } from "
 
 const PAGE = 50;
 const TYPING_MS = 250;
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 const STATUS = { busy: ["running", "busy"], interrupted: ["waiting", "warn"], error: ["failed", "bad"] };
 const STATUSES = [
   ["", "Any status"],
@@ -28,13 +29,16 @@ export const titleOf = ({ metadata, thread_id }) =>
 export const statusBadge = (status) => status in STATUS && badge(...STATUS[status]);
 
 /** Reading a thread's messages is costly, so it happens once for each thread that has no title. */
-async function learnTitles(found) {
+async function learnTitles(found, currentId) {
   const ids = found
     .filter(
       ({ metadata, status, thread_id }) =>
         !metadata.title && metadata.graph_id && status !== "busy" && !firstWords.has(thread_id),
     )
     .map(({ thread_id }) => thread_id);
+  // The open thread's heading needs one too, whichever page of the list it is on.
+  const isListed = found.some(({ thread_id }) => thread_id === currentId);
+  if (UUID.test(currentId) && !isListed && !firstWords.get(currentId)) ids.push(currentId);
   if (!ids.length) return;
   const query = {
     ids,
@@ -145,7 +149,7 @@ export function threadList(view, currentId, signal, onLoad) {
       sort_by: "updated_at",
       select: ["thread_id", "status", "updated_at", "metadata"],
     });
-    await learnTitles(found);
+    await learnTitles(found, currentId);
     if (signal.aborted) return;
     kept.page = { threads: found.slice(0, PAGE), from: offset, hasOlder: found.length > PAGE };
     draw();
