@@ -21,7 +21,7 @@ pytestmark = pytest.mark.optin
 
 HERE = Path(__file__).parent
 NEWEST = "2026-07-28"
-OFFERED = "echo pricing log slow address failing drawing double broken stopping batched per_call"
+OFFERED = "echo pricing log slow address failing drawing double per_thread stopping batched per_call"
 APPROVE = {"action": "accept", "content": {"decision": "approve"}}
 
 
@@ -123,7 +123,7 @@ def statuses(server, thread):
 
 def test_each_assistant_that_the_caller_may_call_is_a_tool_with_its_schemas(server):
     tools = {one["name"]: one for one in sdk2("tools", server)["tools"]}
-    assert {"desk", "split", *OFFERED.split()} - tools.keys() == {"broken"} and "hidden" not in tools
+    assert {"desk", "split", *OFFERED.split()} <= tools.keys() and "hidden" not in tools
     assert "hidden" in [one["name"] for one in sdk2("tools", server, "root")["tools"]]
     assert [*tools["desk"]["inputSchema"]["properties"]] == ["messages", "thread_id"]
     assert len(json.dumps(tools["desk"])) < 2000
@@ -177,7 +177,8 @@ def test_results_of_every_shape(server):
     }
     failed = use(server, "failing", says("print"))
     assert failed["isError"] and "ValueError: out of paper" in failed["content"][0]["text"]
-    assert use(server, "broken", says("hi"))["error"]["code"] == -32603
+    made_in_the_run = use(server, "per_thread", says("hi"))
+    assert made_in_the_run["reply"] == made_in_the_run["thread_id"]
     assert "Only an admin" in use(server, "hidden", says("hi"))["note"]
     assert "lines.0.price" in use(server, "pricing", {"lines": [{"price": "two"}]})["note"]
 
@@ -279,7 +280,8 @@ def test_only_someone_who_may_decide_is_asked_and_the_owner_gets_the_outcome_lat
     thread = {"thread_id": waiting["thread_id"]}
     stranger = use(server, "desk", thread, "bea", replies=[APPROVE])
     assert stranger["isError"] and stranger["forms"] == []
-    assert use(replica, "desk", thread, "fay", replies=[APPROVE])["status"] == "done"
+    approved = use(replica, "desk", thread, "fay", replies=[APPROVE])
+    assert approved["status"] == "done" and approved["forms"][0]["message"].startswith("Asked by ann.")
     assert use(server, "desk", thread)["reply"] == "paid 500.0 for A"
     case = case_of(server, waiting)
     assert case.paid == [500] and case.entries()[0]["decided_by"] == "fay"
@@ -475,6 +477,36 @@ def test_limits_hold_as_on_rest(serve, env):
         and replies[-1].status_code == 429
         and replies[-1].headers["retry-after"]
     )
+
+
+OWN_AUTH = """
+    from langgraph_sdk import Auth
+
+    auth = Auth()
+
+    @auth.authenticate
+    async def who(authorization, body):
+        if not authorization or body["jsonrpc"] != "2.0":
+            raise Auth.exceptions.HTTPException(401)
+        return authorization.split()[1].partition("-")[0]
+
+    @auth.on.threads
+    async def own_threads(ctx, value):
+        if "gus" in ctx.user.identity:
+            raise KeyError("a mistake in the handler")
+        value.setdefault("metadata", {})["owner"] = ctx.user.identity
+        return {"owner": ctx.user.identity}
+"""
+
+
+def test_a_projects_own_auth_decides(serve, env):
+    chosen = {"graphs": {"asks": "./graphs.py:asks_twice"}, "auth": {"path": "./own_auth.py:auth"}}
+    server = serve({**files(chosen), "own_auth.py": OWN_AUTH}, env=env)
+    thread = {"thread_id": use(server, "asks", says("go"))["thread_id"]}
+    replies = [{"action": "accept", "content": {"answer": text}} for text in ("a", "b")]
+    assert use(server, "asks", thread, "bea", replies=replies)["status"] == "failed"
+    assert use(server, "asks", thread, replies=replies)["reply"] == "a b"
+    assert use(server, "asks", says("go"), "gus")["error"]["code"] == -32603
 
 
 MOUNTING = """

@@ -76,8 +76,9 @@ def double(number: int) -> int:
     return 2 * number
 
 
-def broken(config):
-    raise RuntimeError("no such tenant")
+def per_thread(config):
+    thread_id = config["configurable"]["thread_id"]
+    return alone(lambda state: {"messages": [AIMessage(thread_id)]})
 
 
 @wrap_model_call

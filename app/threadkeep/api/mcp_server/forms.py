@@ -37,9 +37,9 @@ class Form:
     declined: Any = None
     """The answer that declining stands for. Without one, the question stays open."""
 
-    def request(self, problem: str | None) -> Json:
+    def request(self, *prefaces: str | None) -> Json:
         schema = {"type": "object", "properties": self.fields, "required": self.required}
-        message = f"{problem}\n\n{self.text}" if problem else self.text
+        message = "\n\n".join(filter(None, [*prefaces, self.text]))
         params = {"mode": "form", "message": message, "requestedSchema": schema}
         return {"method": "elicitation/create", "params": params}
 

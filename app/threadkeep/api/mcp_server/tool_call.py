@@ -247,10 +247,16 @@ class McpToolCall:
             state = RequestState(self._thread_id, [one.approval_id for one in theirs])
             return {
                 "resultType": "input_required",
-                "inputRequests": {one.interrupt_id: form_for(one).request(problem) for one in theirs},
+                "inputRequests": {one.interrupt_id: self._form(one, problem) for one in theirs},
                 "requestState": state.signed(self._caller),
             }
         return self._waiting(pending)
+
+    def _form(self, approval: Approval, problem: str | None) -> Json:
+        is_anothers = approval.requested_by not in (None, self._caller.name)
+        return form_for(approval).request(
+            problem, f"Asked by {approval.requested_by}." if is_anothers else None
+        )
 
     async def _decidable(self, pending: list[Approval]) -> list[Approval]:
         try:

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
+import psycopg
 import structlog
 
 from threadkeep.api.mcp_server.incoming import INVALID_PARAMS, McpRefusal
@@ -14,6 +15,7 @@ from threadkeep.assistants.records import Assistant, AssistantFilter
 from threadkeep.db.search import Page
 from threadkeep.errors import NotFound, did_you_mean
 from threadkeep.graphs import introspection
+from threadkeep.secrets import described
 from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
@@ -31,13 +33,10 @@ _schemas = WeakKeyDictionary[object, Json]()
 
 
 async def page(call: Call, offset: int) -> Json:
-    named, tools = [*(await _by_name(call)).items()], []
-    for name, assistant in named[offset : offset + _PAGE]:
-        try:
-            tools.append((await _tool(call, assistant)).listed(name))
-        # One factory that fails must not take the other tools away.
-        except Exception as error:
-            log.warning("an assistant is left out of the MCP tools", assistant=name, exc_info=error)
+    named = [*(await _by_name(call)).items()]
+    tools = [
+        (await _tool(call, assistant)).listed(name) for name, assistant in named[offset : offset + _PAGE]
+    ]
     return {"tools": tools} | ({"nextCursor": str(offset + _PAGE)} if len(named) > offset + _PAGE else {})
 
 
@@ -73,9 +72,16 @@ def _stands_for_another(call: Call, name: str, assistant: Assistant) -> bool:
 
 
 async def _tool(call: Call, assistant: Assistant) -> AssistantTool:
-    _, schemas = await call.service.assistants.inspect(
-        call.caller, str(assistant.assistant_id), lambda graph, _: _schemas_of(graph)
-    )
+    try:
+        _, schemas = await call.service.assistants.inspect(
+            call.caller, str(assistant.assistant_id), lambda graph, _: _schemas_of(graph)
+        )
+    except psycopg.Error:
+        raise
+    # A factory may work only within a run, and a project may let users run what they can't look into.
+    except Exception as error:
+        log.info("an MCP tool goes without its schemas", graph=assistant.graph_id, error=described(error))
+        schemas = dict.fromkeys(("input_schema", "output_schema", "state_schema"))
     return AssistantTool(assistant, schemas)
 
 
