@@ -45,3 +45,4 @@ jobs:
           python-version: "3.11"
       - run: scripts/test-installs
       - run: scripts/test-providers
+      - run: scripts/test-doors
