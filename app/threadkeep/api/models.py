@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, cast
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from threadkeep.api.sizes import FEW, Few
+from threadkeep.api.sizes import Few, FewKeys
 from threadkeep.db.search import Page
 from threadkeep.runs.spec import CheckpointRef
 from threadkeep.wire import Json
@@ -63,7 +63,7 @@ class CheckpointBody(Body):
     checkpoint_id: str | None = None
     checkpoint_ns: str = ""
     """Empty for the root graph."""
-    checkpoint_map: Annotated[dict[str, str], FEW] | None = None
+    checkpoint_map: FewKeys[str] | None = None
 
     def ref(self) -> CheckpointRef:
         return cast(CheckpointRef, self.model_dump(exclude_defaults=True))

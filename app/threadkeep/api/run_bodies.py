@@ -9,7 +9,7 @@ from fastapi import Header
 from pydantic import ConfigDict, Field, model_validator
 
 from threadkeep.api.models import Body, CheckpointBody
-from threadkeep.api.sizes import FEW, FEW_MESSAGES, Attached, Few, StateValues, few_settings
+from threadkeep.api.sizes import FEW_MESSAGES, Attached, Few, FewKeys, StateValues, few_settings
 from threadkeep.approvals.answers import Answer
 from threadkeep.runs.spec import (
     CheckpointRef,
@@ -71,7 +71,7 @@ class SendTo(Body):
 
 
 class SteeringBody(Body):
-    update: Annotated[Annotated[Json, FEW] | Few[tuple[str, Any]] | None, FEW_MESSAGES] = None
+    update: Annotated[FewKeys[Any] | Few[tuple[str, Any]] | None, FEW_MESSAGES] = None
     """Written to the state before the graph goes on."""
     goto: str | SendTo | Few[str | SendTo] | None = None
     """Nodes to run next."""

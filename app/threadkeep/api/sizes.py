@@ -53,14 +53,23 @@ def _few_messages(given: T) -> T:
     return given
 
 
+def _few_keys(given: T) -> T:
+    if isinstance(given, dict) and len(given) > MAX_ITEMS:
+        raise ValueError(f"it may hold at most {MAX_ITEMS} items")
+    return given
+
+
 # Without fail_fast, Pydantic goes on, and keeps a kilobyte for each wrong item.
 FEW = Field(max_length=MAX_ITEMS, fail_fast=True)
+FEW_KEYS = BeforeValidator(_few_keys)
+"""A mapping takes fail_fast only from Pydantic 2.14 on."""
 FEW_MESSAGES = BeforeValidator(_few_messages)
 FEW_PARTS = BeforeValidator(_few_parts)
 """For a list of bodies that hold lists in turn, whose bounds would otherwise multiply."""
 
 Few = Annotated[list[T], FEW]
 """Any list whose items are checked."""
+FewKeys = Annotated[dict[str, T], Field(max_length=MAX_ITEMS), FEW_KEYS]
 StateValues = Annotated[Any, FEW_MESSAGES]
 """What is written to a graph's state. LangGraph builds all of its messages without a pause."""
 Filter = Annotated[Json, BeforeValidator(_few_conditions)]

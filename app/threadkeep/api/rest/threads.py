@@ -17,7 +17,7 @@ from threadkeep.api.models import MAX_PAGE, Body, InterruptReply, ReplyModel, So
 from threadkeep.api.routing import Authenticated, Call, listed, new_router, page_headers, reply, selected
 from threadkeep.api.run_bodies import SteeringBody
 from threadkeep.api.searching import Searches
-from threadkeep.api.sizes import FEW_PARTS, Attached, Few, Filter, StateValues
+from threadkeep.api.sizes import FEW_KEYS, FEW_PARTS, Attached, Few, Filter, StateValues
 from threadkeep.runs.records import RunError
 from threadkeep.service.state import Edit
 from threadkeep.service.threads import Ttl
@@ -95,7 +95,7 @@ class ThreadCount(Body):
 
 class ThreadSearch(ThreadCount, Sorted):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = "created_at"
-    extract: dict[str, ValuePath] = Field({}, max_length=10, fail_fast=True)
+    extract: Annotated[dict[str, ValuePath], Field(max_length=10), FEW_KEYS] = Field({})
     """Names for paths such as `values.messages[-1]`. Each thread gets them under `extracted`."""
 
 
