@@ -1,6 +1,5 @@
 // Where the run stands, and the buttons that move it. They stay through a run, so the keyboard keeps its place.
 
-import { newId } from "../chat/unconfirmed.js";
 import { h, setText } from "../lib/dom.js";
 import { attempt, button } from "../lib/widgets.js";
 import { nodeName } from "./history.js";
@@ -21,9 +20,7 @@ export function runControls(live) {
     const made = button(label, () => made.ariaDisabled === "true" || attempt(made, problems, action));
     return made;
   };
-  // If the reply is lost, a second click mustn't run a second step.
-  const key = newId();
-  const go = (stepping) => () => live.run({}, stepping, [key, live.lastEnded?.run_id, stepping].join(" "));
+  const go = (stepping) => () => live.run({}, stepping);
   const step = control("Step", go(true));
   const finish = control("Continue", go(false));
   const stop = control("Stop", () => live.stop());
