@@ -23,6 +23,7 @@ from langgraph.types import interrupt
 
 builder = StateGraph(dict).add_node("ask", lambda state: {"said": interrupt(dict(state))})
 graph = builder.set_entry_point("ask").compile()
+listing = StateGraph(dict).add_node("ask", lambda state: interrupt([dict(state)])).set_entry_point("ask")
 """
 HOSTILE = (
     "<!channel> @all <@U1> <at>bo</at> *bold* _it_ `x` [pay](https://evil.example/a) <a href=//evil.example>"
@@ -58,7 +59,9 @@ def receiver():
 
 
 def files(*targets):
-    text = f"  asks: ./asks.py:graph\napprovals: {json.dumps({'notify': targets})}\n"
+    text = (
+        f"  asks: ./asks.py:graph\n  lists: ./asks.py:listing\napprovals: {json.dumps({'notify': targets})}\n"
+    )
     return {**project(text), "asks.py": ASKS}
 
 
@@ -115,6 +118,29 @@ def test_an_approval_goes_to_its_role_with_a_link_and_a_reminder_unless_it_is_de
     assert len(sent(receiver, early)) == 1
     assert [path for path, _ in sent(receiver, unnamed)] == ["/plain", "/plain"]
     assert "notice failed" in server.log and "s3cr3t" not in server.log
+
+
+@pytest.mark.optin
+def test_a_secret_stays_out_of_a_question_that_is_a_list(server, receiver):
+    server.wait(server.thread(), "lists", {"action": "sign_in", "args": {"password": "hush-hush"}})
+    [notice] = until(lambda: [one.body for one in receiver.requests if b"sign_in" in one.body])
+    assert b"hush" not in notice
+
+
+@pytest.mark.optin
+def test_langchains_batch_is_told_by_its_calls_as_its_description_repeats_their_secrets(server, receiver):
+    calls = [
+        {"name": "unlock", "args": {"password": "hush"}, "description": "Args: {'password': 'hush'}"},
+        {"name": "pay", "args": {"amount": 5}},
+    ]
+    reviews = [{"action_name": one["name"], "allowed_decisions": ["approve"]} for one in calls]
+    server.wait(server.thread(), "asks", {"action_requests": calls, "review_configs": reviews})
+    [notice] = until(lambda: [one.body for one in receiver.requests if b"unlock" in one.body])
+    assert b"hush" not in notice
+    assert json.loads(notice)["message"].splitlines()[:2] == [
+        "In asks, Someone asks to run unlock, pay.",
+        "• amount (call 2): 5",
+    ]
 
 
 @pytest.mark.optin

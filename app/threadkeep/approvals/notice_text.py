@@ -11,6 +11,7 @@ from typing import Any
 from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
 from threadkeep.db import codec
 from threadkeep.secrets import scrubbed, without_secrets
+from threadkeep.wire import Json
 
 _LONGEST_NAME, _LONGEST_VALUE, _MOST_FIELDS = 60, 120, 8
 # Unicode has a wide form of each, at a fixed distance. Some services take the wide @ for the real one.
@@ -33,6 +34,15 @@ def inert(value: Any, longest: int = _LONGEST_VALUE) -> str:
     return shown + "…" * (len(text) > longest)
 
 
+def _arguments_of(calls: list[Json]) -> Json:
+    return {
+        name if len(calls) == 1 else f"{name} (call {number})": argument
+        for number, call in enumerate(calls, 1)
+        if isinstance(call.get("args"), dict)
+        for name, argument in without_secrets(call["args"]).items()
+    }
+
+
 def worded(approval: Approval, *, is_reminder: bool) -> tuple[str, list[str]]:
     """A title and the body's lines. Every line starts with our own words, so that none can pass for ours."""
     who = inert(approval.requested_by or "Someone", _LONGEST_NAME)
@@ -42,12 +52,17 @@ def worded(approval: Approval, *, is_reminder: bool) -> tuple[str, list[str]]:
     elif approval.kind == OUTCOME_UNKNOWN:
         subject = f"{inert(value.get('name'), _LONGEST_NAME)} for {who} may or may not have run"
         fields = value.get("args")
+    elif approval.is_batch:
+        # Not by their descriptions, which repeat the arguments with any secrets among them.
+        calls = value["action_requests"]
+        names = ", ".join(str(one.get("name")) for one in calls)
+        subject, fields = f"{who} asks to run {inert(names)}", _arguments_of(calls)
     else:
         subject = f"a request from {who} needs an answer"
         fields = (
             {name: one for name, one in value.items() if name != "policy"} if type(value) is dict else value
         )
-    fields = without_secrets(fields) if isinstance(fields, dict) else {"question": fields}
+    fields = without_secrets(fields if isinstance(fields, dict) else {"question": fields})
     lines = [f"In {agent}, {subject}."]
     lines += [
         f"• {inert(name, _LONGEST_NAME)}: {inert(one)}" for name, one in [*fields.items()][:_MOST_FIELDS]
