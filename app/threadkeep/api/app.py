@@ -50,9 +50,6 @@ class Apps:
 
 def build_apps(api: Api, project_app: ProjectApp | None) -> Apps:
     http, serves_callers = api.project.http, api.settings.role != "worker"
-    if project_app and project_app.has_mounted(mcp_server.PATH):
-        # Clients reach a mounted MCP server by a redirect to /mcp/, which our route would prevent.
-        http = http.model_copy(update={"disable_mcp": True})
     offered = [router for router, is_off in _routers(http, serves_callers) if not is_off]
     every = [router for router, _ in _routers(http, serves_callers)]
     public = _api_app(api, offered, has_docs=not http.disable_meta)
@@ -84,6 +81,8 @@ def build_apps(api: Api, project_app: ProjectApp | None) -> Apps:
 
 def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bool]]:
     """Each with whether it is switched off. Routes are tried in order, so the busiest come first."""
+    no_a2a = http.disable_a2a or http.disable_runs or http.disable_threads
+    no_mcp = http.disable_mcp or http.disable_runs or http.disable_threads
     for_callers = [
         (runs.router, http.disable_runs),
         (threads.router, http.disable_threads),
@@ -92,8 +91,10 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (ag_ui.router, http.disable_runs or http.disable_threads),
         (approvals.router, http.disable_runs or http.disable_threads),
         (markdown_route.router, http.disable_threads),
-        (a2a.router, http.disable_a2a or http.disable_runs or http.disable_threads),
-        (mcp_server.router, http.disable_mcp or http.disable_runs or http.disable_threads),
+        (a2a.router, no_a2a),
+        # These tell of assistants and their schemas.
+        (a2a.cards, no_a2a or http.disable_assistants),
+        (mcp_server.router, no_mcp or http.disable_assistants),
         (state.router, http.disable_threads),
         (runs.stateless, http.disable_runs),
         (thread_stream.router, http.disable_threads),

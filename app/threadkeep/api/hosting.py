@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 from starlette.applications import Starlette
 from starlette.authentication import AuthCredentials
@@ -25,6 +25,8 @@ from threadkeep.errors import RequestError, TooManyRequests, Unavailable
 # Probes and scrapers are set up once for all projects, so these stay ours, and answer without the prefix too.
 _OPERATIONAL = ("/ok", "/ready", "/metrics")
 _DOCS = ("/docs", "/openapi.json")
+# Projects serve these protocols too, with apps that they mount at the root or reach by a redirect.
+_PROTOCOLS = ("/mcp/", "/a2a/", "/ag-ui/")
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,6 @@ class ProjectApp:
     app: Starlette
     state: dict[str, Any] = field(default_factory=dict)
     """What its lifespan yielded."""
-
-    def has_mounted(self, path: str) -> bool:
-        return any(isinstance(route, Mount) and route.path == path for route in self.app.routes)
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,13 @@ class ApiApp:
 class _ApiRoute(BaseRoute):
     """Every route of the API, as one route of the project's app."""
 
-    def __init__(self, api_for: Callable[[Scope], ApiApp]) -> None:
-        self._api_for = api_for
+    def __init__(self, api_for: Callable[[Scope], ApiApp], own_routes: Sequence[BaseRoute]) -> None:
+        self._api_for, self._own_routes = api_for, own_routes
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         best = Match.NONE
+        if f"{_path_of(scope)}/".startswith(_PROTOCOLS) and _has_a_route_for(self._own_routes, scope):
+            return best, {}
         for route in self._api_for(scope).routes:
             match, child = route.matches({**scope})
             if match is Match.FULL:
@@ -66,12 +67,37 @@ class _ApiRoute(BaseRoute):
         await self._api_for(scope).app(scope, receive, send)
 
 
+def _path_of(scope: Scope) -> str:
+    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+
+
+def _is_at_the_root(route: BaseRoute) -> TypeGuard[Mount]:
+    return isinstance(route, Mount) and not route.path
+
+
+def _has_a_route_for(routes: Sequence[BaseRoute], scope: Scope) -> bool:
+    """With or without a last slash. A route that takes any path, as for a site's pages, doesn't count."""
+    bare = scope["path"].rstrip("/")
+
+    def takes(route: BaseRoute, path: str) -> bool:
+        return route.matches({**scope, "path": path})[0] is Match.FULL
+
+    def is_for_it(route: BaseRoute) -> bool:
+        if _is_at_the_root(route):
+            return _has_a_route_for(route.routes, scope)
+        if isinstance(route, _ApiRoute) or getattr(route, "path", "").startswith("/{"):
+            return False
+        return takes(route, bare) or takes(route, f"{bare}/")
+
+    return any(map(is_for_it, routes))
+
+
 def beside(own: ProjectApp, api_for: Callable[[Scope], ApiApp], api: Api) -> ASGIApp:
     """The project's middleware wraps the API too, and its routes win."""
     routes, http = own.app.router.routes, api.project.http
     # Static files at the root would swallow the whole API.
-    catch_alls = [place for place, route in enumerate(routes) if isinstance(route, Mount) and not route.path]
-    routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api_for))
+    catch_alls = [place for place, route in enumerate(routes) if _is_at_the_root(route)]
+    routes.insert(min(catch_alls, default=len(routes)), _ApiRoute(api_for, routes))
     ours = {*_OPERATIONAL, *_DOCS} - ({"/metrics"} if http.disable_meta else set())
 
     signing_in = partial(_SigningIn, api=api, routes=routes)
@@ -85,7 +111,7 @@ def beside(own: ProjectApp, api_for: Callable[[Scope], ApiApp], api: Api) -> ASG
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         scope["state"] = dict(own.state)
         acting.set(Acting(scope.get(KNOWN_CALLER) or _Visitor(api, scope)))
-        is_ours = scope["path"].removeprefix(scope.get("root_path", "")) in ours
+        is_ours = _path_of(scope) in ours
         await (api_for(scope).app if is_ours else whole)(scope, receive, send)
 
     return serve

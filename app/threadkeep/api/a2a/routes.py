@@ -22,11 +22,12 @@ from threadkeep.errors import Invalid, NotFound, Unavailable
 from threadkeep.wire import Json
 
 router = new_router("A2A")
+cards = new_router("A2A")
 
 _BODY = {"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}, "required": True}}
 
 
-@router.get("/a2a/{assistant}/.well-known/agent-card.json", response_model=Json)
+@cards.get("/a2a/{assistant}/.well-known/agent-card.json", response_model=Json)
 async def get_agent_card(assistant: str, call: Authenticated) -> Response:
     request, public_url = call.request, call.api.settings.public_url
     prefix = call.api.project.http.mount_prefix or ""
