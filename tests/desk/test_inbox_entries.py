@@ -43,6 +43,14 @@ def test_an_approver_reads_what_led_to_a_request_only_while_it_waits(server, cas
     assert server.http.get(f"{case.path}/state", headers=as_user("fay")).status_code == 404
 
 
+def test_what_led_to_a_request_is_looked_for_only_near_the_end_of_a_long_thread(server, case):
+    filler = [["system", "Hm."]] * 200
+    case.run({"messages": [["user", "Long ago."], *filler, ["user", "refund A 500, refund B 600"]]})
+    entries = get(server, "fay", thread_id=case.id, include="lead_up")
+    said = [[one["text"] for one in entry["lead_up"]] for entry in entries]
+    assert said == [["refund A 500, refund B 600"]] * 2
+
+
 def test_a_page_by_id_skips_nothing_when_earlier_entries_are_decided(server, case):
     case.run("refund A 500, refund B 600, refund C 700")
     first, second, third = sorted(one["approval_id"] for one in case.questions)
@@ -68,6 +76,17 @@ def test_threads_are_found_by_title_id_and_what_was_sent_but_only_ones_own(serve
 
     assert [found(q) for q in (f'"{word.upper()}" \\', title, case.id[:8], "100%")] == [1, 1, 1, 1]
     assert [found("content"), found("1%0"), found(word, "bea")] == [0, 0, 0]
+
+
+def test_a_search_of_threads_looks_at_what_messages_say_and_not_at_their_roles_or_ids(server, case):
+    messages = [["user", "A pair."], {"role": "user", "id": "m-4711", "content": "Hello."}]
+    case.run({"messages": messages})
+
+    def found(q):
+        body = {"q": q, "ids": [case.id]}
+        return server.http.post("/threads/count", json=body, headers=as_user("ann")).json()
+
+    assert [found(q) for q in ("a pair", "hello", "user", "m-4711")] == [1, 1, 0, 0]
 
 
 def test_a_refused_edit_is_on_the_record_as_having_run_nothing(server):

@@ -54,14 +54,17 @@ class InboxService:
             return []
         owned = await covered_by(self.db, await self._owning(caller), [one.thread_id for one in found])
         entries = []
+        said: dict[UUID, list[Utterance] | None] = {}
         for one in found:
             owns, is_pending = one.thread_id in owned, one.status == "pending"
+            if with_lead_up and is_pending and one.thread_id not in said:
+                said[one.thread_id] = await self.lead_ups.of(caller, one)
             entry = InboxEntry(
                 **one.public(),
                 may_decide=is_pending and deciders.objection(caller, one, owns_thread=owns) is None,
                 deciders=deciders.described(caller, one),
                 owns_thread=owns,
-                lead_up=await self.lead_ups.of(caller, one) if with_lead_up and is_pending else None,
+                lead_up=said.get(one.thread_id) if is_pending else None,
             )
             entries.append(entry)
         return entries

@@ -17,6 +17,8 @@ from threadkeep.service.threads import ThreadService
 
 _MOST = 3
 _LONGEST = 400
+# Reading a message takes the loop's time, and a requester can send thousands with none from a user.
+_LOOK_BACK = 200
 
 
 class Utterance(TypedDict):
@@ -46,9 +48,9 @@ class LeadUps:
 
 
 def _last_said(messages: list[Any]) -> list[Utterance]:
-    """The user's last words are among them, however much the agent has said since."""
+    """The user's last words are among them, even if the agent has said much since."""
     said: list[Utterance] = []
-    for one in filter(None, map(_utterance, reversed(messages))):
+    for one in filter(None, map(_utterance, reversed(messages[-_LOOK_BACK:]))):
         if len(said) < _MOST - 1 or "user" in {one["role"], *(later["role"] for later in said)}:
             said.append(one)
         if len(said) == _MOST:

@@ -33,17 +33,24 @@ _HAS_VALUES = f"""(
     FROM (SELECT {_STATE} OFFSET 0) AS stored (whole), jsonb_each(%(values)s)
 )"""
 # What was sent is read from the runs, since stored messages aren't JSON. The plain look at the whole text
-# is cheap, and the exact one then rules out keys and settings.
+# is cheap, and the exact one then rules out keys, settings, and messages' roles and ids.
 _MENTIONS = r"""(
     strpos(lower(concat_ws(' ', metadata->>'title', owner)), lower(%(q)s)) > 0
     OR starts_with(thread_id::text, lower(%(q)s))
     OR EXISTS (
         SELECT FROM runs WHERE runs.thread_id = threads.thread_id
         AND CASE WHEN strpos(lower(kwargs::text), lower(%(q_as_json)s)) > 0 THEN EXISTS (
-            SELECT FROM jsonb_path_query(
-                replace(kwargs::text, '\u0000', '\ufffd')::jsonb -> 'input',
-                'strict $.** ? (@.type() == "string")'
-            ) AS sent WHERE strpos(lower(sent #>> '{}'), lower(%(q)s)) > 0
+            SELECT FROM (
+                SELECT replace(kwargs::text, '\u0000', '\ufffd')::jsonb -> 'input' OFFSET 0
+            ) AS stored (given), LATERAL (
+                SELECT CASE jsonb_typeof(given) WHEN 'object' THEN given - 'messages' ELSE given END
+                UNION ALL
+                SELECT CASE jsonb_typeof(message)
+                    WHEN 'object' THEN message - 'role' - 'type' - 'id' WHEN 'array' THEN message - 0
+                    ELSE message
+                END FROM jsonb_path_query(given, 'lax $.messages[*]') AS message
+            ) AS parts (part), jsonb_path_query(part, 'strict $.** ? (@.type() == "string")') AS sent
+            WHERE strpos(lower(sent #>> '{}'), lower(%(q)s)) > 0
         ) END
     )
 )"""
