@@ -155,3 +155,27 @@ def test_each_call_of_a_batch_gets_its_own_decision(console, ask):
     page.get_by_label("wipe").select_option(label="Reject")
     console.click("Send the decisions")
     assert answer() == {"decisions": [{"type": "approve"}, {"type": "reject"}]}
+
+
+def test_a_held_enter_opens_a_form_and_does_not_send_it(console, ask):
+    answer = ask("Pay?", schema={"properties": {"amount": {"type": "integer", "default": 900}}})
+    page = console.open("inbox")
+    console.button("Answer").focus()
+    for _ in range(3):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    page.keyboard.press("Control+A")
+    page.keyboard.type("5\n")
+    assert answer() == {"amount": 5}
+
+
+def test_words_that_are_decided_on_cannot_be_reordered_or_hidden(console, server, model, ask):
+    said, shown = "Pay \u202e001\u202c\U000e0041 👩\u200d💻", "Pay \\u202e001\\u202c\\udb40\\udc41 👩\u200d💻"
+    ask(said)
+    ask({"type": "mcp_elicitation", "server": "shop", "message": said})
+    script = model.script(call("refund", order="A-1", amount=6), prompt=said)
+    server.wait(server.thread(), "support", script.prompt)
+    page = console.open("inbox")
+    expect(page.locator(".asked, .lead-up dd")).to_have_text([shown] * 3)
+    page.get_by_role("link", name="Details").last.click()
+    expect(page.locator(".conversation .asked")).to_have_text(shown)

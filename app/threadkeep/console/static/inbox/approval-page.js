@@ -3,7 +3,7 @@
 import * as api from "../lib/api.js";
 import { h, morph, show } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
-import { isObject } from "../lib/json.js";
+import { isObject, prose } from "../lib/json.js";
 import { callsOf, messagesIn, roleOf, textOf } from "../lib/messages.js";
 import { poll } from "../lib/poll.js";
 import { code, empty, fields, notice } from "../lib/widgets.js";
@@ -114,10 +114,10 @@ async function conversationOf({ thread_id, checkpoint_id, status, owns_thread, r
 
 /** As plain text: formatting could hide words from the person who decides on them. */
 function turn(message, requester) {
-  const [role, text] = [roleOf(message), textOf(message)];
+  const [role, text] = [roleOf(message), prose(textOf(message))];
   const speaker = role === "human" ? (requester ?? "User") : role === "ai" ? "Agent" : role;
   const part = (title, content) =>
-    h("div", { class: "utterance" }, h("h3", { class: "muted" }, title), content);
+    h("div", { class: "utterance" }, h("h3", { class: "muted" }, prose(title)), content);
   if (role === "tool") return part(`${message.name ?? "A tool"} returned`, code(text));
   const calls = callsOf(message).map(({ name, args }) =>
     part(`Agent calls ${name}`, isObject(args) && fields(args)),

@@ -2,6 +2,7 @@
 
 import * as api from "../lib/api.js";
 import { h, morph, show } from "../lib/dom.js";
+import { prose } from "../lib/json.js";
 import { attempt, badge, button, clock, toast } from "../lib/widgets.js";
 import { questionOf } from "./question.js";
 import { steady } from "./steady.js";
@@ -32,9 +33,14 @@ function leadUp({ lead_up, requested_by }) {
   if (!lead_up?.length) return null;
   const rows = lead_up.map(({ role, text }) => [
     h("dt", null, role === "user" ? (requested_by ?? "User") : "Agent"),
-    h("dd", null, text),
+    h("dd", null, prose(text)),
   ]);
   return h("dl", { class: "lead-up", "aria-label": "What led to this" }, rows);
+}
+
+/** It would send the form that it has just opened, or press the button that focus returns to after sign-in. */
+function ignoreHeldEnter(event) {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
 }
 
 /**
@@ -55,7 +61,7 @@ export function approvalCard(approval, { listed = false, onAnswered }) {
   );
   const element = h(
     "article",
-    { class: "card stack approval", tabindex: -1, "aria-label": kind },
+    { class: "card stack approval", tabindex: -1, "aria-label": kind, onkeydown: ignoreHeldEnter },
     h(
       "header",
       null,
@@ -127,7 +133,8 @@ export function approvalCard(approval, { listed = false, onAnswered }) {
       left?.remove();
     }
     morph(asked, questionOf(record).body);
-    morph(controls.firstChild, verdictBadge(record), by, remark && h("span", { class: "remark" }, remark));
+    const said = remark && h("span", { class: "remark" }, prose(remark));
+    morph(controls.firstChild, verdictBadge(record), by, said);
   }
 
   function update(record) {

@@ -2,7 +2,7 @@
 
 import { h, morph } from "../lib/dom.js";
 import { clipped, moment } from "../lib/format.js";
-import { compact, isObject, pretty } from "../lib/json.js";
+import { compact, isObject, pretty, prose } from "../lib/json.js";
 import { code, fields } from "../lib/widgets.js";
 import { origin, pageOf, verdictBadge } from "./card.js";
 import { questionOf } from "./question.js";
@@ -19,7 +19,7 @@ export function outcomeOf(record) {
     status === "decided" && word === "answered" && [label("Answer"), code(pretty(decision))],
     result?.args &&
       pretty(result.args) !== pretty(value?.args) && [label("Arguments that ran"), fields(result.args)],
-    remark && [label(result?.args ? "What the call returned" : "Remark"), code(remark)],
+    remark && [label(result?.args ? "What the call returned" : "Remark"), code(prose(remark))],
   ];
 }
 

@@ -4,7 +4,7 @@
 // `{element, read}` for the value.
 
 import { h } from "../lib/dom.js";
-import { isObject, parseTyped, pretty, revealed } from "../lib/json.js";
+import { isObject, parseTyped, pretty, prose, revealed } from "../lib/json.js";
 import { code, fields, jsonEditor, labelled, link, notice, textarea } from "../lib/widgets.js";
 import { schemaForm } from "./schema-form.js";
 import { whyItAsks } from "./wording.js";
@@ -133,8 +133,8 @@ function elicitation({ server, message, url }, schema) {
     kind: "Question",
     title: ["The MCP server ", toolName(server), " asks"],
     body: [
-      message && h("p", { class: "asked" }, String(message)),
-      url && h("p", null, link(url, String(url))),
+      message && h("p", { class: "asked" }, prose(message)),
+      url && h("p", null, link(url, revealed(String(url)))),
     ],
     choices: [
       wanted
@@ -201,7 +201,7 @@ function decisionPicker(action, allowed) {
 function anyValue(value, schema) {
   const body =
     typeof value === "string"
-      ? h("p", { class: "asked" }, value)
+      ? h("p", { class: "asked" }, prose(value))
       : isObject(value)
         ? fields(value)
         : code(pretty(value));

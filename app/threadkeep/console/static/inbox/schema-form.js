@@ -1,7 +1,7 @@
 // A form for a JSON Schema. What has no plain control is typed as JSON, and the server checks it all.
 
 import { h } from "../lib/dom.js";
-import { compact, isObject, parseTyped, pretty } from "../lib/json.js";
+import { compact, isObject, parseTyped, pretty, prose } from "../lib/json.js";
 import { code, jsonEditor, labelled, textarea } from "../lib/widgets.js";
 
 /** Returns `{element, read}`. */
@@ -31,9 +31,9 @@ function freeForm() {
 
 function field(name, schema, required) {
   const [control, read, help] = controlFor(schema, required);
-  const about = schema.description && h("small", { class: "muted" }, String(schema.description));
+  const about = schema.description && h("small", { class: "muted" }, prose(schema.description));
   return {
-    element: [labelled(`${schema.title ?? name}${required ? "" : " (optional)"}`, control), about, help],
+    element: [labelled(`${prose(schema.title ?? name)}${required ? "" : " (optional)"}`, control), about, help],
     read,
   };
 }
@@ -42,7 +42,7 @@ function controlFor(schema, required) {
   const options = schema.type === "boolean" ? [true, false] : schema.enum;
   if (Array.isArray(options)) {
     const named = (one) =>
-      typeof one === "string" ? one : one === true ? "Yes" : one === false ? "No" : compact(one);
+      typeof one === "string" ? prose(one) : one === true ? "Yes" : one === false ? "No" : compact(one);
     const items = options.map((one, value) =>
       h("option", { value, selected: one === schema.default }, named(one)),
     );

@@ -1,6 +1,8 @@
 // JSON as a reviewer must see it: with every digit, and with no character that hides or reorders others.
 
 const INVISIBLE = /[\p{Cf}\p{Zl}\p{Zp}\u007f-\u009f]/gu;
+// Those that reorder words or spell hidden ones. Emoji and some scripts need the joiners and marks among the rest.
+const MISLEADING = /[\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/gu;
 
 /** Keeps integers beyond 2^53 exact, where the browser can. */
 export function parse(text) {
@@ -25,6 +27,7 @@ const escaped = (character) =>
   character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
 export const revealed = (text) => text.replace(INVISIBLE, escaped);
+export const prose = (text) => String(text).replace(MISLEADING, escaped);
 export const pretty = (value) => revealed(JSON.stringify(value ?? null, null, 2));
 export const compact = (value) => revealed(JSON.stringify(value ?? null));
 export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
