@@ -513,6 +513,7 @@ def test_the_card_has_the_mount_prefix_and_a_subscriber_may_be_on_another_replic
 
 
 def test_it_can_be_switched_off(serve):
-    server = serve(project("http: {disable_a2a: true}"))
+    server = serve(project("http: {disable_a2a: true, disable_ag_ui: true}"))
+    assert server.http.post("/ag-ui/echo", json={}).status_code == 404
     assert post(server, "echo", "ListTasks", {}).status_code == 404
     assert server.http.get("/a2a/echo/.well-known/agent-card.json").status_code == 404

@@ -88,7 +88,7 @@ def _routers(http: HttpConfig, serves_callers: bool) -> list[tuple[APIRouter, bo
         (threads.router, http.disable_threads),
         # These both start runs and tell of threads.
         (thread_protocol.router, http.disable_runs or http.disable_threads),
-        (ag_ui.router, http.disable_runs or http.disable_threads),
+        (ag_ui.router, http.disable_ag_ui or http.disable_runs or http.disable_threads),
         (approvals.router, http.disable_runs or http.disable_threads),
         (markdown_route.router, http.disable_threads),
         (a2a.router, no_a2a),

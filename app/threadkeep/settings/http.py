@@ -83,6 +83,7 @@ class HttpConfig(Section):
     disable_webhooks: bool = False
     """A run's own `webhook` is then ignored."""
     disable_mcp: bool = False
+    disable_ag_ui: bool = False
     disable_a2a: bool = False
     disable_ui: bool = False
     """The routes for generative UI, which Threadkeep doesn't have. Not the console."""
