@@ -30,6 +30,7 @@ jobs:
       - run: scripts/test
       - run: .venv/bin/pytest -n 2 -m long
       - run: scripts/test-release
+      - run: scripts/test-faults
       - run: scripts/chaos --conversations 60
 
   installs:
@@ -46,3 +47,4 @@ jobs:
       - run: scripts/test-installs
       - run: scripts/test-providers
       - run: scripts/test-doors
+      - run: scripts/test-console

@@ -49,7 +49,7 @@ def test_a_reviewer_sees_invisible_characters_and_every_digit(console, server, m
     script = model.script(call("refund", order="A\u202e21\u200b", amount=-(2**53) - 1))
     server.wait(server.thread(), "support", script.prompt)
     page = console.open("inbox")
-    expect(page.locator(".approval dd")).to_have_text([r'"A\u202e21\u200b"', "-9007199254740993"])
+    expect(page.locator(".approval .fields dd")).to_have_text([r'"A\u202e21\u200b"', "-9007199254740993"])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 
 from console.driver import expect
 from support.model import Failure, Hold, Reply, call
-from support.server import until
 
 pytestmark = pytest.mark.optin
 
@@ -128,10 +127,9 @@ def test_a_repeat_is_warned_of_once_and_the_history_shows_what_ran(console, serv
     edited = {"name": "refund", "args": {"order": order, "amount": 5}}
     server.resume(first, {"type": "edit", "edited_action": edited}).raise_for_status()
     server.wait(second, "desk", model.script(call("refund", order=order, amount=6)).prompt)
-    [asked] = until(lambda: server.get("/approvals"))
 
     page = console.open("inbox")
-    expect(page.get_by_role("article").get_by_text(asked["value"]["problem"])).to_have_count(1)
+    expect(page.get_by_role("article").get_by_text("has already run with the same order")).to_have_count(1)
     expect(page.get_by_role("article").get_by_role("button")).to_have_text(
         ["Approve", "Edit", "Reject", "Respond"]
     )
@@ -139,5 +137,5 @@ def test_a_repeat_is_warned_of_once_and_the_history_shows_what_ran(console, serv
     decided = page.locator("details", has_text="edited")
     decided.locator("summary").click()
     expect(decided).to_contain_text(
-        re.compile(f"Arguments that ran.*amount5Resultok.*Refunded 5 of {order}", re.S)
+        re.compile(f"Arguments that ran.*amount5What the call returned.*Refunded 5 of {order}", re.S)
     )
