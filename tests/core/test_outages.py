@@ -35,7 +35,11 @@ def test_dropped_idle_connections_heal_without_a_failed_request(pair):
 
 
 @pytest.mark.parametrize(
-    "seconds", [1, *(pytest.param(seconds, marks=pytest.mark.optin) for seconds in (10, 45))]
+    "seconds",
+    [
+        pytest.param(1, marks=pytest.mark.long),
+        *(pytest.param(seconds, marks=pytest.mark.optin) for seconds in (10, 45)),
+    ],
 )
 def test_runs_and_streams_wait_out_an_outage_and_requests_get_503(pair, seconds):
     server, other = pair

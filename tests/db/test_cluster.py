@@ -339,6 +339,7 @@ def test_refusal_to_start_is_reported_with_the_cause(copy: Path) -> None:
         pass
 
 
+@pytest.mark.long
 def test_variable_that_keeps_libpq_from_connecting_is_reported(
     data_dir: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

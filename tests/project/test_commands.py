@@ -60,6 +60,7 @@ def test_migrate_needs_the_projects_database_but_not_its_keys(write, threadkeep,
         assert conn.execute("SELECT count(*) FROM threadkeep_schema").fetchone() == (1,)
 
 
+@pytest.mark.long
 def test_check_passes_a_new_project_with_only_warnings_for_what_is_optional(write, threadkeep, new_database):
     assert run("init") == 0
     more = """
@@ -112,6 +113,7 @@ async def test_check_warns_of_a_model_that_its_server_does_not_list(capsys, list
     assert said in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_check_reports_every_fault_at_once(write, threadkeep, tmp_path):
     text = """
         graphs:
@@ -130,6 +132,7 @@ def test_check_reports_every_fault_at_once(write, threadkeep, tmp_path):
     assert "hunter2" not in done.stdout + done.stderr and "\x1b" not in done.stdout
 
 
+@pytest.mark.long
 def test_check_finds_what_would_stop_a_start(write, threadkeep, new_database):
     text = """
         graphs:

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from desk.driver import APPROVE, Case, as_user, new_order
-from support.server import read_events, run_body
+from support.server import read_events, run_body, until
 from unchanged.hosting import FINANCE, files, graphs, guarded
 
 
@@ -125,7 +125,12 @@ def test_threads_that_were_paused_before_the_policies_were_added_go_on(serve, mo
         case.run("question A 1")
     stopped, delegating = Case(server, "one_node"), Case(server, "subagent")
     stopped.run("refund A 500", interrupt_before=["tools"])
-    delegating.run("refund A 1;refund B 2, confirm C 3")
+    # Without policies, the pause cuts the first subagent off wherever it is, so it must be past its tool.
+    run = delegating.start("refund A 1;refund stuck-B 2, confirm C 3")
+    past_a_tool = "SELECT 1 FROM checkpoints WHERE thread_id = %s AND metadata->>'step' = '2'"
+    until(lambda: server.sql(past_a_tool, [delegating.id]))
+    (server.folder / "stuck-B.open").touch()
+    delegating.get(f"{run}/join")
 
     server.stop()
     policies = {name: guarded(path, FINANCE) for name, path in hosted.items()}
@@ -137,7 +142,7 @@ def test_threads_that_were_paused_before_the_policies_were_added_go_on(serve, mo
     stopped.run()
     stopped.answer(APPROVE)
     assert ([case.results for case in asking], stopped.paid) == ([["A: yes"]] * 2, [500])
-    assert delegating.results == ["paid 1.0 for A", "paid 2.0 for B | paid 3.0 for C"]
+    assert delegating.results == ["paid 1.0 for A", "paid 2.0 for stuck-B | paid 3.0 for C"]
     assert sorted(delegating.paid) == [1, 2, 3]
 
 
