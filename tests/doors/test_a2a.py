@@ -486,7 +486,9 @@ def test_limits_apply_as_on_rest(serve, model):
 
     assert rpc(server, "shop", "CreateTaskPushNotificationConfig", taskId="a", url=server.url) == -32003
     assert state(rpc(server, "shop", "SendMessage", **said("hi"))["task"]) == "COMPLETED"
-    assert "spen" in refusal(post(server, "shop", "SendMessage", said("more")))
+    # Without waiting, since the one place for a stream is freed only just after the last reply.
+    more = said("more") | {"configuration": {"returnImmediately": True}}
+    assert "spen" in refusal(post(server, "shop", "SendMessage", more))
 
     body = {"jsonrpc": "2.0", "id": 1, "method": "SendStreamingMessage", "params": said("wait")}
     with server.client(**{"x-api-key": BOB}).stream("POST", "/a2a/echo", json=body):
