@@ -433,7 +433,7 @@ def test_a_frontend_tool_cant_take_an_mcp_servers_name_and_odd_settings_are_harm
 
 def test_the_snippet_in_the_docs_runs(server, model):
     model.script(call("refund", order="7", amount=500), "Refunded.", prompt="Refund order 7")
-    docs = (Path(__file__).parents[2] / "docs" / "ag-ui.md").read_text()
+    docs = (Path(__file__).parents[2] / "docs/reference/ag-ui.md").read_text()
     [snippet] = re.findall(r"```js\n(.*?)```", docs, re.DOTALL)
     printed = subprocess.check_output(
         ["node", "--input-type=module", "--eval", snippet],

@@ -7,7 +7,7 @@ All tests share one server, on the folder `project`. To add graphs, put `NAME.py
 with `{"graphs": {...}}`. The parts are merged into the project's `langgraph.json`.
 
 Where the two servers differ on purpose, a test takes the fixture `threadkeep_only` or `on_langgraph_dev`,
-and docs/compatibility.md gives the reason.
+and docs/reference/compatibility.md gives the reason.
 """
 
 import json

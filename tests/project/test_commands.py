@@ -176,7 +176,7 @@ def test_the_published_schema_is_current_and_fits_our_own_projects(write, capsys
 
 
 def test_every_setting_is_documented():
-    page = (DOCS / "configuration.md").read_text()
+    page = (DOCS / "reference/configuration.md").read_text()
     names = [
         field.validation_alias or f"THREADKEEP_{name.upper()}"
         for name, field in Settings.model_fields.items()

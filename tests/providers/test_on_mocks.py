@@ -1,4 +1,4 @@
-"""Each row of the table in docs/models.md, through its real package, against a strict mock of its API."""
+"""Each provider in docs/reference/models.md, through its real package, against a strict mock of its API."""
 
 import base64
 import os
@@ -33,7 +33,7 @@ MOCKS = {
     "Ollama": ollama.Ollama,
     "vLLM": chat_completions.VLLM,
 }
-PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/models.md").read_text()
 ROWS = {name: row for name, *row in re.findall(r"^\| ([^|]+) \| `(\{.*\})` \|[^|]*\|([^|]*)\|$", PAGE, re.M)}
 
 # With these, no SDK looks for credentials anywhere else.

@@ -118,7 +118,10 @@ def test_the_alert_rules_and_the_manual_name_exactly_what_is_served(worker):
     served = set(re.findall(r"# TYPE (threadkeep_\w+)", Scrape(worker).text))
     rules = (ROOT / "examples/monitoring/alerts.yml").read_text()
     assert {name.removesuffix("_bucket") for name in re.findall(r"threadkeep_\w+", rules)} <= served
-    assert set(re.findall(r"`(threadkeep_\w+)`", (ROOT / "docs/observability.md").read_text())) == served
+    assert (
+        set(re.findall(r"`(threadkeep_\w+)`", (ROOT / "docs/reference/observability.md").read_text()))
+        == served
+    )
 
 
 def test_a_workers_tool_calls_reach_the_stats_of_another_process(api, worker, model):

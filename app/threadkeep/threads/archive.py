@@ -1,4 +1,4 @@
-"""The format of an exported thread, and its rows out of and into the tables. See docs/observability.md."""
+"""The format of an exported thread, and its rows out of and into the tables."""
 
 import base64
 import hashlib
