@@ -1,4 +1,8 @@
-"""How long to wait: between retries, for a place, under a rate limit, or under a pausable timeout."""
+"""How long to wait: between retries, for a place, under a rate limit, or under a pausable timeout.
+
+Retries of models, tools and MCP servers use `backoff` in loops of their own, not tenacity's, because they
+change their request or their state between tries.
+"""
 
 import asyncio
 import random

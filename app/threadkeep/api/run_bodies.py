@@ -98,7 +98,12 @@ class CommandBody(SteeringBody):
 
 class Streaming(Body):
     stream_mode: StreamMode | Few[StreamMode] = Field(["values"])
+    """A run logs only these. `tools` sends `{event, toolCallId, name}`, where `event` is `on_tool_start`,
+    `on_tool_event`, `on_tool_end` or `on_tool_error`. `lifecycle` says that a subgraph has `started`,
+    `completed`, `failed` or been `interrupted`. `events` is `astream_events`, version 2, except that nodes
+    are invoked and not streamed, which would let a subgraph's private keys reach its parent."""
     stream_subgraphs: bool = False
+    """Subgraphs' events come too, named `mode|node:task`."""
 
     def modes(self) -> list[str]:
         return [self.stream_mode] if isinstance(self.stream_mode, str) else [*dict.fromkeys(self.stream_mode)]

@@ -1,4 +1,7 @@
-"""Our checkpointer. It reads with the stock saver's queries, and writes the same tables in batches."""
+"""Our checkpointer. It reads with the stock saver's queries, and writes the same tables in batches.
+
+The stock writes won't do: ours must pass the fence, join the journal's commit and use the message table.
+"""
 
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager

@@ -2,6 +2,9 @@
 
 A part is bytes with other parts let into them, and is named by a digest of both. Joining is only
 concatenation, so a cut in the wrong place can waste space, but can't change a value.
+
+Cuts fall between the items of lists, mappings and objects, and between the lines of texts. The content
+decides where, so a change stores what is new and a few parts around it.
 """
 
 import base64

@@ -1,4 +1,8 @@
-"""The account that PostgreSQL runs under: ours, or `nobody` when we are root, which it refuses to be."""
+"""The account that PostgreSQL runs under: ours, or `nobody` when we are root, which it refuses to be.
+
+With the capability that it keeps, PostgreSQL can read, or also write, every file on the machine. A cluster
+belongs to the user who made it: to hand it over, stop the server and `chown -R` the data folder.
+"""
 
 import os
 import pwd

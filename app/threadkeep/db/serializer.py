@@ -1,4 +1,8 @@
-"""LangGraph's msgpack, with more types, and with our own rule for which classes come back."""
+"""LangGraph's msgpack, with more types, and with our own rule for which classes come back.
+
+The decoder is ours because LangGraph's revives either every name that a row gives, or only those of a list
+that misses the classes in a `Send`, a `@task`'s result and untyped channels.
+"""
 
 import copy
 import dataclasses

@@ -1,6 +1,9 @@
 """Tells a slow statement from a connection that has become a black hole, by asking on a new connection.
 
 TCP can't tell: a proxy or a failed-over address may acknowledge every packet and pass none on.
+
+Behind a pooler the question goes to the direct URL, whose role must be the same or have `pg_read_all_stats`
+to see the statement. A silent session can't be ended there, so its locks last until its idle timeout.
 """
 
 import time

@@ -1,4 +1,9 @@
-"""Procrastinate's job table. A job is one attempt at one task, and its row is that attempt's fence."""
+"""Procrastinate's job table. A job is one attempt at one task, and its row is that attempt's fence.
+
+We use Procrastinate's schema, its deferring and its search for stalled jobs. We don't use its fetch, which
+knows no users to be fair to. Nor do we use its worker, which can lose a wake-up, stops its heartbeat while
+it drains, and stops when its listener does.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,4 +1,8 @@
-"""Commits what all of a process's runs and requests have to store, with one statement for them all."""
+"""Commits what all of a process's runs and requests have to store, with one statement for them all.
+
+It is one statement so that a process that freezes while sending holds no lock. It never waits for a job's
+row either: a run whose job is being deleted waits on another connection, and holds up no other run.
+"""
 
 import asyncio
 from collections.abc import Callable, Hashable, Sequence

@@ -99,7 +99,12 @@ class OperationsService:
         except psycopg.OperationalError:
             return []
         return [
-            _gauges("queue_depth", "Runs that haven't started.", "state", depths),
+            _gauges(
+                "queue_depth",
+                "Runs that are ready for a worker, behind another of their thread, or scheduled for later.",
+                "state",
+                depths,
+            ),
             _gauge("queue_oldest_seconds", "The longest wait for a worker.", oldest_run),
             _gauge("approvals_pending", "Interrupts that wait for an answer.", approvals),
             _gauge("approval_oldest_seconds", "The longest wait for an answer.", oldest),

@@ -60,7 +60,7 @@ class Metrics:
         count, timed = self._counter, self._histogram
         self.requests = count("http_requests", "Requests answered.", "method", "route", "status")
         self.request_seconds = timed("http_response", "Time to a response's headers.", "method", "route")
-        self.runs = count("runs", "Runs that this process executed to their end.", "graph", "status")
+        self.runs = count("runs", "Runs executed to their end here. A pause is a success.", "graph", "status")
         self.run_seconds = timed("run", "Time that a run's last attempt took.", "graph")
         self.active_runs = Gauge("threadkeep_runs_active", "Runs executing here.", registry=self._registry)
         self.queue_wait = timed("queue_wait", "Time from when a run was due to its start.")

@@ -1,4 +1,8 @@
-"""The spans of one attempt at a run, in OpenTelemetry's GenAI conventions. They never hold contents."""
+"""The spans of one attempt at a run, in OpenTelemetry's GenAI conventions. They never hold contents.
+
+The thread is `gen_ai.conversation.id`. Spans that the project's code starts go under `invoke_agent`, not
+under their node. A resume is a new request, and so a new trace.
+"""
 
 import time
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""The format of an exported thread, and its rows out of and into the tables."""
+"""The format of an exported thread, and its rows out of and into the tables.
+
+An export is one JSON object with `format`, `version`, `sha256` and `content`, which has the shape of
+`Archive`. The digest detects damage, and is no signature. A server reads earlier versions too.
+"""
 
 import base64
 import hashlib

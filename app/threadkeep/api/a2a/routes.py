@@ -52,7 +52,30 @@ async def _until_the_reply_ends() -> AsyncIterator[ExitStack]:
 async def call_a2a_method(
     assistant: str, request: Request, held: Annotated[ExitStack, Depends(_until_the_reply_ends)]
 ) -> Response:
-    """A2A 1.0 over JSON-RPC. Errors are JSON-RPC's too."""
+    """A2A 1.0 over JSON-RPC. Errors are JSON-RPC's too.
+
+    | part | a graph with `messages` gets | another graph gets |
+    |---|---|---|
+    | `text` | A user's message | Its one text field |
+    | `data` with only fields of the graph's input | Those fields | Those fields |
+    | Other `data` | Its JSON, in the message | It, as the whole input |
+    | `raw` | A text file's text, or else a content block | A text file's text, or else a refusal |
+    | `url` | The URL as text. It is never fetched. | The same |
+
+    A message's `metadata` becomes the run's. A `contextId` that is no UUID names one of the caller's threads,
+    whose id is the task's `metadata.threadId`. `ListTasks` works out the state of each of the caller's tasks,
+    so give it a `contextId` where those are tens of thousands.
+
+    A paused task's status has a data part for each question. To answer several, or to retry an answer to a
+    running tool, send data parts of `{"interrupt_id": …, "resume": …}`. Cancelling a paused task is
+    `goto: "__end__"`, and is refused where that would be.
+
+    The thread's owner may set ten push configurations for a task. Changes are looked for once a second, so a
+    short-lived state may be skipped, and a retry may arrive after a later state.
+
+    A late answer gets `UnsupportedOperationError`. A refusal for which A2A has no code gets -32000, with the
+    HTTP status that other routes give.
+    """
     assert isinstance(request, BoundedRequest)
     rpc = _Rpc(request)
     try:

@@ -46,7 +46,15 @@ async def _until_sent() -> AsyncIterator[ExitStack]:
 @router.api_route(PATH, methods=["GET", "DELETE"], include_in_schema=False)
 @router.api_route(f"{PATH}/", methods=["POST", "GET", "DELETE"], include_in_schema=False)
 async def mcp(request: Request, held: Annotated[ExitStack, Depends(_until_sent)]) -> Response:
-    """Takes one JSON-RPC message of the Model Context Protocol. Each assistant is a tool."""
+    """Takes one JSON-RPC message of the Model Context Protocol. Each assistant is a tool.
+
+    The list has the caller's oldest 1,000 assistants, and an assistant's id works as a name too. An input
+    that is no object goes in the argument `input`. If a graph has a `thread_id` of its own, the thread's is
+    `threadkeep_thread_id`. With a progress token, a call tells of tools, nodes and the `custom` stream.
+
+    Declining a form rejects a tool call, if that is allowed, and is passed on to a running MCP tool. It
+    leaves any other question pending, as closing a form does. An invalid answer brings the form back.
+    """
     request_id = None
     try:
         call = await authenticated(request)

@@ -32,7 +32,8 @@ class CronPatch(RunSettings):
     schedule: str | None = Field(None, max_length=200)
     """Five fields, or six that start with the second."""
     timezone: str | None = Field(None, max_length=100)
-    """An IANA name. Unset, UTC."""
+    """An IANA name. Unset, UTC. A time that the clocks skip fires as that hour ends, and one that they
+    repeat fires once."""
     end_time: Annotated[datetime, AfterValidator(_in_range)] | None = None
     """Null removes it."""
     enabled: bool = True

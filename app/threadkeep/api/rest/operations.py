@@ -49,7 +49,11 @@ async def info(call: Authenticated) -> dict[str, Any]:
 
 @monitoring.get("/tool-stats")
 async def tool_stats(call: Authenticated, hours: Annotated[float, Query(gt=0, le=8784)] = 24) -> list[Period]:
-    """Calls, failures and time per tool and period, over all replicas."""
+    """Calls, failures and time per tool and period, over all replicas.
+
+    Calls that never ran or were cancelled are left out. A worker stores its counts every 5 s, and a killed
+    one loses those since.
+    """
     return await call.service.operations.tool_periods(call.caller, hours)
 
 

@@ -134,6 +134,9 @@ async def update_state(thread_id: UUID, body: StateEdit, call: Authenticated) ->
     """Adds a checkpoint, as if `as_node`, or else the last step, had returned `values`.
 
     Pending approvals are superseded. `ignored_keys` names any keys that the state doesn't have.
+
+    Without `as_node`, the last step's routers decide again, and where a `Command` led stays next. In a
+    subgraph's state LangGraph guesses the node instead, and `replace` doesn't work.
     """
     at = (body.checkpoint or CheckpointBody(checkpoint_id=body.checkpoint_id)).ref()
     edit = Edit(body.values, body.as_node, replace=body.replace)

@@ -32,7 +32,12 @@ async def stream_thread(
     stream_mode: Annotated[list[str] | None, Query(description=", ".join(_MODES))] = None,
     stream_modes: Annotated[list[str] | None, Query(description="The same.")] = None,
 ) -> Response:
-    """Starts with the run in progress, if any, and stays open. `metadata` events open and close each run."""
+    """Starts with the run in progress, if any, and stays open. `metadata` events open and close each run.
+
+    `run_modes`, the default, sends each run's events, and then `metadata` with `status: run_done`.
+    `lifecycle` sends only the `metadata` events. `state_update` sends the state after each run or edit, and
+    isn't replayed.
+    """
     modes = listed(stream_mode) + listed(stream_modes) or ["run_modes"]
     if unknown := set(modes) - set(_MODES):
         raise Invalid(f"Unknown stream_mode: {', '.join(sorted(unknown))}. Use {', '.join(_MODES)}.")

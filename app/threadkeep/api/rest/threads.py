@@ -165,7 +165,11 @@ async def search_threads(body: ThreadSearch, call: Searches) -> Response:
 
 @router.post("/threads/prune", response_model=Pruned)
 async def prune_threads(body: Prune, call: Authenticated) -> Response:
-    """`delete` removes the threads. `keep_latest` removes their history, and leaves their state as it is."""
+    """`delete` removes the threads. `keep_latest` removes their history, and leaves their state as it is.
+
+    After `keep_latest` a pending approval can still be answered, and a `DeltaChannel` keeps its checkpoints
+    back to its last snapshot. Joining an old run whose messages are gone gives the error `Pruned`.
+    """
     pruned = await call.service.threads.prune(call.caller, body.thread_ids, body.strategy)
     skipped = [one for one in dict.fromkeys(body.thread_ids) if one not in pruned]
     return reply({"pruned_count": len(pruned), "skipped": skipped})

@@ -2,6 +2,8 @@
 
 A paused task runs again from its start, and then skips the calls that the ledger has results for. So a call
 keeps the numbers that it drew from the task's counters, and a call that pauses waits for those beside it.
+
+Calls need no task of their own, because their questions are found by id. So the graph keeps its shape.
 """
 
 import asyncio
