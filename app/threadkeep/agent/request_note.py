@@ -1,4 +1,12 @@
-"""The note on each reply, in `response_metadata["threadkeep"]`, of what the model was sent."""
+"""The note on each reply, in `response_metadata["threadkeep"]`, of what the model was sent.
+
+Under `sent`, it has the `system` message, the `note` that this request added, the `summary` and the names of
+the `tools`. The messages sent were those whose ids are `pinned`, and all `from` one id up to the reply, with
+long ones `cut_to` that many tokens. `tokens` is the request's estimated size. Empty keys are left out.
+
+A long value that an earlier reply holds is `{"same_as": id}`. One that nearly matches adds `parts`: texts,
+and `[start, end]` ranges of the earlier value, counted in code points.
+"""
 
 import os
 from collections.abc import Sequence
