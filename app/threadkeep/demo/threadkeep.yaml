@@ -1,4 +1,4 @@
-# The demo is an ordinary project file. project.py fills in PYTHON and NOTES_FILE.
+# The demo is an ordinary project file. notes_project.py fills in PYTHON and NOTES_FILE.
 mcpServers:
   notes:
     command: ${PYTHON}
@@ -8,7 +8,7 @@ mcpServers:
 agents:
   notes:
     description: Keeps your notes, and asks before it deletes one.
-    # With OPENAI_API_KEY or OPENAI_BASE_URL set, project.py puts that model here.
+    # With OPENAI_API_KEY or OPENAI_BASE_URL set, notes_project.py puts that model here.
     model:
       object: threadkeep.demo.offline_model:model
     prompt: >-
