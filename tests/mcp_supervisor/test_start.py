@@ -18,7 +18,8 @@ from mcp_supervisor.helpers import (
     supervise,
     until,
 )
-from threadkeep.errors import Conflict, NotFound, StartupError
+from threadkeep.errors import CallNotSent, Conflict, NotFound, StartupError
+from threadkeep.mcp.stdio import plan_launch
 from threadkeep.settings.mcp import McpServerConfig
 
 
@@ -109,6 +110,20 @@ async def test_a_child_sees_its_own_environment_and_none_of_our_secrets(tmp_path
     assert (seen["env"]["PORT"], seen["env"]["FROM_FILE"]) == ("8080", "1")
     assert seen["env"]["PATH"] == os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     assert seen["cwd"] == str(tmp_path.resolve())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_env_file_is_read_however_its_editor_saved_it(tmp_path, encoding):
+    (tmp_path / "more.env").write_bytes("KEY=cl\u00e9\r\nRAW=${HOME}\r\n".encode(encoding))
+    config = McpServerConfig(command=sys.executable, env_file="more.env")
+    assert plan_launch(sys.executable, config, tmp_path).own_env == {"KEY": "cl\u00e9", "RAW": "${HOME}"}
+
+
+def test_an_env_file_that_is_not_text_is_named_as_the_cause(tmp_path):
+    (tmp_path / "more.env").write_bytes("KEY=cl\u00e9".encode("latin-1"))
+    config = McpServerConfig(command=sys.executable, env_file="more.env")
+    with pytest.raises(CallNotSent, match=r"more\.env:1: this is not UTF-8"):
+        plan_launch(sys.executable, config, tmp_path)
 
 
 async def test_a_secret_that_a_child_prints_is_shown_by_its_name(tmp_path):

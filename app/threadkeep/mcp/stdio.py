@@ -1,6 +1,7 @@
 """The transport to an MCP server that runs as a child process, under a keeper process."""
 
 import asyncio
+import io
 import os
 import shlex
 import shutil
@@ -16,11 +17,12 @@ import orjson
 from dotenv import dotenv_values
 
 from threadkeep import wire
-from threadkeep.errors import CallNotSent
+from threadkeep.errors import CallNotSent, ConfigError
 from threadkeep.mcp.framing import Frame, Message
 from threadkeep.mcp.pipes import PipeReader, PipeWriter
 from threadkeep.mcp.server_log import ServerLog
 from threadkeep.mcp.transport import Receiver
+from threadkeep.settings.document import read_text
 from threadkeep.settings.mcp import McpServerConfig
 from threadkeep.tasks import Tasks
 
@@ -192,6 +194,8 @@ def _split(command: str) -> list[str]:
 def _read_env_file(path: Path) -> dict[str, str]:
     if not path.is_file():
         raise CallNotSent(f"can't start: its env_file {path} doesn't exist. Create it, or correct the path")
-    return {
-        name: value for name, value in dotenv_values(path, interpolate=False).items() if value is not None
-    }
+    try:
+        values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False)
+    except ConfigError as error:
+        raise CallNotSent(f"can't start: {error}") from None
+    return {name: value for name, value in values.items() if value is not None}
