@@ -1,11 +1,16 @@
 import json
 import os
+import subprocess
+import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
+from support.server import clean_env
+from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import ConfigError
-from threadkeep.settings.environment import load_dotenv_file
+from threadkeep.settings.environment import Environment
 from threadkeep.settings.loader import find_project, load_project
 
 GRAPH = "graphs: {a: ./a.py:graph}\n"
@@ -219,7 +224,7 @@ def test_a_missing_env_file_is_a_warning(write):
 )
 def test_a_line_of_dotenv_that_sets_nothing_is_refused(write, line):
     with pytest.raises(ConfigError, match=r"^\.env:4: write this line as NAME=value") as caught:
-        load_dotenv_file(write(".env", f"# keys\nA=1\n\n{line}\n"))
+        Environment().load(write(".env", f"# keys\nA=1\n\n{line}\n"))
     assert "hunter2" not in str(caught.value)
 
 
@@ -233,3 +238,21 @@ def test_a_line_of_dotenv_that_sets_nothing_is_refused(write, line):
 )
 def test_a_value_that_would_fail_only_when_used_is_refused_at_once(write, section, expected):
     assert f"threadkeep.yaml:2: {expected}" in mistake(write("threadkeep.yaml", GRAPH + section))
+
+
+def test_the_clients_of_a_server_read_the_environment_that_it_does(write):
+    write("server.env", "THREADKEEP_PORT=45678\nTHREADKEEP_DATABASE_URL=postgresql:///elsewhere")
+    write("threadkeep.yaml", GRAPH + "env: server.env")
+    backup = [sys.executable, "-P", "-m", "threadkeep.db.cluster", "pg_dump"]
+    said = subprocess.run(backup, env=clean_env(), capture_output=True, text=True).stderr
+
+    assert "THREADKEEP_DATABASE_URL is set, so the private database isn't in use" in said
+    assert ApiClient.of(Namespace(url=None, api_key=None)).url == "http://127.0.0.1:45678"
+
+
+def test_a_broken_project_file_leaves_those_clients_with_dotenv(write, capsys):
+    write(".env", "THREADKEEP_PORT=45678")
+    write("threadkeep.yaml", "graphs: [")
+
+    assert ApiClient.of(Namespace(url=None, api_key=None)).url == "http://127.0.0.1:45678"
+    assert "not valid YAML" in capsys.readouterr().err

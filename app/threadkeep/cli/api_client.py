@@ -5,15 +5,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import httpx
 
+from threadkeep.cli.startup import read_environment
 from threadkeep.cli.terminal import harmless
 from threadkeep.errors import StartupError
 from threadkeep.settings.env import read_settings
-from threadkeep.settings.environment import load_dotenv_file
 
 _TIMEOUT = httpx.Timeout(300, connect=10)
 
@@ -25,7 +24,7 @@ class ApiClient:
 
     @classmethod
     def of(cls, args: Namespace) -> "ApiClient":
-        load_dotenv_file(Path(".env"))
+        read_environment()
         url = args.url or f"http://127.0.0.1:{read_settings().port}"
         if not url.startswith(("http://", "https://")):
             raise StartupError("--url must start with http:// or https://")

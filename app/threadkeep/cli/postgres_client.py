@@ -9,12 +9,12 @@ from pathlib import Path
 
 from psycopg.conninfo import conninfo_to_dict
 
+from threadkeep.cli.startup import read_environment
 from threadkeep.cluster import programs
 from threadkeep.cluster.folder import locate
 from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
 from threadkeep.settings.env import read_settings
-from threadkeep.settings.environment import load_dotenv_file
 from threadkeep.settings.loader import find_project, has_store_index
 
 CLIENTS = ("psql", "pg_dump", "pg_restore", "pg_dumpall", "vacuumdb")
@@ -55,7 +55,7 @@ def main() -> int | str:
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the client")
     given = parser.parse_args()
     try:
-        load_dotenv_file(Path(".env"))
+        read_environment()
         settings = read_settings()
         if settings.database_url is not None:
             return (

@@ -1,8 +1,10 @@
 """Loads the environment and the project file, before anything imports LangGraph."""
 
 import os
+import sys
 from pathlib import Path
 
+from threadkeep.errors import ConfigError
 from threadkeep.settings.loader import find_project, load_project, load_project_environment
 from threadkeep.settings.project import Project
 
@@ -16,3 +18,13 @@ def read_project(config: Path | None, *, needs_model_keys: bool = True) -> Proje
     # LangGraph reads this once, on import. Without it, whoever can write a checkpoint can run code.
     os.environ.setdefault("LANGGRAPH_STRICT_MSGPACK", "true")
     return project
+
+
+def read_environment() -> None:
+    """Load what a server in this folder would, for the commands that must reach it or its database."""
+    try:
+        load_project_environment(find_project(None))
+    except ConfigError as error:
+        # A backup must still be possible. A mistake in .env itself is raised again here.
+        load_project_environment(None)
+        print(f"Going on without the project file's `env`. {error}", file=sys.stderr)

@@ -64,11 +64,6 @@ class Environment:
         return False
 
 
-def load_dotenv_file(path: Path) -> None:
-    """For the commands that have no warnings to show."""
-    Environment().load(path)
-
-
 def _lines_by_name(text: str, file: str) -> dict[str, Binding]:
     lines = {}
     for line in parse_stream(io.StringIO(text)):
