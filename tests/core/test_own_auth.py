@@ -21,7 +21,7 @@ HANDLERS = """
         if not authorization or ":" not in authorization:
             raise Auth.exceptions.HTTPException(401, "Who are you?")
         name, team = authorization.split(":")
-        return {"identity": name, "team": team, "token": "hush-" + name}
+        return {"identity": int(name) if name.isdigit() else name, "team": team, "token": "hush-" + name}
 
     @auth.on.threads
     async def by_team(ctx, value):
@@ -60,7 +60,7 @@ def server(serve_module):
     with Receiver(body=json.dumps({"keys": [public]})) as keys:
         settings = (
             f"auth:\n  path: ./auth.py:auth\n  jwt: {{jwks_url: '{keys.url}/jwks'}}\n"
-            "  limits: {requests_per_minute: 20}\n"
+            "  limits: {requests_per_minute: 20, spend: {usd: 5, within: 1d}}\n"
             "approvals: {require_interrupt_id: true, expires_after: 1h}\n"
         )
         yield serve_module({**project(settings), "auth.py": HANDLERS})
@@ -83,6 +83,15 @@ def test_the_projects_handlers_and_filters_decide(server):
     assert ann.delete(f"/threads/{thread}").status_code == 403
     for table in ("runs", "checkpoints", "threads"):
         assert server.sql(f"SELECT 1 FROM {table} t WHERE t::text LIKE '%hush-%'") == []
+
+
+def test_a_user_whose_identity_is_a_number_is_the_same_user_in_their_runs(server):
+    numbered = server.client(authorization="42:violet")
+    thread = numbered.post("/threads").json()["thread_id"]
+    values = numbered.post(f"/threads/{thread}/runs/wait", json=run_body("mirror", {"log": []})).json()
+
+    assert values.get("__error__") is None
+    assert values["log"][0]["user"] == "42"
 
 
 def test_a_token_is_checked_against_the_published_keys(server):

@@ -14,6 +14,11 @@ def user_of(stored: Mapping[str, Any] | None) -> User | None:
     return User(stored) if stored else None
 
 
+def name_of(stored: Mapping[str, Any] | None) -> str | None:
+    """As `Caller.name`. What is stored is what the project's handler gave, which may be a number."""
+    return User(stored).identity if stored else None
+
+
 @dataclass(frozen=True)
 class Caller:
     user: User | None = None

@@ -9,7 +9,7 @@ from uuid import UUID
 from psycopg.rows import DictRow
 from typing_extensions import TypedDict
 
-from threadkeep.auth.caller import Grant
+from threadkeep.auth.caller import Grant, name_of
 from threadkeep.checkpoints.packing import OutputKeys, Packed
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, Params, fetch_all
@@ -92,7 +92,7 @@ class Run(ShownRun):
 
     @property
     def requester(self) -> str | None:
-        return self.acting_for["identity"] if self.acting_for else None
+        return name_of(self.acting_for)
 
     def public(self) -> Json:
         return {**ShownRun.of(self), "kwargs": self.spec.public()}

@@ -8,7 +8,7 @@ from threadkeep.approvals.answers import Answer
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Approval
 from threadkeep.assistants.records import Assistant
-from threadkeep.auth.caller import Caller
+from threadkeep.auth.caller import Caller, name_of
 from threadkeep.checkpoints import tables
 from threadkeep.errors import Conflict, Forbidden, Invalid
 from threadkeep.runs import records as run_records
@@ -34,7 +34,7 @@ class Submission:
     def is_from_who_paused(self) -> bool:
         """Whether it is from the user, and for the assistant, of the run that the thread is paused in."""
         paused, assistant_id = self.locked.thread.paused_with, self.assistant and self.assistant.assistant_id
-        is_same_user = paused and (paused["acting_for"] or {}).get("identity") == self.caller.name
+        is_same_user = paused and name_of(paused["acting_for"]) == self.caller.name
         return bool(paused and is_same_user and paused["assistant_id"] == str(assistant_id))
 
 
@@ -129,7 +129,7 @@ class AnswerService:
             spec = spec.over(paused_spec(thread)) if is_its_own else spec
             spec = spec.over(spec_of(assistant))
         new = NewRun.continuing(thread, replace(submission.request, spec=spec), by_id, caller.name)
-        if caller.user and (new.acting_for or {}).get("identity") == caller.name:
+        if caller.user and name_of(new.acting_for) == caller.name:
             new = replace(new, acting_for=caller.stored_user)  # Their credentials may be fresher.
         return await self.admission.admit(submission.locked, new)
 

@@ -7,7 +7,7 @@ from uuid import UUID, uuid4, uuid5
 from threadkeep.approvals.answers import Answer
 from threadkeep.approvals.records import pending_on
 from threadkeep.assistants.records import Assistant
-from threadkeep.auth.caller import Caller, Grant
+from threadkeep.auth.caller import Caller, Grant, name_of
 from threadkeep.db.pool import Database
 from threadkeep.db.search import Page
 from threadkeep.errors import Conflict, Forbidden, Invalid, NotFound, RequestError
@@ -143,7 +143,7 @@ class RunService:
             return earlier
         if answer is not None:
             user = thread.paused_with["acting_for"] if thread.paused_with else None
-            if user and user["identity"] != caller.name:
+            if user and name_of(user) != caller.name:
                 # The run goes on as its own user, and must not get the approver's credentials or tenant.
                 request = replace(request, spec=spec.without_headers(caller.headers))
                 submission = replace(submission, request=request)

@@ -14,7 +14,7 @@ from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Approval, Asker, Question, pending
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import require_admin
-from threadkeep.auth.caller import Caller
+from threadkeep.auth.caller import Caller, name_of
 from threadkeep.checkpoints.packing import Packed, StateReader
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Connection
@@ -53,7 +53,7 @@ class TransferService:
             thread.state = source.state
             if paused := source.paused_with:
                 # Reading a thread must not be a way to act as its user, or with their keys.
-                is_own = (paused["acting_for"] or {}).get("identity") == caller.name
+                is_own = name_of(paused["acting_for"]) == caller.name
                 kwargs = paused["kwargs"] if is_own else without_secrets(paused["kwargs"])
                 thread.paused_with = {**paused, "kwargs": kwargs, "acting_for": caller.stored_user}
             await self._go_on_from(caller, locked, source, await _paused_on(conn, source_id))
