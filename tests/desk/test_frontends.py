@@ -213,6 +213,20 @@ def test_marking_a_thread_as_resolved_closes_its_approval_unrun(server, graph):
     assert sorted(text[:7] for text in case.results) == ["Not run", "paid 5."]
 
 
+@pytest.mark.parametrize("route", ["/runs/wait", "/state"])
+def test_a_step_is_ended_for_good_also_from_a_checkpoint_that_is_not_the_latest(server, route):
+    case = Case(server, "desk", "fay")
+    case.run("refund A 500, refund B 5")
+    paused = case.get("/state")["checkpoint"]
+    case.run("refund C 500")
+    ending = {"assistant_id": "desk", "command": {"goto": "__end__"}, "as_node": "__end__"}
+
+    case.post(route, {**ending, "checkpoint": paused}).raise_for_status()
+
+    assert (case.paid, case.questions, case.get("/state")["next"]) == ([5], [], [])
+    assert [message["type"] for message in case.messages] == ["human", "ai", "tool"]
+
+
 @pytest.mark.parametrize("graph", ["reviewed", "nested"])
 @pytest.mark.parametrize("by_id", [False, True])
 def test_an_answer_that_follows_an_edit_of_the_state_reaches_the_question_once(case, by_id):

@@ -41,7 +41,7 @@ from threadkeep.service.timeline import Timeline, timeline
 from threadkeep.threads.locking import Locked
 from threadkeep.threads.records import Thread
 from threadkeep.upstream.pregel import Graph
-from threadkeep.upstream.state_edits import EDITOR, has_keys, with_editor
+from threadkeep.upstream.state_edits import EDITOR, end_what_follows, has_keys, with_editor
 from threadkeep.wire import Json
 
 _NO_STATE = StateSnapshot({}, (), {}, {}, None, None, (), ())
@@ -145,14 +145,8 @@ class StateService:
             given = [] if at.get("checkpoint_ns") else [one.values for step in steps for one in step]
             try:
                 stored_at = await _store(graph, saver, config, steps)
-                # Ending a paused step keeps its finished tasks' writes, which may lead on to another node.
-                if (
-                    was_next
-                    and steps == [[Edit(None, END)]]
-                    and not at.get("checkpoint_ns")
-                    and (await graph.aget_state(head)).next
-                ):
-                    stored_at = await graph.aupdate_state(head, None, as_node=END)
+                if was_next and steps == [[Edit(None, END)]] and not at.get("checkpoint_ns"):
+                    stored_at = await end_what_follows(graph, head) or stored_at
                 if at.get("checkpoint_ns"):
                     # A Pydantic state is checked as its next node's input is made.
                     await graph.aget_state(_at(config, stored_at))

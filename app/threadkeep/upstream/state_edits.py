@@ -4,11 +4,12 @@ import copy
 from collections.abc import Sequence
 from typing import Any, TypeGuard
 
+from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import PULL
 from langgraph.channels import BinaryOperatorAggregate, DeltaChannel
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.types import TASKS
-from langgraph.constants import START
+from langgraph.constants import END, START
 from langgraph.graph.state import _CHANNEL_BRANCH_TO, CompiledStateGraph
 from langgraph.pregel._write import ChannelWrite, ChannelWriteEntry
 from langgraph.types import Overwrite, PregelTask
@@ -28,6 +29,16 @@ def replacing(graph: KeyedGraph, key: str, value: Any) -> Any:
     """The write that sets the key to the value, past its reducer."""
     reduces = isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
     return Overwrite(value) if reduces else value
+
+
+async def end_what_follows(graph: Graph, head: RunnableConfig) -> RunnableConfig | None:
+    """For after a paused step was ended. Returns where that was stored, if there was more to end.
+
+    Ending a step keeps its finished tasks' writes, which may lead on to another node.
+    """
+    if not (await graph.aget_state(head)).next:
+        return None
+    return await graph.aupdate_state(head, None, as_node=END)
 
 
 def with_editor(

@@ -15,7 +15,7 @@ from langgraph.runtime import RunControl
 from threadkeep import wire
 from threadkeep.auth.caller import user_of
 from threadkeep.db.pool import is_transient, until_available
-from threadkeep.errors import NotFound, Superseded, ThreadkeepError, UnstorableState
+from threadkeep.errors import Superseded, ThreadkeepError, UnstorableState
 from threadkeep.events import log as event_log
 from threadkeep.events.feed import topic
 from threadkeep.events.writer import EventWriter
@@ -277,13 +277,7 @@ class Execution:
         given = None
         if not has_progressed:
             await stopped_text.withdraw_if_step_is_redone(self.attempt, self._scope)
-            config = graph_input.addressed(self.attempt, config)
-            # It may have been pruned or rolled back since. LangGraph would start from nothing.
-            if (named := config["configurable"].get("checkpoint_id")) and not await self._saver.aget_tuple(
-                config
-            ):
-                raise NotFound(f"Thread {run.thread_id} no longer has checkpoint {named}.")
-            given = await graph_input.input_of(self.attempt, graph, config)
+            given, config = await graph_input.start_of(self.attempt, graph, self._saver, config)
         self._saver.is_last = partial(leads_nowhere, graph)
         await streamer.follow(
             graph,

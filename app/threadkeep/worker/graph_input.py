@@ -9,12 +9,15 @@ from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.dialects import is_placeholder_result
 from threadkeep.auth.caller import user_of
+from threadkeep.checkpoints.saver import Saver
+from threadkeep.errors import NotFound
 from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
 from threadkeep.runs.spec import as_command
 from threadkeep.tools.open_calls import answered_call, with_true_results
 from threadkeep.upstream.pregel import Graph
+from threadkeep.upstream.state_edits import end_what_follows
 from threadkeep.wire import Json
 
 
@@ -39,7 +42,7 @@ def context_of(run: Run, graph: Graph) -> Json | None:
     return fitted(graph.context_schema, run.spec.settings)
 
 
-def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
+def _addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     """The config for the checkpoint that the run names, if it names one."""
     checkpoint = attempt.run.spec.checkpoint
     is_head = checkpoint and checkpoint.get("checkpoint_id") == attempt.head.checkpoint_id
@@ -51,15 +54,26 @@ def addressed(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     return {**config, "configurable": {**config["configurable"], **checkpoint}}
 
 
-async def input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> Any:
+async def start_of(
+    attempt: Attempt, graph: Graph, saver: Saver, head: RunnableConfig
+) -> tuple[Any, RunnableConfig]:
+    """The input and the config that the graph is started with."""
+    run, config = attempt.run, _addressed(attempt, head)
+    named = config["configurable"].get("checkpoint_id")
+    # It may have been pruned or rolled back since. LangGraph would start from nothing.
+    if named and not await saver.aget_tuple(config):
+        raise NotFound(f"Thread {run.thread_id} no longer has checkpoint {named}.")
+    if not (run.spec.only_ends and attempt.thread_cut_short and not run.answers):
+        return await _input_of(attempt, graph, config), config
+    # As a Command it would leave the paused tasks to run, and to ask again.
+    await graph.aupdate_state(config, None, as_node=END)
+    ended = config if config["configurable"].get("checkpoint_ns") else head
+    await end_what_follows(graph, ended)
+    return None, ended
+
+
+async def _input_of(attempt: Attempt, graph: Graph, config: RunnableConfig) -> Any:
     run = attempt.run
-    if run.spec.only_ends and attempt.thread_cut_short and not run.answers:
-        # As a Command it would leave the paused tasks to run, and to ask again.
-        await graph.aupdate_state(config, None, as_node=END)
-        # That kept the writes of their finished siblings, which may lead on to another node.
-        if (await graph.aget_state(config)).next:
-            await graph.aupdate_state(config, None, as_node=END)
-        return None
     if run.answers or run.spec.command:
         return as_command(run.spec.command or {}, graph, run.answers)
     given = run.spec.input
