@@ -74,6 +74,17 @@ def summary(found: list[str]) -> str:
     return "; ".join(found[:_MOST_PROBLEMS]) + (f"; and {rest} more" if rest > 0 else "")
 
 
+def definition(node: Schema, whole: Schema) -> Schema | None:
+    """What `node` refers to among the `$defs` of `whole`."""
+    found: Schema | None = whole.get("$defs", {}).get(str(node.get("$ref")).removeprefix("#/$defs/"))
+    return found
+
+
+def root(schema: Schema) -> Schema:
+    """Without its definitions. A type that refers to itself has its own shape among them."""
+    return {key: value for key, value in (definition(schema, schema) or schema).items() if key != "$defs"}
+
+
 def embedded(schema: Schema, pointer: str) -> Schema:
     """`schema` as it must read at `pointer` inside another, for any validator of the current draft.
 

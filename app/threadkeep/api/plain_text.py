@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from threadkeep import json_schema
 from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL
 from threadkeep.errors import Invalid
 from threadkeep.wire import Json
@@ -10,9 +11,7 @@ from threadkeep.wire import Json
 
 def fields_of(schema: Json | None) -> Json:
     """The schemas of a graph's input fields, by name."""
-    schema = schema or {}
-    name = schema.get("$ref", "").rpartition("/")[2]
-    fields: Json = schema.get("$defs", {}).get(name, schema).get("properties", {})
+    fields: Json = json_schema.root(schema or {}).get("properties", {})
     return fields
 
 
@@ -29,6 +28,7 @@ def as_input(text: str, input_schema: Json | None) -> Any:
     """A user's message, or the graph's one text field, or the bare text. Raises Invalid if it takes none."""
     if input_schema is None or takes_messages(input_schema):
         return {"messages": [user_message(text)]}
+    input_schema = json_schema.root(input_schema)
     if not (fields := fields_of(input_schema)):
         if input_schema.get("type") == "array":
             return [user_message(text)]

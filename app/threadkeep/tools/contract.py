@@ -97,7 +97,7 @@ class Contract:
     def _alternatives(self, schema: Any) -> list[Schema]:
         if not isinstance(schema, dict):
             return [{}]
-        if defined := self._schema.get("$defs", {}).get(str(schema.get("$ref")).removeprefix("#/$defs/")):
+        if defined := json_schema.definition(schema, self._schema):
             return [defined]
         choices = schema.get("anyOf") or schema.get("oneOf")
         return [one for choice in choices for one in self._alternatives(choice)] if choices else [schema]

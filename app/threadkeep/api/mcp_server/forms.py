@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from threadkeep import json_schema
 from threadkeep.api import plain_text
 from threadkeep.api.json_parsing import parse
 from threadkeep.api.mcp_server.incoming import Params
@@ -149,10 +150,7 @@ def _is_text(field: Json) -> bool:
 
 
 def _resolved(schema: Any, whole: Json) -> Json:
-    if not isinstance(schema, dict):
-        return {}
-    found: Json = whole.get("$defs", {}).get(str(schema.get("$ref")).rpartition("/")[2], {})
-    return found | schema
+    return (json_schema.definition(schema, whole) or {}) | schema if isinstance(schema, dict) else {}
 
 
 def _text(title: str, description: str) -> Json:

@@ -53,7 +53,9 @@ class AssistantTool:
 
     @cached_property
     def _input(self) -> Json:
-        return _root(self.schemas["input_schema"] or {"type": "object", "properties": {"messages": {}}})
+        return json_schema.root(
+            self.schemas["input_schema"] or {"type": "object", "properties": {"messages": {}}}
+        )
 
     @property
     def _is_bare(self) -> bool:
@@ -102,7 +104,7 @@ class AssistantTool:
 
     @cached_property
     def _result_schema(self) -> Json:
-        output = _root(self.schemas["output_schema"] or {})
+        output = json_schema.root(self.schemas["output_schema"] or {})
         if "properties" in output:
             fields = {name: one for name, one in output["properties"].items() if name != "messages"}
             output = {"type": "object", "properties": fields}
@@ -177,12 +179,6 @@ def _is_transcript(name: str, field: Json) -> bool:
     items = field.get("items", {})
     is_of_another_type = field.get("type", "array") != "array" or items.get("type", "object") != "object"
     return name == "messages" and not is_of_another_type and "$ref" not in items
-
-
-def _root(schema: Json) -> Json:
-    """Without its definitions. A type that refers to itself has its own shape among them."""
-    root: Json = schema.get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2], schema)
-    return {key: value for key, value in root.items() if key != "$defs"}
 
 
 def _references(schema: Json) -> Iterator[str]:
