@@ -37,7 +37,9 @@ def test_every_package_that_is_imported_is_declared():
     )
     homes = packages_distributions()
     tops = {name.partition(".")[0] for tree in TREES.values() for name in imports(tree)}
-    foreign = tops - sys.stdlib_module_names - {"threadkeep"}
+    # Only pytest itself imports the one file that needs it.
+    assert [str(path) for path, tree in TREES.items() if "pytest" in imports(tree)] == ["pytest_plugin.py"]
+    foreign = tops - sys.stdlib_module_names - {"threadkeep", "pytest"}
     assert [top for top in sorted(foreign) if not declared & set(map(normal, homes[top]))] == []
 
 

@@ -28,6 +28,15 @@ def unexpanded_variable(text: str) -> str | None:
     return None
 
 
+def variables_without_default(value: Any) -> set[str]:
+    """The names that a part of the file needs to be set."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return {name for item in items for name in variables_without_default(item)}
+    matches = _REFERENCE.finditer(value) if isinstance(value, str) else ()
+    return {match["name"] for match in matches if match["name"] and match["default"] is None}
+
+
 class Expander:
     """Replaces ${NAME} and ${NAME:-default}, and remembers what it put where."""
 
