@@ -315,7 +315,8 @@ def test_init_lists_a_projects_tools_and_check_says_what_covers_each(write, thre
     assert done.returncode == 0
     assert "late.py:1: ModuleNotFoundError" in done.stderr
     file = tmp_path / "threadkeep.yaml"
-    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path != file} == before
+    new = (file, tmp_path / "test_threadkeep.py")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir() if path not in new} == before
     assert YAML(typ="safe").load(file) == {
         "extends": "./langgraph.json",
         "graphs": {

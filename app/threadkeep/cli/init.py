@@ -1,15 +1,17 @@
 """`threadkeep init`."""
 
+import os
 import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from threadkeep.cli.init_existing import project_file_for
+from threadkeep.cli.init_existing import files_for
 from threadkeep.errors import StartupError
 from threadkeep.settings.loader import PROJECT_FILES
 
 _TEMPLATE = Path(__file__).with_name("template")
 _FILES = ("threadkeep.yaml", "tools.py")
+_TEST = "test_threadkeep.py"
 _PRIVATE = (".env", ".threadkeep/")
 
 
@@ -21,10 +23,15 @@ def run(args: Namespace) -> int:
     for path in [*(folder / name for name in PROJECT_FILES), *written]:
         if path != base and path.exists():
             raise StartupError(f"{path} exists already. Name a new folder: threadkeep init FOLDER")
+    if os.path.lexists(folder / _TEST):
+        print(f"{folder / _TEST} exists already, and is left as it is.")
+    else:
+        written.append(folder / _TEST)
     try:
         if extends:
             # Absolute first, since the project's code may change the working folder as it is imported.
-            written[0].absolute().write_text(project_file_for(base), "utf-8")
+            for path, text in zip([path.absolute() for path in written], files_for(base), strict=False):
+                path.write_text(text, "utf-8")
         else:
             folder.mkdir(parents=True, exist_ok=True)
             for path in written:
@@ -33,9 +40,10 @@ def run(args: Namespace) -> int:
     except OSError as error:
         raise StartupError(f"Can't write {error.filename}: {error.strerror}") from None
 
-    print(f"Wrote {' and '.join(map(str, written))}. Next:\n")
+    print(f"Wrote {', '.join(map(str, written))}. Next:\n")
     if folder.resolve() != Path.cwd():
         print(f"  cd {shlex.quote(str(folder))}")
+    print(f"  pytest {_TEST}    # after pip install pytest")
     if extends:
         print("  threadkeep check\n  threadkeep serve    # writes to .threadkeep/, so have git ignore that")
     else:

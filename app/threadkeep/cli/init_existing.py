@@ -1,13 +1,16 @@
-"""`threadkeep init` beside a langgraph.json: the text of a file that extends it and lists its tools."""
+"""`threadkeep init` beside a langgraph.json: a file that extends it and lists its tools, and a test."""
 
 import asyncio
+import gc
 import glob
 import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from threadkeep.cli.startup import read_project
 from threadkeep.errors import ConfigError, StartupError
@@ -16,6 +19,9 @@ from threadkeep.settings.env import read_settings
 from threadkeep.settings.extending import merged, read_layers
 from threadkeep.settings.project import Project
 from threadkeep.telemetry.logs import configure_logs
+
+if TYPE_CHECKING:
+    from threadkeep.graphs.hosted import HostedGraph
 
 _HEAD = """\
 # `threadkeep check` validates this file, and lists each tool with its policy.
@@ -38,12 +44,55 @@ _APPROVALS = {
 }
 _NOT_TEXT_IN_YAML = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 
-Listed = tuple[list[str], bool]
-"""The names of a graph's tools, and whether they are all."""
+_TEST = '''\
+"""Run it with `pytest`. The model is scripted and the database is thrown away, but the tools really run."""
+
+from threadkeep.testing import Harness
 
 
-def project_file_for(base: Path) -> str:
-    """Prints why, where a graph's tools can't be listed. Raises ConfigError if the base names no graph."""
+{test}
+
+# Once a tool has a rule such as `approval: always` in threadkeep.yaml, test it like this:
+#
+# from threadkeep.testing import call
+#
+# def test_it_runs_only_after_approval(threadkeep: Harness) -> None:
+#     threadkeep.script(call({tool}, argument="value"), "Done.")
+#     threadkeep.send("Please do it", agent={agent})
+#     assert threadkeep.effects({tool}) == []
+#     threadkeep.decide("approve")
+#     assert threadkeep.effects({tool}) == [{{"argument": "value"}}]
+'''
+_ANSWERS = """\
+def test_the_agent_answers_and_keeps_its_thread_across_a_crash(threadkeep: Harness) -> None:
+    threadkeep.script("Hello, Ann.", "You are Ann.")
+    threadkeep.send("I am Ann.", agent={agent})
+    threadkeep.crash()
+    state = threadkeep.send("Who am I?", agent={agent})
+
+    assert state["messages"][0]["content"] == "I am Ann."
+    assert state["messages"][-1]["content"] == "You are Ann."
+"""
+_LOADS = """\
+def test_the_project_is_served_with_its_policies(threadkeep: Harness) -> None:
+    # This fails if a graph can't be imported, or if a policy names a tool that its graph doesn't have.
+    threadkeep.serve()
+    assert threadkeep.waiting() == []
+"""
+
+
+@dataclass
+class Listed:
+    tools: list[str]
+    is_complete: bool
+    is_plain_chat: bool
+
+
+def files_for(base: Path) -> tuple[str, str]:
+    """The texts of the project file and the test.
+
+    Prints why, where a graph's tools can't be listed. Raises ConfigError if the base names no graph.
+    """
     whole = merged(read_layers(base))
     graphs, approvals = whole.data.get("graphs"), whole.data.get("approvals")
     if not (graphs and isinstance(graphs, dict)):
@@ -53,15 +102,24 @@ def project_file_for(base: Path) -> str:
     unset = [
         lines for key, lines in _APPROVALS.items() if not (isinstance(approvals, dict) and key in approvals)
     ]
-    return text + ("".join(["\napprovals:\n", *unset]) if unset else "")
+    return text + ("".join(["\napprovals:\n", *unset]) if unset else ""), _test(list(graphs), listed)
+
+
+def _test(graphs: list[str], listed: dict[str, Listed]) -> str:
+    """It has to pass, so it talks only to a graph whose answer can be foreseen."""
+    chats = [name for name in graphs if name in listed and listed[name].is_plain_chat]
+    name = (chats or graphs)[0]
+    tools = listed[name].tools if name in listed else []
+    agent, tool = (json.dumps(one) for one in (name, tools[0] if tools else "your_tool"))
+    return _TEST.format(test=_ANSWERS.format(agent=agent) if chats else _LOADS, agent=agent, tool=tool)
 
 
 def _entry(name: str, listed: Listed | None) -> str:
-    tools, is_complete = listed or ([], False)
+    tools = listed.tools if listed else []
     lines = [f"  {_key(name)}:"]
     if listed is None:
         lines.append("    # It couldn't be loaded. Once it can, `threadkeep check` lists its tools.")
-    elif not is_complete:
+    elif not listed.is_complete:
         lines.append("    # It may get more tools as it runs. `threadkeep check` says why.")
     elif not tools:
         lines.append("    # No tool was found. A plain function that a node calls can't be guarded.")
@@ -76,7 +134,7 @@ def _key(name: str) -> str:
 
 
 def _list_tools(base: Path) -> dict[str, Listed]:
-    # The folder gets one new file, and no __pycache__.
+    # The folder gets its new files, and no __pycache__.
     sys.dont_write_bytecode = True
     with _saying_why():
         project = read_project(base, needs_model_keys=False)
@@ -102,8 +160,30 @@ async def _load_and_list(project: Project) -> dict[str, Listed]:
             seen = await inspect_graph(loaded.graphs[name], project)
             if seen.failure:
                 print(f'graph "{name}": {seen.failure}', file=sys.stderr)
-            listed[name] = seen.found.names, not seen.found.unseen
+            listed[name] = Listed(
+                seen.found.names, not seen.found.unseen, _is_plain_chat(loaded.graphs[name])
+            )
     return listed
+
+
+def _is_plain_chat(hosted: "HostedGraph") -> bool:
+    """Whether it is the usual loop of a model and its tools, and needs nothing but a message."""
+    from langchain_core.language_models import BaseChatModel
+
+    graph = hosted.source
+    # Not isinstance(), which would wake every lazy proxy.
+    has_model = any(BaseChatModel in type(one).__mro__ for one in gc.get_objects())
+    if hosted.is_factory or not has_model or graph.context_schema is not None:
+        return False
+    # A project's schemas and routers may raise anything.
+    with suppress(Exception):
+        edges = {(edge.source, edge.target) for edge in graph.get_graph().edges}
+        [model] = (target for source, target in edges if source == "__start__")
+        # With a `response_format` the model also leads to itself.
+        loop = {("__start__", model), (model, "tools"), ("tools", model), (model, "__end__")}
+        is_loop = edges - {("tools", "__end__")} == loop
+        return is_loop and graph.get_input_jsonschema().get("required") == ["messages"]
+    return False
 
 
 @contextmanager

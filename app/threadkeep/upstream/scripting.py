@@ -1,4 +1,4 @@
-"""Hooks for the pytest plugin's server: every chat model asks one address, and every tool says that it runs."""
+"""Hooks for the pytest plugin's server: all chat models ask one address, and tools say when they run."""
 
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -67,7 +67,7 @@ def redirect_chat_models(url: str, name_of: Callable[[BaseChatModel], str]) -> N
         for name, method in (replaced | unused).items():
             type.__setattr__(kind, name, method)
 
-    def redirect_below(kind: type[BaseChatModel]) -> None:
+    def redirect_below(kind: type[Any]) -> None:
         for one in set(kind.__subclasses__()) - {_StockClient}:
             redirect(one)
             redirect_below(one)
