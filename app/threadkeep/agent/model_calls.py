@@ -230,7 +230,12 @@ class ModelCaller:
 
     async def _summarize(self, messages: list[AnyMessage]) -> str:
         self._last_size = sum(map(tokens.of_message, messages))
-        config: RunnableConfig = {"tags": [TAG_NOSTREAM], "run_name": "summary"}
+        config: RunnableConfig = {
+            "tags": [TAG_NOSTREAM],
+            "run_name": "summary",
+            # As LangChain marks the calls of its own summaries.
+            "metadata": {"lc_source": "summarization"},
+        }
         try:
             if self._blocking:
                 # A blocking step has its own loop, which the async client's connections would outlive.

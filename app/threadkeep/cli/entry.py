@@ -71,6 +71,15 @@ def build_parser() -> argparse.ArgumentParser:
         client.add_argument("--url", help="the server (default: http://127.0.0.1:2024)")
         client.add_argument("--api-key", metavar="KEY", help="default: $THREADKEEP_API_KEY")
 
+    replay = command(
+        "replay", "see whether today's agent decides as it did in exported threads", reads_project=True
+    )
+    replay.add_argument("exports", nargs="+", type=Path, metavar="EXPORT", help="a file, or a folder of them")
+    replay.add_argument(
+        "--recorded-model", action="store_true", help="give the recorded replies in place of the model's"
+    )
+    replay.add_argument("--graph", metavar="NAME", help="the agent or graph (default: the recorded one)")
+
     command("schema", "print the project file's JSON Schema")
     command("migrate", "bring the database's tables up to date", reads_project=True)
     return parser

@@ -5,6 +5,7 @@ import os
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import StartupError
@@ -27,17 +28,19 @@ def _private(path: str, flags: int) -> int:
 
 
 def import_(args: Namespace) -> int:
-    thread = ApiClient.of(args).request("POST", "/threads/import", _read(args.file))
+    body = json.dumps(read_document(args.file), separators=(",", ":")).encode()
+    thread = ApiClient.of(args).request("POST", "/threads/import", body)
     # The id alone on stdout, for scripts.
     print(thread["thread_id"])
     print(f"Imported as a new thread, which is {thread['status']}.", file=sys.stderr)
     return 0
 
 
-def _read(path: Path) -> bytes:
+def read_document(path: Path) -> Any:
+    """Raises StartupError."""
     try:
         # From bytes, `json` tells UTF-8, UTF-16 and their byte order marks apart.
-        return json.dumps(json.loads(path.read_bytes()), separators=(",", ":")).encode()
+        return json.loads(path.read_bytes())
     except OSError as error:
         raise StartupError(f"Can't read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

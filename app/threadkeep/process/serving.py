@@ -3,9 +3,8 @@
 import asyncio
 import gc
 import os
-from collections.abc import Coroutine, Sequence
-from contextlib import AsyncExitStack, suppress
-from typing import Any
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
 
 import uvloop
 
@@ -14,22 +13,16 @@ from threadkeep.api.routing import Api
 from threadkeep.auth.authentication import Authenticator
 from threadkeep.console.site import with_console
 from threadkeep.db import seals
-from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import migrate
 from threadkeep.process.children import run_copies
 from threadkeep.process.connections import allow_more_files
 from threadkeep.process.database import DatabaseUrls, database_urls, database_warnings
 from threadkeep.process.listener import Listener, bind, require_auth_or_loopback
 from threadkeep.process.loading import Loader
-from threadkeep.process.wiring import wire_up
-from threadkeep.queue.jobs import Queue
-from threadkeep.queue.journal import CONNECTIONS, SESSION, Journal
-from threadkeep.queue.lease import Lease
+from threadkeep.process.parts import run_to_its_end, start_parts
 from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
-from threadkeep.store.vectors import create_table
-from threadkeep.tasks import Tasks
 from threadkeep.telemetry import origin
 from threadkeep.telemetry.logs import configure_logs
 from threadkeep.webhooks.destinations import link_warnings
@@ -49,24 +42,13 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
         seals.use_key_of(urls.direct)
 
         def serve_here(announce: bool) -> None:
-            _run(_serve(settings, project, urls, Listener(socket, project, notes, announce)))
+            listener = Listener(socket, project, notes, announce)
+            run_to_its_end(uvloop.new_event_loop().create_task(_serve(settings, project, urls, listener)))
 
         if settings.workers == 1:
             serve_here(True)
         else:
             run_copies(settings.workers, serve_here)
-
-
-def _run(main: Coroutine[Any, Any, None]) -> None:
-    """Not asyncio.run, which would wait for the threads of sync nodes that never return."""
-    loop = uvloop.new_event_loop()
-    task = loop.create_task(main)
-    task.add_done_callback(lambda _: loop.stop())
-    while not task.done():
-        # sys.exit() in a node or a tool stops the loop. It should fail that run, not the server.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
-    task.result()
 
 
 def _tell_url(settings: Settings, listener: Listener) -> None:
@@ -80,7 +62,7 @@ def _tell_url(settings: Settings, listener: Listener) -> None:
 async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, listener: Listener) -> None:
     asyncio.get_running_loop().set_default_executor(SharingExecutor())
     _tell_url(settings, listener)
-    worker, died = None, asyncio.get_running_loop().create_future()
+    died = asyncio.get_running_loop().create_future()
 
     def on_death(task: str) -> None:
         if not died.done():
@@ -90,29 +72,8 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
         stop = stack.enter_context(listener.catching_signals())
         loader = Loader(project)
         loaded = await loader.load(stack, on_death)
-        db = await stack.enter_async_context(urls.pool(settings.pool_size))
-        await create_table(db, project)
-        hub = Hub(db, urls.direct)
-        # Its own connections: every run waits for the journal, which mustn't queue behind requests.
-        own = urls.pool(CONNECTIONS, beside=db, session=SESSION)
-        journal = Journal(await stack.enter_async_context(own), hub)
-        queue = await stack.enter_async_context(Queue(db, hub))
-        wiring = wire_up(settings, project, loaded, db, hub, queue, journal)
-        await wiring.apply_project_file()
-        operations = wiring.service.operations
-        stack.push_async_callback(operations.tool_stats.flush_if_possible)
-
-        tasks = Tasks(on_death)
-        if settings.role != "api":
-            lease = Lease(db, urls.direct, settings.lease, settings.max_blocked)
-            await lease.register()
-            worker = wiring.worker(lease)
-            tasks.spawn(lease.beat_until_stopped(), vital="its heartbeat")
-        stack.push_async_callback(hub.flush_if_possible)
-        stack.push_async_callback(tasks.cancel)
-        tasks.spawn(journal.commit_for_ever(), vital="its journal")
-        tasks.spawn(hub.tell_for_ever(), vital="its notification hub")
-        tasks.spawn(hub.listen_for_ever(), vital="its notification hub")
+        parts = await start_parts(stack, settings, project, loaded, urls, on_death)
+        wiring, worker, operations = parts.wiring, parts.worker, parts.wiring.service.operations
 
         def give_up(_: object) -> None:
             operations.dead_task = died.result()
@@ -120,14 +81,13 @@ async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, liste
                 worker.give_up()
 
         died.add_done_callback(give_up)
-        await hub.require_working()
         api = Api(wiring.service, Authenticator(project.auth, loaded.auth), settings, project)
         apps = build_apps(api, loaded.app)
         loaded.loopback.connect(apps.inside, api.authenticator.enabled)
         # The lifespan may call the API. The only runs that start before it is up are those that it asks for.
         wiring.telemetry.tracer = await loader.start(loaded, stack)
         for name, chore in (worker.chores | wiring.chores).items() if worker else ():
-            tasks.spawn(chore.repeat(), vital=name)
+            parts.tasks.spawn(chore.repeat(), vital=name)
 
         app = apps.public
         if settings.role != "worker":

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from langgraph.config import get_config
@@ -16,6 +17,7 @@ from threadkeep.db import codec
 from threadkeep.errors import Superseded, ThreadkeepError
 from threadkeep.json_schema import Schema
 from threadkeep.tasks import running_loop
+from threadkeep.tools import substitute
 from threadkeep.tools.asking import Asking
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.failures import describe
@@ -105,6 +107,8 @@ def once(key: str, fn: Callable[[], Any]) -> Any:
     person: "skip" then gives None, and "respond" their text. Raises EffectFailed if `fn` raised.
     """
     blank = Entry.blank(get_runtime().execution_info, key, call_ref=None)
+    if record := substitute.current():
+        fn = partial(record.value_of, key)
     # A running loop alone proves nothing: in a notebook, sync graphs run on top of one.
     if running_loop() and getattr(get_config().get("callbacks"), "is_async", True):
         return _once_async(blank, fn)

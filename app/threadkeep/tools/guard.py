@@ -17,7 +17,7 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from threadkeep.errors import ConfigError, did_you_mean
 from threadkeep.settings.policies import Policy
 from threadkeep.telemetry.observer import guard_tripped, guarded_call
-from threadkeep.tools import paging, transcript
+from threadkeep.tools import paging, substitute, transcript
 from threadkeep.tools.blocking import block_on
 from threadkeep.tools.earlier_calls import sole_entry
 from threadkeep.tools.guarded_call import GuardedCall
@@ -73,6 +73,10 @@ class Site:
     def prepare(self, entry: Entry, rules: Rules) -> str | None:
         """Sees the entry as it was stored, before anything is decided. May give a reason to refuse."""
         return None
+
+    def with_substitute(self, run: Runner, record: substitute.Substitute) -> Runner:
+        """What takes the place of `run` in a replay."""
+        return lambda request, hold: record.result_of(request, by_a_node=False, wants_a_message=True)
 
 
 _IN_CODE = Site()
@@ -137,6 +141,9 @@ class ToolGuard:
         schedule = self._schedule(request, reply, entry.step)
         must_remember = site.shares_its_task or (schedule is not None and schedule.is_awaited(call))
         rules = self._rules_or_answer(request, site)
+        if (record := substitute.current()) and isinstance(rules, Rules) and rules is not _PAGING_RULES:
+            record.expect(rules)
+            run = site.with_substitute(run, record)
         # Without rules, the tool may be one that started before a crash and has gone since.
         is_recorded = must_remember or isinstance(rules, ToolMessage) or rules.uses_the_ledger
 

@@ -16,7 +16,7 @@ from threadkeep.errors import CallLost, CallNotSent, Superseded
 from threadkeep.graphs.scope import current_scope
 from threadkeep.pacing import backoff
 from threadkeep.telemetry.observer import call_was_lost
-from threadkeep.tools import failures, results, tally
+from threadkeep.tools import failures, results, substitute, tally
 from threadkeep.tools.approval import CallApproval, terms_of
 from threadkeep.tools.asking import Asking
 from threadkeep.tools.concurrency import Hold, per_tool
@@ -166,9 +166,9 @@ class GuardedCall:
             is_harmless = self.rules.effect != "once" or not (self.rules.looks_back or in_doubt)
             if is_harmless or not self._may_have_acted:
                 self.entry.starts = starts_before
-            self.entry.in_flight = False
+            self.entry.in_flight, self.entry.error = False, failures.describe(outcome)
             if self.rules.uses_the_ledger:
-                await self._record("failed", failures.describe(outcome))
+                await self._record("failed", self.entry.error)
             raise outcome
         return self._error("failed", f"Failed: {failures.describe(outcome)}", began, in_doubt)
 
@@ -195,7 +195,8 @@ class GuardedCall:
                 if self.rules.concurrency:
                     await per_tool.take_place(hold, name, self.rules.concurrency)
                 # Last, or calls that queued above would all start together with tokens saved up.
-                if policy.rate_limit:
+                # A replay makes days of calls in seconds, and none of them reaches anything.
+                if policy.rate_limit and not substitute.current():
                     await per_tool.wait_for_rate(name, policy.rate_limit, policy.max_wait)
         except TimeoutError as error:
             return str(error) or f"other calls kept the tool busy for {policy.max_wait:g} s"

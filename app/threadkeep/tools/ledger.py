@@ -90,6 +90,12 @@ class Entry:
     runs_a_graph: bool = False
     returned: list[Any] = field(default_factory=list)
     """Holds the tool's own return value, where its caller wanted no message."""
+    args: dict[str, Any] | None = None
+    """No transcript need show them. Like the next two, they are kept only for `threadkeep replay`."""
+    is_nested: bool = False
+    """Whether another tool made the call."""
+    error: str | None = None
+    """What it last raised into the graph's code."""
 
     @classmethod
     def blank(cls, task: ExecutionInfo | None, name: str, *identity: Any, call_ref: UUID | None) -> "Entry":
@@ -147,6 +153,12 @@ async def equal_calls(conn: Connection, thread_id: UUID, entry: Entry, fingerpri
         f"{_SELECT} AND %(wanted)s = ANY(fingerprints) AND key <> %(key)s ORDER BY updated_at DESC LIMIT 50"
     )
     found = await fetch_all(conn, query, {"thread_id": thread_id, "wanted": fingerprint, "key": entry.key})
+    return [Entry.from_row(row) for row in found]
+
+
+async def entries_of(conn: Connection, thread_id: UUID) -> list[Entry]:
+    """In the order in which they last changed."""
+    found = await fetch_all(conn, f"{_SELECT} ORDER BY updated_at", {"thread_id": thread_id})
     return [Entry.from_row(row) for row in found]
 
 

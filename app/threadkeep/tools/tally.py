@@ -1,6 +1,7 @@
 """`totals` and `unique`: counts a tool's calls across threads and replicas, in rows that outlive threads."""
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -30,6 +31,19 @@ async def remove(conn: Connection, thread_id: UUID, key: UUID) -> None:
 
 async def sweep(db: Database) -> None:
     await db.purge("counted_calls", "expires_at <= now()")
+
+
+async def age(db: Database, seconds: float) -> None:
+    """Make every counted call this much older, as a replay does to let the recorded time pass."""
+    await db.execute(
+        "UPDATE counted_calls SET started_at = started_at - %s::float8 * interval '1 second'", [seconds]
+    )
+
+
+def is_still_exceeded(policy: Policy, told: str) -> bool:
+    """Whether the figure that an earlier question or refusal has told of passes one of these totals too."""
+    found = [(total, re.search(rf"{re.escape(_named(total))} to ([\d.]+),", told)) for total in policy.totals]
+    return any(figure and Decimal(figure[1]) > Decimal(str(total.above)) for total, figure in found)
 
 
 def comparable(value: Any) -> Any:
@@ -106,7 +120,7 @@ class CountedCall:
         reached, limit = row["so_far"] + amount, Decimal(str(total.above))
         if reached <= limit:
             return None
-        what = f"{_WHOSE[total.per]} total of {total.sum or 'calls'} within {_spelled(total.within)}"
+        what = _named(total)
         # The thread's owner reads this, and must learn nothing of other users' payments.
         is_own = total.per != "all"
         how_far = (
@@ -134,6 +148,10 @@ class CountedCall:
     def _params(self, **more: Any) -> Json:
         own = {"thread": self.thread_id, "key": self.entry.key, "name": self.entry.name}
         return {**own, "user": self.requester, **more}
+
+
+def _named(total: Total) -> str:
+    return f"{_WHOSE[total.per]} total of {total.sum or 'calls'} within {_spelled(total.within)}"
 
 
 def _spelled(seconds: float) -> str:

@@ -24,7 +24,8 @@ from threadkeep.tools.outside.requests import Intercepted
 from threadkeep.tools.outside.task_pass import TaskPass, seated
 from threadkeep.tools.results import ToolResult, answer
 from threadkeep.tools.rules import Rules
-from threadkeep.tools.timed_run import async_runner, blocking_runner
+from threadkeep.tools.substitute import Substitute
+from threadkeep.tools.timed_run import Runner, async_runner, blocking_runner
 from threadkeep.tools.transcript import ModelReply
 from threadkeep.upstream.tool_hooks import DirectCall, Task
 
@@ -58,6 +59,7 @@ class OutsideCall(Site):
         self._guard, self._memory, self._call, self._task = guard, memory, call, task
         self._hop, self._blocks, self._frame = hop, blocks, innermost.get()
         self._rules: Rules | None = None
+        self._record: Substitute | None = None
 
         # A tool that another calls is no call of the model's.
         outer = seat if (seat := seated.get()) and seat.task is current else None
@@ -155,6 +157,8 @@ class OutsideCall(Site):
             task=current.stored_as,
             place=self._place,
             root_step=current.root_step if isinstance(self._call.made, DirectCall) else None,
+            args=self._call.args,
+            is_nested=self._is_nested,
         )
 
     def prepare(self, entry: Entry, rules: Rules) -> str | None:
@@ -193,6 +197,10 @@ class OutsideCall(Site):
             elif not (earlier.finished or earlier.runs_a_graph):
                 entry.key, entry.starts = earlier.key, earlier.starts
 
+    def with_substitute(self, run: Runner, record: Substitute) -> Runner:
+        self._record = record
+        return run
+
     async def _execute(self, request: ToolCallRequest, hold: Hold) -> ToolResult:
         call, seat, rules, running = self._call, self._seat, self._rules, in_progress.get()
         assert running is not None and rules is not None
@@ -216,7 +224,10 @@ class OutsideCall(Site):
         return ToolMessage(str(returned), name=call.tool.name, tool_call_id=self._call_id)
 
     def _run_tool(self, request: ToolCallRequest, hold: Hold, rules: Rules) -> Awaitable[Any]:
-        execute = self._call.execute
+        execute, by_a_node = self._call.execute, isinstance(self._call.made, DirectCall)
+        if self._record:
+            wants_a_message = self._call.wants_a_message
+            return self._record.result_of(request, by_a_node=by_a_node, wants_a_message=wants_a_message)
         if rules.timeout is None and rules.concurrency is None:
             return self._hop(partial(execute, request))
         if self._blocks:

@@ -1,0 +1,45 @@
+"""An exported thread as a replay needs it: with the graph, the settings and the user of each turn."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from threadkeep.replay.record import Turn
+from threadkeep.runs.spec import RunSpec, unreserved
+from threadkeep.settings.project import Project
+from threadkeep.threads.archive import Archive
+from threadkeep.wire import Json
+
+_OF_THE_CHECKPOINT = ("source", "step", "parents", "writes", "created_by")
+
+
+@dataclass(frozen=True)
+class Export:
+    file: Path
+    archive: Archive
+    project: Project
+    chosen_graph: str | None
+    """From the command line, in place of the recorded one."""
+
+    @property
+    def graph(self) -> str | None:
+        thread = self.archive.thread
+        return self.chosen_graph or thread.graph_id or thread.metadata.get("graph_id")
+
+    @property
+    def graphs(self) -> set[str | None]:
+        """Several may have taken turns on one thread."""
+        return {self.graph, *(self._graph_of(row.metadata) for row in self.archive.checkpoints)}
+
+    def setting_of(self, turn: Turn) -> tuple[str | None, RunSpec, Json | None]:
+        """The graph, the config and context, and the user."""
+        metadata = turn.metadata
+        # LangGraph copies each plain value of a run's config into its checkpoints.
+        plain = {key: value for key, value in unreserved(metadata).items() if key not in _OF_THE_CHECKPOINT}
+        name = metadata.get("langgraph_auth_user_id")
+        spec = RunSpec(config={"configurable": plain, "metadata": plain})
+        return self._graph_of(metadata), spec, {"identity": name} if name else None
+
+    def _graph_of(self, metadata: Json) -> str | None:
+        named, project = metadata.get("graph_id"), self.project
+        is_hosted = isinstance(named, str) and named in {*project.graphs, *project.agents, *project.versions}
+        return named if is_hosted and not self.chosen_graph else self.graph

@@ -1,0 +1,88 @@
+"""The real service on a throw-away database, with no port, and nothing that reports outwards."""
+
+import os
+from collections.abc import Callable, Collection
+from contextlib import AsyncExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from threadkeep.cluster.private import private_cluster
+from threadkeep.db import seals
+from threadkeep.db.migrate import migrate
+from threadkeep.errors import ConfigError
+from threadkeep.process.database import DatabaseUrls
+from threadkeep.process.loading import LoadedProject, Loader
+from threadkeep.process.parts import start_parts
+from threadkeep.service.facade import Service
+from threadkeep.settings.access import ApprovalConfig
+from threadkeep.settings.env import Settings
+from threadkeep.settings.http import HttpConfig
+from threadkeep.settings.project import CheckpointerConfig, Project, SerdeConfig, StoreConfig
+from threadkeep.tools.coverage import tools_of
+
+_NO_TRACES = {
+    **{
+        f"{maker}_{name}": "false"
+        for maker in ("LANGSMITH", "LANGCHAIN")
+        for name in ("TRACING", "TRACING_V2")
+    },
+    "LANGFUSE_TRACING_ENABLED": "false",
+    "OTEL_SDK_DISABLED": "true",
+}
+
+
+def switch_off_traces() -> None:
+    os.environ.update(_NO_TRACES)
+
+
+def narrowed(project: Project, names: Collection[str]) -> Project:
+    """With only these graphs, and without sign-in, notices, webhooks, expiry, embeddings or its own app."""
+    versions = {name: shares for name, shares in project.versions.items() if name in names}
+    kept = {*names, *(member for shares in versions.values() for member in shares)}
+    # To allow every class would let an export run code.
+    listed = {key: value for key, value in project.checkpointer.serde if value is not True}
+    changes = {
+        "graphs": {name: one for name, one in project.graphs.items() if name in kept},
+        "agents": {name: one for name, one in project.agents.items() if name in kept},
+        "versions": versions,
+        "auth": None,
+        "webhooks": None,
+        "approvals": ApprovalConfig(),
+        "http": HttpConfig(disable_webhooks=True),
+        "store": StoreConfig(),
+        "checkpointer": CheckpointerConfig(serde=SerdeConfig(**listed)),
+    }
+    return project.model_copy(update=changes)
+
+
+async def open_sandbox(
+    stack: AsyncExitStack, settings: Settings, project: Project, on_death: Callable[[str], None]
+) -> Service:
+    """It lasts as long as `stack`. Raises StartupError."""
+    loaded = await Loader(project).load(stack, on_death)
+    _require_guards(project, loaded)
+    # Importing the project may have read a .env file again.
+    switch_off_traces()
+    folder = stack.enter_context(TemporaryDirectory(prefix="threadkeep-replay-"))
+    url = stack.enter_context(private_cluster(Path(folder)))
+    migrate(url)
+    seals.use_key_of(url)
+    settings = settings.model_copy(update={"role": "all"})
+    parts = await start_parts(stack, settings, project, loaded, DatabaseUrls(url, url), on_death)
+    assert parts.worker is not None
+    # None of the timed work: no cron fires, and nothing expires.
+    for name, chore in parts.worker.chores.items():
+        parts.tasks.spawn(chore.repeat(), vital=name)
+    stack.callback(parts.worker.give_up)
+    return parts.wiring.service
+
+
+def _require_guards(project: Project, loaded: LoadedProject) -> None:
+    advice = "so nothing says which of its calls are safe. Add `policies: {}` to its entry to replay it."
+    faults = [
+        str(project.error(("graphs", name), f'graph "{name}" has no policies, {advice}'))
+        for name, entry in project.graphs.items()
+        if entry.policies is None and not tools_of(name, project, loaded.graphs[name].source).guards
+    ]
+    if faults:
+        raise ConfigError("\n".join(faults))
