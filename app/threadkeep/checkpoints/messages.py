@@ -149,20 +149,20 @@ class MessageTable:
                 wire.scrub_error(message)
                 blob = serde.dumps_typed(message)
                 if stored is None or blob != stored.blob:
-                    stored = self._add(message, blob, rows, run_id)
+                    number = self.add(blob, rows, run_id)
+                    stored = self._remember(_StoredMessage(number, message, blob, is_decoded=False))
             found.append(stored.number)
         return spans_of(found)
 
-    def _add(
-        self, message: BaseMessage, blob: tuple[str, bytes], rows: Rows, run_id: UUID | None
-    ) -> _StoredMessage:
+    def add(self, blob: tuple[str, bytes], rows: Rows, run_id: UUID | None) -> int:
+        """Add the row for an encoded message, and return its number."""
         assert self.last_number is not None
         self.last_number += 1
         kind, data = (
             (PARTED, self.parts.store(blob[1], rows, run_id).encode()) if len(blob[1]) >= LARGE else blob
         )
         rows.add(_TABLE, {"thread_id": self.thread_id, "number": self.last_number, "type": kind}, data)
-        return self._remember(_StoredMessage(self.last_number, message, blob, is_decoded=False))
+        return self.last_number
 
     def __len__(self) -> int:
         return len(self._by_number)

@@ -11,7 +11,6 @@ from typing import Any, NotRequired, TypedDict
 from uuid import UUID
 
 import ormsgpack
-from langchain_core.messages import BaseMessage
 
 from threadkeep import wire
 from threadkeep.checkpoints.messages import MessageTable, Spans, is_message_list
@@ -36,15 +35,19 @@ class Packed(TypedDict):
     """In a run's record, if the graph's output is only a part of this state."""
 
 
-def pack(value: Any, store: Callable[[str, list[BaseMessage]], Spans]) -> Packed:
-    if is_message_list(value):
+def pack(
+    value: Any,
+    store: Callable[[str, list[Any]], Spans],
+    are_messages: Callable[[Any], bool] = is_message_list,
+) -> Packed:
+    if are_messages(value):
         return {"rest": None, "spans": {"": store("", value)}}
     if type(value) is not dict:
         return {"rest": value, "spans": {}}
     spans = {
         key: store(key, item)
         for key, item in value.items()
-        if key and type(key) is str and is_message_list(item)
+        if key and type(key) is str and are_messages(item)
     }
     return {"rest": {**value, **dict.fromkeys(spans)}, "spans": spans}
 

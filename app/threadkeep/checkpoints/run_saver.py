@@ -1,6 +1,6 @@
 """The saver that a run uses. It commits less often, and holds back what a repeat of the run must not find."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -153,13 +153,20 @@ class RunSaver(Saver):
 
     def interrupts(self) -> list[tuple[str, Interrupt, str | None]]:
         """What the root graph's tasks are asking, each with its task's id and its place among calls."""
-        asked: dict[str, tuple[str, Interrupt]] = {}
-        places: dict[str, str | None] = {}
-        # Outermost first, so that a place is that of the task which raised the interrupt.
-        for (namespace, task_id), held in sorted(self._held.items(), key=lambda item: item[0][0]):
-            is_in_order = is_sent_task(held.task_path) or len(held.interrupts) > 1
-            for number, interrupt in enumerate(held.interrupts):
-                places[interrupt.id] = f"{namespace}\t{held.task_path} {number:06}" if is_in_order else None
-                if not namespace:
-                    asked[interrupt.id] = task_id, interrupt
-        return [(*asked[one], places[one]) for one in sorted(asked, key=lambda one: places[one] or "")]
+        return in_order((*key, held.task_path, held.interrupts) for key, held in self._held.items())
+
+
+def in_order(
+    raised: Iterable[tuple[str, str, str, Sequence[Interrupt]]],
+) -> list[tuple[str, Interrupt, str | None]]:
+    """As `RunSaver.interrupts`, given each paused task's namespace, id, path and interrupts."""
+    asked: dict[str, tuple[str, Interrupt]] = {}
+    places: dict[str, str | None] = {}
+    # Outermost first, so that a place is that of the task which raised the interrupt.
+    for namespace, task_id, path, interrupts in sorted(raised, key=lambda task: task[0]):
+        is_in_order = is_sent_task(path) or len(interrupts) > 1
+        for number, interrupt in enumerate(interrupts):
+            places[interrupt.id] = f"{namespace}\t{path} {number:06}" if is_in_order else None
+            if not namespace:
+                asked[interrupt.id] = task_id, interrupt
+    return [(*asked[one], places[one]) for one in sorted(asked, key=lambda one: places[one] or "")]

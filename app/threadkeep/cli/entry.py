@@ -80,6 +80,32 @@ def build_parser() -> argparse.ArgumentParser:
     )
     replay.add_argument("--graph", metavar="NAME", help="the agent or graph (default: the recorded one)")
 
+    adopt = command(
+        "adopt", "copy in the database of LangGraph's Postgres saver or of Aegra", reads_project=True
+    )
+    adopt.add_argument("source", metavar="DATABASE_URL", help="the database to copy from, which is only read")
+    adopt.add_argument("--graph", metavar="NAME", help="for threads that don't name theirs")
+    adopt.add_argument("--dry-run", action="store_true", help="read everything, and write nothing")
+    adopt.add_argument("--owner-key", metavar="KEY", help="the metadata key that names a thread's owner")
+    adopt.add_argument(
+        "--store-owner",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="the start of namespaces that name their owner, as in 'memories.{owner}'; may be repeated",
+    )
+    adopt.add_argument("--owner", metavar="USER", help="the owner of whatever has no other")
+    adopt.add_argument(
+        "--module",
+        action="append",
+        default=[],
+        metavar="OLD=NEW",
+        help="a module of the state's classes that has another name here; may be repeated",
+    )
+    adopt.add_argument(
+        "--decrypt", action="store_true", help="decrypt with $LANGGRAPH_AES_KEY, and store unencrypted"
+    )
+
     command("schema", "print the project file's JSON Schema")
     command("migrate", "bring the database's tables up to date", reads_project=True)
     return parser

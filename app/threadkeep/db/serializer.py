@@ -23,10 +23,12 @@ from threadkeep.upstream import msgpack
 log = structlog.get_logger(__name__)
 
 Names = frozenset[tuple[str, ...]]
+OnPlain = Callable[[str, str], None]
+"""Hears a class's name, and why its object comes back as plain data."""
 
 _SEND = ("langgraph.types", "Send")
 _FINGERPRINT_OPTIONS = msgpack.OPTIONS | ormsgpack.OPT_PASSTHROUGH_TUPLE
-_NAMES_A_CLASS = (
+NAMES_A_CLASS = (
     msgpack.ONE_ARGUMENT,
     msgpack.ARGUMENTS,
     msgpack.KEYWORDS,
@@ -45,12 +47,26 @@ class Serializer:
     def __init__(self, listed: Names | Literal[True], in_json: Any, *, keeps_classes: bool) -> None:
         self._listed = listed
         self._keeps_classes = keeps_classes
+        self._on_plain: OnPlain = _warn_once
         self._stock = msgpack.StockSerializer(allowed_json_modules=in_json, allowed_msgpack_modules=None)
 
     def also_listing(self, names: Iterable[tuple[str, ...]]) -> Self:
         wider = copy.copy(self)
         wider._listed = True if self._listed is True else self._listed.union(names)
         return wider
+
+    def telling(self, on_plain: OnPlain) -> Self:
+        """In place of the log."""
+        other = copy.copy(self)
+        other._on_plain = on_plain
+        return other
+
+    def revives_unsealed(self, module: str, name: str) -> bool:
+        """Whether an object that another program has stored comes back as its class, safe types aside."""
+        if self._listed is True or (module, name) in self._listed:
+            return True
+        is_secret = module == "pydantic.types" and (module, name) in everyday.MAKERS
+        return is_secret or (self._keeps_classes and inert_class(module, name) is not None)
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         """Raises TypeError."""
@@ -61,7 +77,7 @@ class Serializer:
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         if data[0] != "msgpack":
             return self._stock.loads_typed(data)
-        return _Reading(self._listed, self._keeps_classes).unpack(data[1])
+        return _Reading(self._listed, self._keeps_classes, self._on_plain).unpack(data[1])
 
 
 def _pack(value: Any) -> bytes:
@@ -98,9 +114,10 @@ def _encoder_of(kind: type) -> Callable[[Any], Any]:
 
 
 class _Reading:
-    def __init__(self, listed: Names | Literal[True], keeps_classes: bool) -> None:
+    def __init__(self, listed: Names | Literal[True], keeps_classes: bool, on_plain: OnPlain) -> None:
         self._listed = listed
         self._keeps_classes = keeps_classes
+        self._on_plain = on_plain
         self._found: dict[tuple[Any, ...], type | None] = {}
 
     def unpack(self, data: bytes) -> Any:
@@ -109,7 +126,7 @@ class _Reading:
     def _decode(self, code: int, data: bytes) -> Any:
         if code == msgpack.DELTA_SNAPSHOT:
             return msgpack.DeltaSnapshot(self.unpack(data))
-        if code not in _NAMES_A_CLASS:
+        if code not in NAMES_A_CLASS:
             return msgpack.stock_decode(code, data)
         module, name, payload, *more = self.unpack(data)
         try:
@@ -124,7 +141,7 @@ class _Reading:
         except Exception as error:
             why = type(error).__name__
         if self._keeps_classes:
-            _warn_once(f"{module}.{name}"[:200], why)
+            self._on_plain(f"{module}.{name}"[:200], why)
         return payload
 
     def _class(self, module: str, name: str, payload: Any, mark: Any) -> Any:

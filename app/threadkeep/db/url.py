@@ -41,19 +41,20 @@ _IF_NOT_MEANT = (
 )
 
 
-def connect_options(url: str) -> dict[str, Any]:
+def connect_options(url: str, *, only_reads: bool = False) -> dict[str, Any]:
     """Arguments for psycopg's `connect`. What the URL says wins over our defaults."""
     given = conninfo_to_dict(url)
-    # Never a standby, whose reads may be behind. Of several hosts, nor one that has been made read-only.
-    given.setdefault("target_session_attrs", "read-write" if "," in str(given.get("host")) else "primary")
+    # For a server, never a standby, whose reads may be behind. Of several hosts, nor a read-only one.
+    wanted = "read-write" if "," in str(given.get("host")) else "primary"
+    given.setdefault("target_session_attrs", "any" if only_reads else wanted)
     return {**_DEFAULT_OPTIONS, **given, "client_encoding": "UTF8", "autocommit": True}
 
 
-def reachable(url: str, variable: str) -> str:
+def reachable(url: str, variable: str, *, only_reads: bool = False) -> str:
     """Return the URL in libpq's form, or raise a one-line StartupError that holds no password."""
     url, schema = _for_libpq(url, variable)
     try:
-        options = connect_options(url)
+        options = connect_options(url, only_reads=only_reads)
     except psycopg.ProgrammingError:
         # libpq's own message would quote the URL, password and all.
         raise StartupError(
@@ -69,7 +70,11 @@ def reachable(url: str, variable: str) -> str:
             if schema and conn.execute("SELECT current_schema()").fetchone() == (None,):
                 raise StartupError(
                     f"{variable} names a schema that doesn't exist, or that its role may not use. "
-                    f"Run CREATE SCHEMA {_quoted(schema)} as that role."
+                    + (
+                        "Check its name."
+                        if only_reads
+                        else f"Run CREATE SCHEMA {_quoted(schema)} as that role."
+                    )
                 )
     except psycopg.Error as error:
         cause = " ".join(str(error).splitlines()[0].split()).removeprefix("connection failed: ")

@@ -30,6 +30,7 @@ from threadkeep.tools.coverage import check_graph_policies, tools_of
 from threadkeep.tools.declared import declared_guard
 from threadkeep.tools.outside.self_check import install_and_prove
 from threadkeep.upstream.sdk_hooks import connect_clients, provide_cache
+from threadkeep.upstream.sdk_server import has_handler_for
 from threadkeep.webhooks.destinations import require_usable_targets
 
 log = structlog.get_logger(__name__)
@@ -43,6 +44,11 @@ class LoadedProject:
     index: PostgresIndexConfig | None = None
     app: ProjectApp | None = None
     loopback: Loopback = field(default_factory=Loopback)
+
+    @property
+    def splits_store(self) -> bool:
+        """Whether each user gets a part of the store, as they do unless the project's handlers guard it."""
+        return not (self.auth and has_handler_for(self.auth, "store"))
 
 
 class Loader:

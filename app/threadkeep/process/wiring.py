@@ -50,7 +50,6 @@ from threadkeep.telemetry.metrics import Metrics
 from threadkeep.threads.locking import Locks
 from threadkeep.tools import tally
 from threadkeep.tools.stats import ToolStats
-from threadkeep.upstream.sdk_server import has_handler_for
 from threadkeep.usage.billing import Billing
 from threadkeep.webhooks.outbox import Outbox
 from threadkeep.worker.chores import Chore
@@ -87,7 +86,7 @@ def wire_up(
         db,
         store_ttl or StoreTtl(),
         loaded.index,
-        by_user=not (loaded.auth and has_handler_for(loaded.auth, "store")),
+        by_user=loaded.splits_store,
     )
     directory, savers = Directory(loaded.graphs, spaces.of), Savers(db, serde)
     locks = Locks(db, hub, feed, journal)

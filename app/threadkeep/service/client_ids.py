@@ -16,6 +16,13 @@ def thread_id_for(caller: Caller, given: str) -> UUID:
 
     This grants nothing. Stored threads are found by it, so it must never change.
     """
-    if _A_UUID.fullmatch(given):
-        return UUID(given)
-    return uuid5(_NAMESPACE, json.dumps([caller.name, given]))
+    return as_uuid(given) or derived_id(caller.name, given)
+
+
+def as_uuid(given: str) -> UUID | None:
+    return UUID(given) if _A_UUID.fullmatch(given) else None
+
+
+def derived_id(user: str | None, given: str) -> UUID:
+    """`user` is None on a server without auth."""
+    return uuid5(_NAMESPACE, json.dumps([user, given]))

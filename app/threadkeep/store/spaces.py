@@ -87,12 +87,16 @@ class Spaces:
     def of(self, user: User | None, *, reaches_others: bool = False) -> BaseStore:
         if user is None or not self.by_user:
             return self._whole
-        label = _USER + quote(user.identity, safe="@").replace(".", "%2E")
-        return Space(self._items, label, reaches_others=reaches_others)
+        return Space(self._items, label_of(user.identity), reaches_others=reaches_others)
 
     async def sweep(self) -> None:
         """Reads leave out expired items already; this frees their space."""
         await self._db.purge("store", "expires_at < now()")
+
+
+def label_of(identity: str) -> str:
+    """The label below which a user's namespaces are stored."""
+    return _USER + quote(identity, safe="@").replace(".", "%2E")
 
 
 def _prefix_of(op: Op) -> tuple[str, ...]:

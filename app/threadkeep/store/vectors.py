@@ -75,6 +75,12 @@ def _load_model(name: str, project: Project) -> Embeddings:
         raise project.error(location, f"can't load {name}: {describe_failure(error, project)}") from error
 
 
+async def stored_dims(conn: Connection) -> int | None:
+    """None if the database has no table of vectors."""
+    row = await fetch_one(conn, _DIMS)
+    return int(row["dims"]) if row else None
+
+
 async def require_pgvector(conn: Connection, project: Project) -> None:
     """Raises ConfigError if the database can't hold the vectors of `store.index`. It changes nothing."""
     if (index := project.store.index) is None:
@@ -86,10 +92,10 @@ async def require_pgvector(conn: Connection, project: Project) -> None:
             f"postgresql-{conn.info.server_version // 10000}-pgvector), point DATABASE_URL at a server "
             "that has it, or remove store.index: the rest of the store works without it.",
         )
-    if (row := await fetch_one(conn, _DIMS)) and row["dims"] != index.dims:
+    if (dims := await stored_dims(conn)) not in (None, index.dims):
         raise project.error(
             (*_LOCATION, "dims"),
-            f"the stored vectors have {row['dims']} dimensions, not {index.dims}. To change the model, run "
+            f"the stored vectors have {dims} dimensions, not {index.dims}. To change the model, run "
             "`DROP TABLE store_vectors` and put the items again.",
         )
 

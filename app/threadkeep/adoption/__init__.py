@@ -1,0 +1,1 @@
+"""`threadkeep adopt`: copies in a database that LangGraph's stock saver and store, or Aegra, have written."""

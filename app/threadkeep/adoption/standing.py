@@ -1,0 +1,139 @@
+"""Reads where a thread stands at the source: at its end, paused, or stopped in the middle of a step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.types import Interrupt, StateSnapshot
+
+from threadkeep.adoption.naming import Naming
+from threadkeep.adoption.records import Copy
+from threadkeep.adoption.report import Skip
+from threadkeep.adoption.source import Listed
+from threadkeep.approvals.records import Question
+from threadkeep.auth.caller import user_of
+from threadkeep.checkpoints.run_saver import in_order
+from threadkeep.db import codec
+from threadkeep.runs.spec import RunSpec
+from threadkeep.tools.ledger import Entry, digest
+from threadkeep.tools.transcript import ModelReply, messages_of
+from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, Graph
+from threadkeep.upstream.source_saver import RESUME, SourceSaver, task_path_str
+
+_UNFINISHED_IN_AEGRA = ("pending", "running", "error", "timeout")
+
+
+@dataclass(frozen=True)
+class Standing:
+    state: StateSnapshot
+    kind: Literal["ended", "paused", "stopped"]
+    """A thread that has `stopped` was in a step when it failed, was killed, or was read."""
+    questions: list[Question] = field(default_factory=list)
+    calls: list[Entry] = field(default_factory=list)
+    """For the ledger: the tool calls that may have had their effect, though they have no result."""
+    lost_keys: list[str] = field(default_factory=list)
+    """Of the state, which the graph no longer has."""
+
+
+async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: SourceSaver) -> Standing:
+    """Runs the graph's reducers, and its factory. Raises Skip, or whatever they do."""
+    graph_id, spec = copy.terms["graph"], naming.spec(listed)
+    user = user_of(naming.acting_for(listed, copy.terms["owner"]))
+    names = {"thread_id": copy.place, "graph_id": graph_id}
+    told = spec.graph_config({**names, "assistant_id": str(naming.assistant_id(listed, graph_id))}, user)
+    config: RunnableConfig = {
+        "configurable": {"thread_id": listed.id, "checkpoint_ns": "", CONFIG_KEY_CHECKPOINTER: saver}
+    }
+    hosted = naming.directory.graph(graph_id)
+    async with naming.directory.open(hosted, told, user, "threads.read", spec.settings) as graph:
+        state = await graph.aget_state(config, subgraphs=True)
+        head = saver.heads[""]
+        _require_tasks_for_questions(state, head, graph_id)
+        values = head.checkpoint["channel_values"]
+        lost = [
+            key for key in values if key not in graph.channels and ":" not in key and key not in listed.nodes
+        ]
+        if not state.next:
+            return Standing(state, "ended", lost_keys=lost)
+        is_under_way = listed.aegra["run"].get("status") in _UNFINISHED_IN_AEGRA or any(
+            map(_was_answered, saver.heads.values())
+        )
+        if is_under_way or not _is_paused(state, graph, spec):
+            return Standing(state, "stopped", calls=list(_open_calls(state)), lost_keys=lost)
+    questions = [
+        Question(
+            one.id,
+            task_id,
+            codec.as_read_back(one.value),
+            codec.as_read_back(one.response_schema),
+            place=place,
+        )
+        for task_id, one, place in in_order(_raised(state))
+    ]
+    return Standing(state, "paused", questions, lost_keys=lost)
+
+
+def _require_tasks_for_questions(state: StateSnapshot, head: CheckpointTuple, graph_id: str) -> None:
+    """LangGraph would drop the question without a word."""
+    asking = {task for task, channel, _ in head.pending_writes or () if channel == INTERRUPT}
+    if asking and not asking & {task.id for task in state.tasks}:
+        raise Skip(
+            f'it waits for an answer in a node that "{graph_id}" doesn\'t have. Answer it at the source, or '
+            "host the graph as it was."
+        )
+
+
+def _was_answered(head: CheckpointTuple) -> bool:
+    """An answer is stored at once, but its question stays until the node ends or asks its next one.
+
+    Then it is among the node's own answers. One that was given by its interrupt's id leaves no trace before.
+    """
+    answers = [(task, value) for task, channel, value in head.pending_writes or () if channel == RESUME]
+    taken = [value[-1] for task, value in answers if task != NULL_TASK_ID and type(value) is list and value]
+    return any(task == NULL_TASK_ID and value not in taken for task, value in answers)
+
+
+def _is_paused(state: StateSnapshot, graph: Graph, spec: RunSpec) -> bool:
+    """Whether each of the tasks that are left waits for a person, so that none was cut off."""
+    left = [task for task in state.tasks if task.result is None and task.name in state.next]
+    if any(task.error for task in left):
+        return False
+    if state.interrupts and all(task.interrupts for task in left):
+        return True
+    inner = [(task.name, task.state) for task in left if isinstance(task.state, StateSnapshot)]
+    if begun := [(name, one) for name, one in inner if one.next]:
+        subgraphs: dict[str, Any] = dict(graph.get_subgraphs())
+        return len(begun) == len(left) and all(_is_paused(one, subgraphs[name], spec) for name, one in begun)
+    if state.interrupts or len(left) < len(state.tasks):
+        return False
+    before = spec.interrupt_before or graph.interrupt_before_nodes
+    after = spec.interrupt_after or graph.interrupt_after_nodes
+    was_edited = (state.metadata or {}).get("source") == "update"
+    return bool(was_edited or after or "*" in before or {*before} & {*state.next})
+
+
+def _raised(state: StateSnapshot) -> Iterator[tuple[str, str, str, tuple[Interrupt, ...]]]:
+    for task in state.tasks:
+        if task.interrupts:
+            namespace = state.config["configurable"]["checkpoint_ns"]
+            yield namespace, task.id, task_path_str(task.path), task.interrupts
+            if isinstance(task.state, StateSnapshot):
+                yield from _raised(task.state)
+
+
+def _open_calls(state: StateSnapshot) -> Iterator[Entry]:
+    """Without an entry, the model would be told that the call didn't run, and the guard would run it."""
+    step = state.config["configurable"].get("checkpoint_id")
+    messages = messages_of(state.values)
+    if step and isinstance(messages, list) and (reply := ModelReply.latest(messages)):
+        for call in reply.message.tool_calls:
+            if call["id"] not in reply.answered:
+                ref = reply.ref(call)
+                key = digest("adopted", ref)
+                yield Entry(key, call["name"], step, ref, starts=1, by_position=False, call_id=call["id"])
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            yield from _open_calls(task.state)
