@@ -2,10 +2,11 @@ name: threadkeep
 
 services:
   server:
+    # For a project with packages of its own, name an image that has them in place of this.
     build: .
     restart: unless-stopped
-    # Longer than the 20 s that the server gives its runs to finish.
-    stop_grace_period: 30s
+    # The 20 s that the server gives its runs, then time to hand over what is left and to end MCP servers.
+    stop_grace_period: 45s
     ports:
       - 127.0.0.1:2024:2024
     env_file:

@@ -48,3 +48,16 @@ jobs:
       - run: scripts/test-providers
       - run: scripts/test-doors
       - run: scripts/test-console
+
+  deploy:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: scripts/test-manifests
+      - run: scripts/test-image
