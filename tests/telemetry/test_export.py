@@ -121,7 +121,7 @@ def test_a_file_that_an_editor_saved_again_gives_the_same_thread(
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
         (lambda text: "[]", "not an exported thread"),
-        (lambda text: text.replace('"version": 3', '"version": 99', 1), "format version 99"),
+        (lambda text: text.replace('"version": 4', '"version": 99', 1), "format version 99"),
         (lambda text: text.replace('"cut_short": false', '"cut_short": true'), "checksum"),
     ],
 )

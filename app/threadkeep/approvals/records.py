@@ -144,6 +144,12 @@ async def pending(conn: Connection, thread_ids: Sequence[UUID]) -> list[Approval
     return [Approval(**row) for row in rows]
 
 
+async def closed_on(conn: Connection, thread_id: UUID) -> list[Approval]:
+    """Those that the thread's graph once paused on, oldest first."""
+    query = f"SELECT {COLUMNS} FROM approvals WHERE thread_id = %s AND status <> 'pending' AND NOT live"
+    return [Approval(**row) for row in await fetch_all(conn, f"{query} ORDER BY approval_id", [thread_id])]
+
+
 async def pending_on(locked: Locked) -> list[Approval]:
     return await locked.read("approvals", lambda conn: pending(conn, [locked.thread.thread_id]))
 

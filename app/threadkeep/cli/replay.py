@@ -31,6 +31,8 @@ _VERDICTS = {
     _NOT_JUDGED: ("error", "bold yellow"),
 }
 _VERDICT_OF = {"note": _SAME, "difference": _DIFFERS, "error": _NOT_JUDGED}
+# A replay uses none of these sections, so CI needs none of their secrets.
+_UNUSED = ("auth", "approvals", "webhooks")
 _LONGEST_TITLE = 70
 _LONGEST_VALUE = 300
 # These models' classes refuse to be made without a key, even if they are never called.
@@ -59,7 +61,7 @@ def run(args: Namespace) -> int:
 
 
 def _replay(args: Namespace) -> int:
-    project = read_project(args.config, needs_model_keys=not args.recorded_model)
+    project = read_project(args.config, needs_model_keys=not args.recorded_model, without=_UNUSED)
     if project is None:
         raise StartupError(
             "There is no project here. Run this in its folder, or name its file with --config."

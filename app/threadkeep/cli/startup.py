@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from threadkeep.errors import ConfigError
@@ -9,10 +10,12 @@ from threadkeep.settings.loader import find_project, load_project, load_project_
 from threadkeep.settings.project import Project
 
 
-def read_project(config: Path | None, *, needs_model_keys: bool = True) -> Project | None:
+def read_project(
+    config: Path | None, *, needs_model_keys: bool = True, without: Collection[str] = ()
+) -> Project | None:
     """Load the environment, and the project if there is one. Call it before anything imports langgraph."""
     path = find_project(config)
-    project = None if path is None else load_project(path, needs_model_keys=needs_model_keys)
+    project = None if path is None else load_project(path, needs_model_keys=needs_model_keys, without=without)
     if project is None:
         load_project_environment(None)
     # LangGraph reads this once, on import. Without it, whoever can write a checkpoint can run code.

@@ -54,7 +54,7 @@ class Comparison:
         inside = Counter(call.name for call in then.calls if call not in recorded)
         if inside:
             names = ", ".join(name if n == 1 else f"{name} ({n} times)" for name, n in inside.items())
-            found.append(Finding("note", f"not judged, since a tool's own body made these calls: {names}"))
+            found.append(Finding("note", f"not judged, since they were made inside a tool: {names}"))
         said = [_last_words(playback, turn) for turn in (then, self.now)]
         if said[0] != said[1] and not playback.is_cut_short:
             found.append(Finding("note", "the wording differs", *said))

@@ -33,9 +33,12 @@ class Export:
     def setting_of(self, turn: Turn) -> tuple[str | None, RunSpec, Json | None]:
         """The graph, the config and context, and the user."""
         metadata = turn.metadata
-        # LangGraph copies each plain value of a run's config into its checkpoints.
+        for run in self.archive.runs:
+            if str(run.run_id) == metadata.get("run_id"):
+                return self._graph_of(metadata), RunSpec(config=run.config, context=run.context), run.user
+        # Without the run there is only this: LangGraph copies each plain value of its config here.
         plain = {key: value for key, value in unreserved(metadata).items() if key not in _OF_THE_CHECKPOINT}
-        name = metadata.get("langgraph_auth_user_id")
+        name = metadata.get("langgraph_auth_user_id") or self.archive.owner
         spec = RunSpec(config={"configurable": plain, "metadata": plain})
         return self._graph_of(metadata), spec, {"identity": name} if name else None
 

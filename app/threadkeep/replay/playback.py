@@ -5,13 +5,14 @@ It notes what it has given out and what it could not give, from which the compar
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import SequenceMatcher
 from typing import Any, NoReturn
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolCall
+from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
@@ -19,6 +20,7 @@ from threadkeep.approvals.records import TOOL_APPROVAL
 from threadkeep.db import codec
 from threadkeep.replay.record import Call, Place, Question, Reply, Turn
 from threadkeep.replay.requests import AskedCall, calls_asked_about
+from threadkeep.replay.subagents import calls_made_by
 from threadkeep.tools.outside.frames import Unwind
 from threadkeep.tools.rules import Rules
 from threadkeep.wire import Json
@@ -58,6 +60,7 @@ class Playback:
     is_cut_short: bool = False
     _hidden_tasks: set[str | None] = field(default_factory=set)
     _decided: list[tuple[str, Call]] = field(default_factory=list)
+    _subagents: dict[str, tuple[Call, list[Call]]] = field(default_factory=dict)
     _stops: int = 0
 
     def are_the_same(self, name: str, args: Json | None, other: tuple[str, Json | None]) -> bool:
@@ -68,10 +71,29 @@ class Playback:
         return rules.contract.mean_the_same(args, other[1]) if rules else args == other[1]
 
     def is_inside_a_tool(self, recorded: Call | Question | Reply) -> bool:
-        """Whether it came from the body of a tool, which a replay doesn't run."""
+        """Whether it came from the body of a tool, which a replay doesn't run, and isn't made again."""
         if isinstance(recorded, Question) and recorded.task_id in self._hidden_tasks:
             return True
-        return any(call in self.answered or self._was_stopped_at(call) for call in recorded.within)
+        if any(recorded in calls for _, calls in self._subagents.values()):
+            return False
+        entered = [*self.answered, *(host for host, _ in self._subagents.values())]
+        return any(call in entered or self._was_stopped_at(call) for call in recorded.within)
+
+    def subagents_calls(self, call: ToolCall, tools: Mapping[str, BaseTool]) -> list[Call]:
+        """Those that were made inside this call. They are the same each time that it comes up."""
+        label = f"{call['name']} {call['id']}"
+        if label not in self._subagents:
+            taken = [one for host, calls in self._subagents.values() for one in (host, *calls)]
+            hosts = [host for host, _ in self._subagents.values()]
+            for host in self._reachable(self.turn.calls):
+                if host not in [*hosts, *self.answered] and self.are_the_same(
+                    call["name"], call["args"], host.as_run
+                ):
+                    left = [one for one in self.turn.calls if one not in taken]
+                    if inside := calls_made_by(host, left, tools):
+                        self._subagents[label] = host, inside
+                    break
+        return self._subagents[label][1] if label in self._subagents else []
 
     def _was_stopped_at(self, call: Call) -> bool:
         return any(self.are_the_same(name, args, call.as_run) for name, args in self.missed)

@@ -11,14 +11,16 @@ from threadkeep.db import seals
 from threadkeep.db.migrate import migrate
 from threadkeep.errors import ConfigError
 from threadkeep.process.database import DatabaseUrls
-from threadkeep.process.loading import LoadedProject, Loader
+from threadkeep.process.loading import Loader
 from threadkeep.process.parts import start_parts
+from threadkeep.replay.substitutes import Substitutes
 from threadkeep.service.facade import Service
 from threadkeep.settings.access import ApprovalConfig
 from threadkeep.settings.env import Settings
 from threadkeep.settings.http import HttpConfig
 from threadkeep.settings.project import CheckpointerConfig, Project, SerdeConfig, StoreConfig
 from threadkeep.tools.coverage import tools_of
+from threadkeep.tools.outside.discovery import FoundTools
 
 _NO_TRACES = {
     **{
@@ -56,11 +58,21 @@ def narrowed(project: Project, names: Collection[str]) -> Project:
 
 
 async def open_sandbox(
-    stack: AsyncExitStack, settings: Settings, project: Project, on_death: Callable[[str], None]
+    stack: AsyncExitStack,
+    settings: Settings,
+    project: Project,
+    substitutes: Substitutes,
+    on_death: Callable[[str], None],
 ) -> Service:
     """It lasts as long as `stack`. Raises StartupError."""
     loaded = await Loader(project).load(stack, on_death)
-    _require_guards(project, loaded)
+    found = {name: tools_of(name, project, loaded.graphs[name].source) for name in project.graphs}
+    _require_guards(project, found)
+    for name in (name for name in found if loaded.graphs[name].guard):
+        in_code = {tool.name for tools in found[name].guards.values() for tool in tools}
+        substitutes.guarded_tools[loaded.graphs[name].guard] = {
+            tool.name: tool for tool in found[name].tools if tool.name not in in_code
+        }
     # Importing the project may have read a .env file again.
     switch_off_traces()
     folder = stack.enter_context(TemporaryDirectory(prefix="threadkeep-replay-"))
@@ -77,12 +89,12 @@ async def open_sandbox(
     return parts.wiring.service
 
 
-def _require_guards(project: Project, loaded: LoadedProject) -> None:
-    advice = "so nothing says which of its calls are safe. Add `policies: {}` to its entry to replay it."
+def _require_guards(project: Project, found: dict[str, FoundTools]) -> None:
+    advice = "so its tools are not guarded. To replay it, add `policies: {}` to its entry."
     faults = [
         str(project.error(("graphs", name), f'graph "{name}" has no policies, {advice}'))
         for name, entry in project.graphs.items()
-        if entry.policies is None and not tools_of(name, project, loaded.graphs[name].source).guards
+        if entry.policies is None and not found[name].guards
     ]
     if faults:
         raise ConfigError("\n".join(faults))

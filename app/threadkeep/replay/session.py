@@ -43,7 +43,7 @@ def replay(
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, task.cancel)
         async with AsyncExitStack() as stack:
-            shared = Shared(await open_sandbox(stack, settings, project, on_death), substitutes)
+            shared = Shared(await open_sandbox(stack, settings, project, substitutes, on_death), substitutes)
             await _in_recorded_order(shared, [ThreadReplay(shared, export) for export in exports], tell)
 
     task = loop.create_task(main())

@@ -44,7 +44,8 @@ class Stage:
             async with self._locks.thread(self.thread_id, idle_seconds=_LONGEST_LOCK_SECONDS) as locked:
                 await archive.insert_rows(locked.conn, self.thread_id, exported)
                 branch = await self._branch(locked.conn, "", exported.thread.checkpoint_id)
-            turns = branch.turns([(one.checkpoint_id, one.value) for one in exported.questions])
+            asked = [*exported.closed_questions, *exported.questions]
+            turns = branch.turns([(one.checkpoint_id, one.value) for one in asked])
         except (
             LookupError,
             TypeError,

@@ -1,6 +1,7 @@
 """Connects every tool of this process, and if asked every chat model, to the turn that is being replayed."""
 
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -12,11 +13,12 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.db import codec
-from threadkeep.replay import tool_results
+from threadkeep.replay import subagents, tool_results
 from threadkeep.replay.playback import Playback
 from threadkeep.secrets import described
 from threadkeep.tools import substitute
 from threadkeep.tools.failures import Handled
+from threadkeep.tools.guard import ToolGuard, outer_guard
 from threadkeep.tools.paging import read_result
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.transcript import messages_of
@@ -56,6 +58,8 @@ class Substitutes:
     def __init__(self) -> None:
         self.playback: Playback | None = None
         self.models = ModelWatch()
+        self.guarded_tools: dict[ToolGuard | None, dict[str, BaseTool]] = {}
+        """By the guard that is put around each graph: those that only its policies apply to."""
 
     def install(self, *, recorded_model: bool) -> None:
         """Before the project is imported. There is no way back."""
@@ -72,6 +76,9 @@ class Substitutes:
     async def result_of(self, request: ToolCallRequest, *, by_a_node: bool, wants_a_message: bool) -> Any:
         assert request.tool is not None
         call = request.tool_call
+        tools = self.guarded_tools.get(outer_guard.get(), {})
+        if inside := self._playing(call["name"]).subagents_calls(call, tools):
+            await subagents.make_again(inside, tools, request.runtime.config)
         transcript = None if by_a_node else list(messages_of(request.state))
         call_id = (call["id"] or "") if wants_a_message else None
         return self._answer(request.tool, call["args"], call_id, transcript)
@@ -95,6 +102,9 @@ class Substitutes:
         playback.has_raised |= bool(call.entry and call.entry.error and not call.entry.finished)
         if call_id is None:
             return tool_results.as_value(call)
+        if call_id.startswith(subagents.CALL_ID) and call.message:
+            # Its Command would be for a graph that isn't there.
+            call = replace(call, writes=None, entry=call.entry and replace(call.entry, result=call.message))
         return tool_results.as_result(call, tool, call_id, transcript)
 
     def _reply(self, messages: list[BaseMessage], metadata: Json, options: Json) -> AIMessage:

@@ -189,7 +189,9 @@ class TurnReader:
     def _take_entry(self, entry: Entry, namespace: str, beside: list[Call]) -> list[Call]:
         """For an entry that names no call of a reply that has been stored so far."""
         for call in self._within(namespace, also_its_own=True) if not entry.is_nested else ():
-            if call.entry is None and call.name == entry.name and entry.args in (None, call.args):
+            # A middleware may have edited the call on its way to the guard.
+            is_alike = entry.args in (None, call.as_run[1]) or entry.call_id == call.call_id
+            if call.entry is None and call.name == entry.name and is_alike:
                 call.entry = entry
                 return [call]
         # A graph without checkpoints has its entries under the task around it, which may be a tool's.

@@ -11,7 +11,7 @@ from typing import Any, cast
 from uuid import UUID, uuid4
 
 from threadkeep.approvals.lifecycle import Approvals
-from threadkeep.approvals.records import Approval, Asker, Question, pending
+from threadkeep.approvals.records import Approval, Asker, Question, closed_on, pending
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.authorization import require_admin
 from threadkeep.auth.caller import Caller, name_of
@@ -19,6 +19,7 @@ from threadkeep.checkpoints.packing import Packed, StateReader
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
+from threadkeep.runs.records import settings_of
 from threadkeep.runs.spec import RunSpec
 from threadkeep.secrets import secrets_in, without_secrets
 from threadkeep.service.thread_access import ThreadAccess
@@ -68,6 +69,7 @@ class TransferService:
                 await _paused_on(locked.conn, thread_id),
                 await archive.read_rows(locked.conn, thread_id),
             )
+            runs, closed = await settings_of(locked.conn, thread_id), await closed_on(locked.conn, thread_id)
         thread, paused = locked.thread, locked.thread.paused_with
         shown = {name: getattr(thread, name) for name in ThreadPart.model_fields}
         shown["metadata"] = without_secrets(thread.metadata)
@@ -78,9 +80,16 @@ class TransferService:
             }
         for row in rows["checkpoints"]:
             row["metadata"] = without_secrets(row["metadata"])
-        asked = [{name: getattr(one, name) for name in QuestionPart.model_fields} for one in questions]
-        secrets = {*self.secrets, *secrets_in(paused, surely=True)}
-        return await asyncio.to_thread(archive.sealed, {"thread": shown, "questions": asked, **rows}, secrets)
+        content = {
+            "thread": shown,
+            "questions": list(map(_as_part, questions)),
+            **rows,
+            "owner": thread.owner,
+            "runs": list(map(without_secrets, runs)),
+            "closed_questions": list(map(_as_part, closed)),
+        }
+        secrets = {*self.secrets, *secrets_in([paused, runs], surely=True)}
+        return await asyncio.to_thread(archive.sealed, content, secrets)
 
     async def import_(self, caller: Caller, document: Any) -> Thread:
         """For admins, since it writes checkpoints. Raises Conflict or Invalid."""
@@ -169,6 +178,10 @@ class TransferService:
 
 async def _paused_on(conn: Connection, thread_id: UUID) -> list[Approval]:
     return [approval for approval in await pending(conn, [thread_id]) if not approval.live]
+
+
+def _as_part(question: Approval) -> Json:
+    return {name: getattr(question, name) for name in QuestionPart.model_fields}
 
 
 def _portable(kwargs: Json) -> Json:

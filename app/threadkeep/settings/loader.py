@@ -1,7 +1,7 @@
 """Finding and reading the project file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +35,22 @@ def find_project(config: Path | None) -> Path | None:
 
 
 def load_project(
-    path: Path, variables: Mapping[str, str] | None = None, *, needs_model_keys: bool = True
+    path: Path,
+    variables: Mapping[str, str] | None = None,
+    *,
+    needs_model_keys: bool = True,
+    without: Collection[str] = (),
 ) -> Project:
     """Read and validate the file, and load its environment into os.environ.
 
     For ${NAME}, `variables` win over the environment. Without `needs_model_keys`, an unset variable in a
-    model's `api_key` is only a warning.
+    model's `api_key` is only a warning. The sections in `without` are left out, and need no variables.
     """
     layers = read_layers(path)
     warnings = [text for layer in layers for text in drop_foreign_keys(layer.data, layer.source, SHAPE)]
     require_known_graphs(layers)
     whole = merged(layers)
-    data, source = whole.data, whole.source
+    data, source = {key: value for key, value in whole.data.items() if key not in without}, whole.source
     expander = Expander(source, variables or {}, may_be_unset=None if needs_model_keys else _is_model_key)
     warnings += _load_environment(layers, variables or {})
     expander.unused = _disabled_servers(data.get("mcpServers"), expander)

@@ -26,7 +26,7 @@ from threadkeep.threads.records import RestStatus
 from threadkeep.wire import Json
 
 FORMAT = "threadkeep-thread"
-VERSION = 3
+VERSION = 4
 
 # Not "pickle" or "json": to read either is to call what the data names.
 Encoding = Literal["msgpack", "packed", "parted", "null", "bytes", "bytearray", "empty"]
@@ -70,6 +70,13 @@ class QuestionPart(_Part):
     value: Any
     response_schema: Json | None
     place: str | None = None
+
+
+class RunPart(_Part):
+    run_id: UUID
+    config: Json | None
+    context: Json | None
+    user: Json | None
 
 
 class CheckpointRow(_Part):
@@ -134,6 +141,10 @@ class Archive(_Part):
     checkpoint_messages: list[MessageRow]
     checkpoint_parts: list[PartRow] = Field([])
     effects: list[EffectRow]
+    # An import leaves these three out. They are for a replay, and came with version 4.
+    owner: str | None = None
+    runs: list[RunPart] = Field([])
+    closed_questions: list[QuestionPart] = Field([])
 
 
 TABLES: dict[str, type[BaseModel]] = {

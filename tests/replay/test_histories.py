@@ -1,0 +1,161 @@
+"""Threads with every kind of past are the same when nothing has changed, and show what has."""
+
+import json
+
+import pytest
+
+from desk.driver import forged
+from replay.driver import Shop, edit, files, settings
+from threadkeep.threads import archive
+
+pytestmark = [pytest.mark.long, pytest.mark.timeout(400)]
+
+BOTH_MODELS = pytest.mark.parametrize("flags", [[], ["--recorded-model"]], ids=["model", "recorded"])
+
+
+def decisions(shop, graph):
+    case = shop.thread(f"{graph}_decisions", graph, "refund A 200, refund B 300, refund C 5")
+    first, second = case.questions
+    case.answer(edit(first["value"]["args"]["order"], 150), question=first)
+    case.answer({"type": "reject", "message": "No."}, question=second)
+    case.run("refund D 400")
+    case.answer({"type": "respond", "message": "I paid it by hand."})
+    case.run("refund E 500")
+    case.run("Never mind. refund C 5")
+    case.run("refund F 600")
+
+
+def results(shop, graph):
+    case = shop.thread(f"{graph}_results", graph, "refund declined 5", "refund crash 5", "missing A 1")
+    case.run("look A 9000 then look A 9000 then refund A 1")
+    case.run("confirm A 1")
+    case.answer("yes", user="ann")
+    case.run("confirm B 1")
+
+
+def forks(shop, graph):
+    case = shop.thread(f"{graph}_forks", graph, "refund A 5")
+    after_one = case.get("/state")["checkpoint"]
+    case.run("refund abandoned 6")
+    case.run("refund B 200", checkpoint=after_one)
+    case.answer()
+    case.run("refund C 300")
+    case.answer()
+    case.run(checkpoint=case.before("tools"))
+    case.answer()
+    case.run("confirm D 400")
+    reply = {**case.messages[-1], "tool_calls": forged("refund", 40, "D")["tool_calls"]}
+    case.post("/state", {"values": {"messages": [reply]}}, user="root").raise_for_status()
+    case.try_run().raise_for_status()
+    case.plant("refund", 7)
+
+
+def pruned(shop, graph):
+    case = shop.thread(f"{graph}_pruned", graph, "refund A 5", "refund B 200")
+    case.answer()
+    body = {"thread_ids": [case.id], "strategy": "keep_latest"}
+    case.server.http.post("/threads/prune", json=body, headers={"x-api-key": "ann-key-for-these-tests"})
+    case.run("look C 1", durability="exit")
+    case.run("refund D 5")
+
+
+def interviews(shop):
+    case = shop.thread("asking", "asking")
+    for order in ("A", "crash"):
+        case.run("Hello", context={"region": "CH", "limits": {"refund": 200}})
+        case.answer(order, user="ann")
+        case.answer(300, user="ann")
+        case.answer()
+
+
+@pytest.fixture(scope="module")
+def recorded(server, tmp_path_factory):
+    shop = Shop(server, tmp_path_factory.mktemp("exports"))
+    for graph in ("desk", "plain"):
+        for past in (decisions, results, forks, pruned):
+            past(shop, graph)
+    interviews(shop)
+    shop.thread("command", "plain", "flag A 1")
+    shop.thread("handing", "handing", "transfer A 1")
+    for graph in ("trimming", "summarising"):
+        shop.thread(graph, graph, "refund A 5", "refund B 6", "refund C 7")
+    shop.thread("in_code", "in_code", "refund A 50", "refund B 200").answer()
+    stepping = shop.thread("stepping", "stepping", "refund A 5")
+    stepping.run()
+    stepping.run("refund B 6")
+    reviewing = shop.thread("reviewing", "reviewing", "refund A 5, refund B 6")
+    reviewing.answer({"decisions": [edit("A", 4), {"type": "reject"}]}, user="ann")
+    shop.names = sorted(shop.cases)
+    return shop
+
+
+@BOTH_MODELS
+def test_nothing_differs_when_nothing_has_changed(recorded, flags):
+    replayed = recorded.replay(*flags)
+    assert (replayed.code, replayed.verdicts) == (0, dict.fromkeys(recorded.names, "same"))
+    assert "abandoned" not in replayed.output and "wording" not in replayed.output
+
+
+def test_a_stricter_policy_shows_whatever_the_past(recorded):
+    project = settings(refund={"approval": "always", "role": "finance"})
+    replayed = recorded.replay("--recorded-model", project=project, env={"TODAY": "changed"})
+    asks = {
+        "desk_decisions": ['"C", amount=5'] * 2,
+        "plain_results": ['"declined", amount=5', '"crash", amount=5', '"A", amount=1'],
+        "plain_forks": ['"A", amount=5', '"D", amount=40', '"A", amount=7'],
+        "desk_pruned": ['"A", amount=5', '"D", amount=5'],
+        "command": ['"A", amount=1'],
+        "trimming": ['"A", amount=5', '"B", amount=6', '"C", amount=7'],
+        "summarising": ['"A", amount=5', '"B", amount=6', '"C", amount=7'],
+        "in_code": ['"A", amount=50'],
+    }
+    for name, calls in asks.items():
+        found = [line.strip() for line in replayed.about(name).splitlines() if "differs:" in line]
+        assert found == [f"differs: refund(order={call}) now asks for approval" for call in calls]
+    assert "differs: the graph asks something else" in replayed.about("asking")
+
+
+def test_another_spelling_or_order_of_parallel_calls_is_no_difference(shop):
+    shop.thread("parallel", "desk", "refund A 100, look B 1, refund C 200").answer()
+    shop.thread("in_turn", "desk", "look A 1 then refund A 5")
+    replayed = shop.replay(project=settings(prompt="Work backwards."))
+    assert replayed.verdicts == {"parallel": "same", "in_turn": "differs"}
+    assert "calls come in another order" in replayed.about("in_turn")
+
+
+@BOTH_MODELS
+def test_threads_from_before_any_policy_are_replayed_from_their_checkpoints_alone(
+    serve, model, tmp_path, flags
+):
+    project = settings()
+    project["graphs"] = {name: f"./graphs.py:{name}" for name in ("plain", "handing", "reviewing")}
+    shop = Shop(serve(files(project), env={"TEST_MODEL_URL": model.url, "OPENAI_API_KEY": "x"}), tmp_path)
+    shop.thread("small", "plain", "refund A 5, look B 1", "refund declined 5", "confirm C 1").answer(
+        "yes", "ann"
+    )
+    shop.thread("large", "plain", "refund A 500")
+    shop.thread("command", "plain", "flag A 1")
+    shop.thread("handing", "handing", "transfer A 1")
+    shop.thread("reviewing", "reviewing", "refund A 5").answer({"decisions": [edit("A", 4)]}, user="ann")
+    shop.export()
+    for file in tmp_path.glob("*.json"):
+        content = json.loads(file.read_text())["content"] | {"runs": [], "closed_questions": []}
+        file.write_text(json.dumps(archive.sealed(content)))
+
+    replayed = shop.replay(*flags, project=settings())
+
+    same = dict.fromkeys(["small", "handing", "reviewing"], "same")
+    assert replayed.verdicts == {**same, "large": "differs", "command": "differs"}
+    assert "now asks for approval" in replayed.about("large")
+    # The Command has led to the node, whose own call no checkpoint shows.
+    assert 'now: refund(order="A", amount=1)' in replayed.about("command")
+
+
+def test_no_mcp_tool_runs_even_if_it_only_reads(serve, model, tmp_path):
+    env = {"TEST_MODEL_URL": model.url, "OPENAI_API_KEY": "x"}
+    shop = Shop(serve(files(settings(mcp=True)), env=env), tmp_path)
+    shop.thread("same", "shipping", "shop__stock A 1 then shop__ship A 1").answer(user="ann")
+    shop.thread("more", "shipping", "shop__stock big 1")
+    project = settings(mcp=True)
+    project["agents"]["shipping"]["prompt"] = "Be generous."
+    assert shop.replay(project=project).verdicts == {"same": "same", "more": "differs"}
