@@ -66,7 +66,7 @@ def test_nothing_goes_to_the_projects_destinations_and_their_secrets_are_not_nee
             "LANGSMITH_API_KEY": "unused",
         }
         assert shop.replay("--graph", "forgiving", project=project, env=env).code == 0
-        assert receiver.deliveries == []
+        assert receiver.requests == []
 
 
 def test_a_replay_that_is_stopped_leaves_no_database(shop, tmp_path_factory):

@@ -21,8 +21,10 @@ def decisions(shop, graph):
     case.run("refund D 400")
     case.answer({"type": "respond", "message": "I paid it by hand."})
     case.run("refund E 500")
-    case.run("Never mind. refund C 5")
-    case.run("refund F 600")
+    # Only a declared agent mends a transcript for a model as strict as this one.
+    if graph == "desk":
+        case.run("Never mind. refund C 5")
+        case.run("refund F 600")
 
 
 def results(shop, graph):

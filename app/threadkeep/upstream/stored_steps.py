@@ -41,5 +41,5 @@ def node_of(task_path: str, checkpoint: Checkpoint) -> str | None:
         case [kind, name] if kind == PULL:
             return name
         case [kind, index, *_] if kind == PUSH and index.isdigit() and int(index) < len(sends):
-            return str(sends[int(index)].node)
+            return getattr(sends[int(index)], "node", None)
     return None
