@@ -10,8 +10,26 @@ FOLDER = Path(__file__).parents[2] / "examples" / "guarded"
 
 
 @pytest.mark.long
+def test_the_tests_that_it_ships_pass(copy_example, tmp_path):
+    folder = copy_example("guarded")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "pytest",
+        "-p",
+        "threadkeep.pytest_plugin",
+        f"--basetemp={tmp_path}",
+    ]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=115)
+    assert "4 passed" in done.stdout, done.stdout
+    assert (folder / "payments.log").read_text() == "A1 40\nA1 15\nB2 900\n"
+
+
+@pytest.mark.long
 def test_the_steps_of_its_readme(serve):
-    files = {file.name: file for file in FOLDER.iterdir() if file.suffix in (".py", ".yaml", ".json")}
+    names = ("langgraph.json", "stand_in.py", "support.py", "threadkeep.yaml")
+    files = {name: FOLDER / name for name in names}
     assert not [
         name for name, file in files.items() if file.suffix != ".yaml" and "threadkeep" in file.read_text()
     ]

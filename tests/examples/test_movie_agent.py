@@ -3,22 +3,29 @@ import signal
 
 import pytest
 
-from support.model import call, tool_names
+from support.model import tool_names
 from support.server import until
+from threadkeep.testing import call
 
 
 @pytest.fixture(scope="module")
-def server(serve_example):
-    return serve_example("movies")
+def folder(copy_example):
+    return copy_example("movies")
 
 
 @pytest.fixture
-def use(server, model):
+def threadkeep(threadkeep, folder):
+    threadkeep.serve(folder)
+    return threadkeep
+
+
+@pytest.fixture
+def use(threadkeep):
     """Has the model make one call, and gives the tool's message."""
 
     def use(tool, **args):
-        script = model.script(call(tool, **args), "Done.")
-        return server.wait(server.thread(), "movies", script.prompt)["messages"][-2]
+        threadkeep.script(call(tool, **args), "Done.")
+        return threadkeep.send("Go on")["messages"][-2]
 
     return use
 
@@ -33,10 +40,10 @@ def recommend(use):
     return recommend
 
 
-def test_the_prompt_holds_the_schema_and_calls_the_sample_synthetic(server, model):
-    script = model.script("Hello.")
-    server.wait(server.thread(), "movies", script.prompt)
-    (request,) = script.requests
+def test_the_prompt_holds_the_schema_and_calls_the_sample_synthetic(threadkeep):
+    threadkeep.script("Hello.")
+    threadkeep.send("Hello")
+    (request,) = threadkeep.requests
     assert "(:User)-[:RATED {rating: DOUBLE" in request["messages"][0]["content"]
     assert "synthetic" in request["messages"][0]["content"]
     assert set(tool_names(request)) == {
@@ -95,20 +102,22 @@ def test_a_query_that_would_write_a_file_is_refused_without_a_question(use, tmp_
     assert not list(tmp_path.iterdir())
 
 
-def test_a_write_waits_for_approval_enters_the_ledger_and_survives_a_kill(server, model, use, recommend):
+def test_a_write_waits_for_approval_runs_once_and_survives_a_kill(threadkeep, use, recommend):
     title = "Nobody's Film"
     query = "CREATE (m:Movie {id: 'new', title: $title}) RETURN m.id"
-    script = model.script(call("graph__write_cypher", query=query, params={"title": title}), "Added.")
-    thread = server.thread()
-    assert server.wait(thread, "movies", script.prompt)["__interrupt__"][0]["value"]["args"]["query"] == query
+    threadkeep.script(call("graph__write_cypher", query=query, params={"title": title}))
+    threadkeep.send("Add it", thread="writing")
+    assert threadkeep.waiting()[0]["value"]["args"]["query"] == query
     assert recommend(title)["status"] == "unknown"
 
-    assert server.resume(thread, {"type": "approve"}).json()["messages"][-1]["content"] == "Added."
-    assert server.sql("SELECT name FROM effects WHERE thread_id = %s", [thread]) == [("graph__write_cypher",)]
+    threadkeep.script("Added.")
+    assert threadkeep.decide("approve")["messages"][-1]["content"] == "Added."
+    assert threadkeep.effects("graph__write_cypher") == [{"query": query, "params": {"title": title}}]
 
-    (before,) = server.get("/mcp-servers")
-    os.kill(before["pid"], signal.SIGKILL)
-    until(lambda: (now := server.get("/mcp-servers")[0])["restarts"] and now["state"] == "ready")
+    with threadkeep.client() as client:
+        (before,) = client.get("/mcp-servers").json()
+        os.kill(before["pid"], signal.SIGKILL)
+        until(lambda: (now := client.get("/mcp-servers").json()[0])["restarts"] and now["state"] == "ready")
     assert recommend(title)["status"] == "no_shared_fans"
     found = use("graph__read_cypher", query="MATCH (m:Movie {id: $id}) RETURN m.title", params={"id": "new"})
     assert found["artifact"]["structured_content"] == [{"m.title": title}]

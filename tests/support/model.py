@@ -1,5 +1,7 @@
 """A scripted OpenAI-compatible server on loopback, as strict as the strictest providers.
 
+It writes its replies as the pytest plugin's model does, and adds what tests of the server itself need.
+
     with ScriptedModel() as model:                      # base_url: model.url, any key, any model name
         script = model.script(call("add", a=1, b=2), "It is 3.")
         ...                                             # send script.prompt as the thread's first message
@@ -39,22 +41,14 @@ from typing import Any, Self
 import jsonschema
 from aiohttp import web
 
-Body = dict[str, Any]
+from threadkeep.testing import call as call
+from threadkeep.testing import completions
+from threadkeep.testing.completions import Body, count_tokens, words_of
+from threadkeep.testing.completions import ScriptedCall as Call
 
 SUMMARY_REQUEST = "You keep the running summary"
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-
-
-@dataclass
-class Call:
-    name: str
-    arguments: str = "{}"
-    id: str | None = field(default_factory=lambda: f"call_{uuid.uuid4().hex[:12]}")
-
-
-def call(name: str, /, **arguments: Any) -> Call:
-    return Call(name, json.dumps(arguments))
 
 
 class Hold:
@@ -133,11 +127,6 @@ def tool_names(body: Body) -> list[str]:
 
 def may_call(body: Body) -> bool:
     return bool(tool_names(body)) and body.get("tool_choice") != "none"
-
-
-def count_tokens(body: Body) -> int:
-    """This model's tokenizer: four bytes to a token."""
-    return len(json.dumps([body["messages"], body.get("tools", [])], ensure_ascii=False).encode()) // 4
 
 
 def violations(body: Body) -> Iterator[str]:
@@ -301,26 +290,13 @@ async def _pause(hold: Hold) -> None:
         await asyncio.sleep(0.005)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\s*\S+|\s+", text)
-
-
 def _usage(body: Body, reply: Reply) -> Body:
-    read, written = reply.usage or (count_tokens(body), len(_words(reply.text)) + 5 * len(reply.calls))
-    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    usage = completions.usage_of(*(reply.usage or completions.tokens_used(body, reply.text, reply.calls)))
     return usage | ({"prompt_tokens_details": {"cached_tokens": reply.cached}} if reply.cached else {})
 
 
 def _finish_reason(reply: Reply) -> str:
-    return reply.finish_reason or ("tool_calls" if reply.calls else "stop")
-
-
-def _wire_call(made: Call, arguments: str) -> Body:
-    return {"id": made.id, "type": "function", "function": {"name": made.name, "arguments": arguments}}
-
-
-def _envelope(body: Body, kind: str) -> Body:
-    return {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": kind, "created": 1, "model": body["model"]}
+    return reply.finish_reason or completions.finish_reason_of(reply.calls)
 
 
 def _break(request: web.Request) -> None:
@@ -333,29 +309,24 @@ async def _whole(request: web.Request, body: Body, reply: Reply) -> web.StreamRe
         await _pause(reply.hold)
     if reply.drop:
         _break(request)
-    message: Body = {"role": "assistant", "content": reply.text or None}
+    message = completions.message_of(reply.text, reply.calls)
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
     if reply.refusal:
         message["refusal"] = reply.refusal
-    if reply.calls:
-        message["tool_calls"] = [_wire_call(made, made.arguments) for made in reply.calls]
-    choices = [{"index": 0, "message": message, "finish_reason": _finish_reason(reply)}]
-    usage = _usage(body, reply)
-    return web.json_response({**_envelope(body, "chat.completion"), "choices": choices, "usage": usage})
+    return web.json_response(
+        completions.whole_reply(body, message, _finish_reason(reply), _usage(body, reply))
+    )
 
 
 async def _stream(request: web.Request, body: Body, reply: Reply) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    envelope = _envelope(body, "chat.completion.chunk")
+    writer = completions.ChunkWriter(body)
 
-    async def send(**fields: Any) -> None:
-        await response.write(f"data: {json.dumps({**envelope, **fields})}\n\n".encode())
+    async def delta(**fields: Any) -> None:
+        await response.write(writer.delta(**fields))
 
-    async def delta(finish_reason: str | None = None, **fields: Any) -> None:
-        await send(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
-
-    words = _words(reply.text)
+    words = words_of(reply.text)
     held_at = min(reply.hold.after, len(words)) if reply.hold else len(words)
     if reply.hold and reply.hold.after == 0:
         await _pause(reply.hold)
@@ -363,9 +334,9 @@ async def _stream(request: web.Request, body: Body, reply: Reply) -> web.StreamR
     with suppress(ConnectionError):
         await response.prepare(request)
         await delta(role="assistant", content="")
-        for word in _words(reply.reasoning):
+        for word in words_of(reply.reasoning):
             await delta(reasoning_content=word)
-        for word in _words(reply.refusal):
+        for word in words_of(reply.refusal):
             await delta(refusal=word)
         for word in words[:held_at]:
             await delta(content=word)
@@ -373,16 +344,12 @@ async def _stream(request: web.Request, body: Body, reply: Reply) -> web.StreamR
             await _pause(reply.hold)
         for word in words[held_at:]:
             await delta(content=word)
-        for index, made in enumerate(reply.calls):
-            half = len(made.arguments) // 2
-            await delta(tool_calls=[{"index": index, **_wire_call(made, made.arguments[:half])}])
-            await delta(tool_calls=[{"index": index, "function": {"arguments": made.arguments[half:]}}])
+        for chunk in writer.calls(reply.calls):
+            await response.write(chunk)
         if reply.drop:
             _break(request)
         if reply.drop or reply.cut:
             return response
-        await delta(_finish_reason(reply))
-        if body.get("stream_options", {}).get("include_usage"):
-            await send(choices=[], usage=_usage(body, reply))
-        await response.write(b"data: [DONE]\n\n")
+        for chunk in writer.ending(_finish_reason(reply), _usage(body, reply)):
+            await response.write(chunk)
     return response

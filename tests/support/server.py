@@ -10,11 +10,9 @@ def test_something(serve):                  # or `serve_module`, `serve_session`
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,17 +20,10 @@ import httpx
 import psycopg
 
 from support.forking import Forked
+from threadkeep.testing.forking import until
+from threadkeep.testing.servers import BANNER
 
 _NOT_INHERITED = ("THREADKEEP_", "DATABASE_URL", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")
-
-
-def until(condition, timeout=60, what=None):
-    """The condition's first true value."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
-        time.sleep(0.02)
-    return value
 
 
 def clean_env():
@@ -107,9 +98,9 @@ class Server:
     def wait_until_serving(self):
         def banner():
             assert self.process.poll() is None, f"the server exited:\n{self.log[-3000:]}"
-            return re.search(r"serving on http://[^\s/]+:(\d+)", self.log[self._log_start :])
+            return BANNER.search(self.log[self._log_start :])
 
-        self.port = int(until(banner, timeout=110, what="the server's banner")[1])
+        self.port = int(until(banner, timeout=110, what="the server's banner")[2])
         if self.http is not None:
             self.http.close()
         self.http = self.client()

@@ -100,10 +100,13 @@ def _signing_in(secret: str) -> Any:
 
 
 def _read_project(own: dict[str, str], path: Path) -> Project:
+    data = merged(read_layers(path)).data
+    # So that the file loads where there is no .env, as in CI.
+    _fill_in({name: dummy(name) for name in variables_without_default(data) if is_secret(name, "")})
     load_project_environment(path)
     _clean_environment(own)
-    for name, value in _dummies_for(merged(read_layers(path)).data).items():
-        os.environ[name] = os.environ.get(name) or value
+    # A URL passes for a name or a key too.
+    _fill_in({name: dummy(name, "https") for name in variables_without_default(_unused_parts(data))})
     project = load_project(path)
     # Again, since the file's own `env` has been loaded again.
     _clean_environment(own)
@@ -125,14 +128,15 @@ def _clean_environment(own: dict[str, str]) -> None:
     os.environ.update(safe)
 
 
-def _dummies_for(data: dict[str, Any]) -> dict[str, str]:
-    """For the file's variables that tests have no use for, so that it loads where there is no .env."""
+def _fill_in(variables: dict[str, str]) -> None:
+    os.environ.update({name: value for name, value in variables.items() if not os.environ.get(name)})
+
+
+def _unused_parts(data: dict[str, Any]) -> list[Any]:
+    """Of the project file, those whose values make no difference to a test."""
     agents, approvals, auth = (_mapping(data.get(key)) for key in ("agents", "approvals", "auth"))
     models = [_mapping(agent).get(key) for agent in agents.values() for key in ("model", "fallback_model")]
-    unused = [models, auth.get("api_keys"), auth.get("jwt"), approvals.get("notify"), data.get("webhooks")]
-    secrets = {name: dummy(name) for name in variables_without_default(data) if is_secret(name, "")}
-    # A URL passes for a name or a key too.
-    return {name: dummy(name, "https") for name in variables_without_default(unused)} | secrets
+    return [models, auth.get("api_keys"), auth.get("jwt"), approvals.get("notify"), data.get("webhooks")]
 
 
 def _mapping(value: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -144,7 +144,7 @@ def take_orders() -> None:
         os._exit(0)
 
 
-def _become(function: str, argument: Sequence[Any], cwd: str, env: dict[str, str], log: str) -> NoReturn:
+def _become(function: str, argument: Any, cwd: str, env: dict[str, str], log: str) -> NoReturn:
     status = 1
     try:
         with open(log, "ab") as file:

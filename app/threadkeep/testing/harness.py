@@ -94,6 +94,7 @@ class Harness:
     def waiting(self) -> list[Body]:
         """The pending approvals of all users, oldest first, as `GET /approvals` gives them."""
         __tracebackhide__ = True
+        self._wait_for_rest()
         found: list[Body] = self._read("/approvals?order=oldest&limit=1000")
         return found
 

@@ -80,9 +80,10 @@ class ProjectServer:
         self.url, self.orders = found[1], replace(orders, port=int(found[2]))
 
     def kill(self) -> None:
-        self.is_killed = True
-        self.process.kill()
-        self.process.wait()
+        # Another thread may start the next one as soon as this one is dead.
+        process, self.is_killed = self.process, True
+        process.kill()
+        process.wait()
 
     def log_from(self, offset: int) -> str:
         return self.log.read_bytes()[offset:].decode(errors="replace")
@@ -152,7 +153,10 @@ class ServerPool:
         own = pointing_at(self._model.url, _SETTINGS | env) | {"THREADKEEP_DATABASE_URL": database}
         orders = ChildOrders(str(project_file), own, self._model.url, secrets.token_hex())
         server = self._server = ProjectServer(orders, database, self._folder / f"{name}.log")
-        server.start()
+        try:
+            server.start()
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.report()}".strip()) from None
         self._log_start = 0
         # What a project stores as it starts would be gone once the tables had been emptied.
         self._serves = (project_file, env) if server.is_empty() else None

@@ -40,8 +40,12 @@ def redirect_chat_models(url: str, name_of: Callable[[BaseChatModel], str]) -> N
 
     def asked(model: BaseChatModel, options: dict[str, Any]) -> dict[str, Any]:
         """The rest of the options are one provider's own."""
-        wanted = {"tools": _tools_in(options), "response_format": options.get("response_format")}
-        return {"model": name_of(model), **{name: value for name, value in wanted.items() if value}}
+        tools, schema = _tools_in(options), options.get("response_format")
+        # Only with a class does the client parse the reply, and then it insists on strict tools.
+        parsing = {"response_format": schema} if isinstance(schema, type) else {}
+        for tool in tools if parsing else ():
+            tool["function"]["strict"] = True
+        return {"model": name_of(model), **({"tools": tools} if tools else {}), **parsing}
 
     def generate(self: BaseChatModel, messages: _Messages, *_: Any, **options: Any) -> ChatResult:
         return client()._generate(messages, **asked(self, options))
