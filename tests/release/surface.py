@@ -4,6 +4,7 @@ Every release's Python runs this file, so it may import only what they all have.
 """
 
 import argparse
+import importlib.util
 import inspect
 import json
 
@@ -54,6 +55,17 @@ def describe_name(value):
     return {"traits": traits, "parameters": [_describe_parameter(one) for one in parameters]}
 
 
+def describe_testing():
+    """The pytest plugin's names, in the releases that have it. Only the fixture makes a Harness."""
+    if importlib.util.find_spec("threadkeep.testing") is None:
+        return {}
+    testing = importlib.import_module("threadkeep.testing")
+    names = {name: getattr(testing, name) for name in testing.__all__}
+    members = {name: one for name, one in vars(names.pop("Harness")).items() if not name.startswith("_")}
+    names |= {f"Harness.{name}": getattr(one, "fget", one) for name, one in members.items()}
+    return {f"testing.{name}": describe_name(value) for name, value in names.items()}
+
+
 def _describe_parameter(parameter):
     default = None if parameter.default is parameter.empty else repr(parameter.default)
     return {"name": parameter.name, "kind": parameter.kind.name, "default": default}
@@ -64,6 +76,7 @@ if __name__ == "__main__":
         "installed_at": threadkeep.__file__,
         "commands": describe_parser(build_parser()),
         "settings": describe_settings(),
-        "api": {name: describe_name(getattr(threadkeep, name)) for name in threadkeep.__all__},
+        "api": {name: describe_name(getattr(threadkeep, name)) for name in threadkeep.__all__}
+        | describe_testing(),
     }
     print(json.dumps(surface))
