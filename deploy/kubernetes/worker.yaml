@@ -72,11 +72,11 @@ spec:
             periodSeconds: 15
             timeoutSeconds: 10
             failureThreshold: 6
-          # An idle server takes about 200 MB, and one with 2,000 running streams 470 MB (docs/performance.md).
-          # Add what your graphs and MCP servers use.
+          # Room for the server and one npx server, as measured in docs/how-to/production.md.
+          # Add what your graphs and other MCP servers use.
           # No CPU limit: one process uses one core, and throttling would delay its heartbeat and probes.
           resources:
-            requests: {cpu: 500m, memory: 384Mi}
+            requests: {cpu: 500m, memory: 512Mi}
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -89,7 +89,7 @@ class ServerInImage(Server):
     def start(self):
         self.launch()
         # A first start downloads PostgreSQL and MCP servers, which may take longer than other tests allow.
-        until(lambda: self.process.poll() is not None or "serving on" in self.log[self._log_start :], 400)
+        until(lambda: self.process.poll() is not None or "serving on" in self.log[self._log_start :], 600)
         return self.wait_until_serving()
 
     def processes(self):

@@ -18,7 +18,7 @@ from test_main_job import the_main_job
 
 pytestmark = [
     pytest.mark.optin,
-    pytest.mark.timeout(900),
+    pytest.mark.timeout(1200),
     pytest.mark.skipif(not BUILDAH, reason="run scripts/test-image"),
 ]
 
