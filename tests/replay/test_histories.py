@@ -1,6 +1,8 @@
 """Threads with every kind of past are the same when nothing has changed, and show what has."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -49,7 +51,8 @@ def forks(shop, graph):
     reply = {**case.messages[-1], "tool_calls": forged("refund", 40, "D")["tool_calls"]}
     case.post("/state", {"values": {"messages": [reply]}}, user="root").raise_for_status()
     case.try_run().raise_for_status()
-    case.plant("refund", 7)
+    planted = [{"role": "user", "content": "One more."}, forged("refund", 7, message_id="m2", call_id="c2")]
+    case.run(command={"update": {"messages": planted}, "goto": "tools"})
 
 
 def pruned(shop, graph):
@@ -161,3 +164,11 @@ def test_no_mcp_tool_runs_even_if_it_only_reads(serve, model, tmp_path):
     project = settings(mcp=True)
     project["agents"]["shipping"]["prompt"] = "Be generous."
     assert shop.replay(project=project).verdicts == {"same": "same", "more": "differs"}
+
+
+def test_an_export_that_the_first_release_wrote_is_replayed_with_its_decisions(shop):
+    shutil.copy(Path(__file__).parent / "exports" / "first_release.json", shop.folder)
+    policy = {"approval": "./shop.py:is_for_a_stranger"}
+    about = shop.replay("--recorded-model", project=settings(refund=policy)).about("first_release")
+    assert about.count("differs:") == about.count("no longer asks") == 2
+    assert 'asked the role "finance", and was edited' in about and "and was rejected" in about

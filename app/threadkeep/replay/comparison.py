@@ -43,7 +43,7 @@ class Comparison:
 
     def findings(self) -> list[Finding]:
         playback, then = self.playback, self.playback.turn
-        recorded = [call for call in then.calls if not playback.is_inside_a_tool(call)]
+        recorded = playback.calls
         pairs, gone, new = self._paired(recorded)
         found = [one for old, call in _without_swaps(pairs) for one in self._about_a_pair(old, call)]
         found += [*_reordered(pairs), *self._about_the_unpaired(gone, new), *self._about_questions()]

@@ -30,17 +30,18 @@ class Export:
         """Several may have taken turns on one thread."""
         return {self.graph, *(self._graph_of(row.metadata) for row in self.archive.checkpoints)}
 
-    def setting_of(self, turn: Turn) -> tuple[str | None, RunSpec, Json | None]:
-        """The graph, the config and context, and the user."""
+    def setting_of(self, turn: Turn) -> tuple[str | None, RunSpec, str | None]:
+        """The graph, the config and context, and the user's name."""
         metadata = turn.metadata
         for run in self.archive.runs:
             if str(run.run_id) == metadata.get("run_id"):
                 return self._graph_of(metadata), RunSpec(config=run.config, context=run.context), run.user
         # Without the run there is only this: LangGraph copies each plain value of its config here.
         plain = {key: value for key, value in unreserved(metadata).items() if key not in _OF_THE_CHECKPOINT}
-        name = metadata.get("langgraph_auth_user_id") or self.archive.owner
+        has_an_owner = "owner" in self.archive.model_fields_set
+        user = self.archive.owner if has_an_owner else metadata.get("user_id")
         spec = RunSpec(config={"configurable": plain, "metadata": plain})
-        return self._graph_of(metadata), spec, {"identity": name} if name else None
+        return self._graph_of(metadata), spec, None if user is None else str(user)
 
     def _graph_of(self, metadata: Json) -> str | None:
         named, project = metadata.get("graph_id"), self.project

@@ -5,7 +5,7 @@ It notes what it has given out and what it could not give, from which the compar
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import SequenceMatcher
@@ -63,6 +63,11 @@ class Playback:
     _subagents: dict[str, tuple[Call, list[Call]]] = field(default_factory=dict)
     _stops: int = 0
 
+    @property
+    def calls(self) -> list[Call]:
+        """The recorded ones that a replay can make."""
+        return [call for call in self.turn.calls if not self.is_inside_a_tool(call)]
+
     def are_the_same(self, name: str, args: Json | None, other: tuple[str, Json | None]) -> bool:
         """As the tool would take them: 100 is 100.0, and a default may be spelt out or not."""
         if name != other[0] or args is None or other[1] is None:
@@ -85,7 +90,7 @@ class Playback:
         if label not in self._subagents:
             taken = [one for host, calls in self._subagents.values() for one in (host, *calls)]
             hosts = [host for host, _ in self._subagents.values()]
-            for host in self._reachable(self.turn.calls):
+            for host in self.calls:
                 if host not in [*hosts, *self.answered] and self.are_the_same(
                     call["name"], call["args"], host.as_run
                 ):
@@ -100,7 +105,7 @@ class Playback:
 
     def take_call(self, name: str, args: Json, *, by_a_node: bool) -> Call:
         """Pauses the graph for good if the record can't answer it."""
-        for call in self._reachable(self.turn.calls):
+        for call in self.calls:
             if call not in self.answered and call.has_a_result and self.are_the_same(name, args, call.as_run):
                 self.answered.append(call)
                 if not by_a_node:
@@ -157,7 +162,7 @@ class Playback:
         label = f"{asked.name} {asked.call_id}" if asked.is_the_guards else label
         fitting = [
             call
-            for call in self._reachable(self.turn.calls)
+            for call in self.calls
             if call not in self.answered
             if any(
                 self.are_the_same(asked.name, asked.args, one)
@@ -187,9 +192,6 @@ class Playback:
         found = max(next_of_each_task.values(), key=lambda one: _likeness(one, value), default=None)
         self.questions.append((found, value))
         return Given(codec.as_read_back(found.answer)) if found and found.is_answered else None
-
-    def _reachable(self, calls: Iterable[Call]) -> list[Call]:
-        return [call for call in calls if not self.is_inside_a_tool(call)]
 
     def _stop(self) -> NoReturn:
         self.is_cut_short, self._stops = True, self._stops + 1

@@ -84,7 +84,7 @@ class ThreadReplay:
     async def _replay(self, turn: Turn, findings: list[Finding]) -> AsyncIterator[datetime]:
         playback, (graph, settings, user) = Playback(turn), self._export.setting_of(turn)
         # An admin may call any graph by its name. The graph itself sees only the recorded user.
-        caller = Caller(user_of(user), frozenset([ADMIN]))
+        caller = Caller(user_of({"identity": user} if user else None), frozenset([ADMIN]))
         await self._stage.rewind_to(turn)
         spec = RunSpec(input=codec.as_read_back(turn.input), stream_mode=["updates"]).over(settings)
         failure = await self._run(playback, caller, RunRequest(spec, graph))
@@ -153,9 +153,15 @@ class ThreadReplay:
         )
         if failure:
             return [Finding("error", failure)]
-        findings = Comparison(playback, await self._stage.replayed(turn, playback.asked), counted).findings()
+        now = await self._stage.replayed(turn, playback.asked)
+        findings = Comparison(playback, now, counted).findings()
         differs = any(one.kind == "difference" for one in findings)
-        if (place := playback.lacks_a_reply_at) is not None and turn.is_whole and not differs:
+        has_more = (
+            turn.is_whole
+            or len(now.calls) < len(playback.calls)
+            or len(playback.questions) < len(turn.questions)
+        )
+        if (place := playback.lacks_a_reply_at) is not None and has_more and not differs:
             text = (
                 f'the node "{"/".join(place)}" asks a model, and the record has no reply for it. '
                 "Replay this thread without --recorded-model"

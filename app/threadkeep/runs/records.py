@@ -143,11 +143,11 @@ async def newest_first(conn: Connection, thread_id: UUID, status: RunStatus | No
 
 
 async def settings_of(conn: Connection, thread_id: UUID) -> list[Json]:
-    """The id, config, context and user of each run that brought no answer. They may hold secrets."""
+    """The id, config, context and user's name of each run that brought no answer. They may hold secrets."""
     # Not by PostgreSQL's JSON operators, which refuse an input that holds U+0000.
     runs = await _where(conn, "thread_id = %s AND answers IS NULL ORDER BY position", [thread_id])
     return [
-        {"run_id": run.run_id, "config": run.spec.config, "context": run.spec.context, "user": run.acting_for}
+        {"run_id": run.run_id, "config": run.spec.config, "context": run.spec.context, "user": run.created_by}
         for run in runs
     ]
 

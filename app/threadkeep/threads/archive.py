@@ -76,7 +76,7 @@ class RunPart(_Part):
     run_id: UUID
     config: Json | None
     context: Json | None
-    user: Json | None
+    user: str | None
 
 
 class CheckpointRow(_Part):
