@@ -84,7 +84,7 @@ def recorded(server, tmp_path_factory):
     shop.thread("handing", "handing", "transfer A 1")
     for graph in ("trimming", "summarising"):
         shop.thread(graph, graph, "refund A 5", "refund B 6", "refund C 7")
-    shop.thread("in_code", "in_code", "refund A 50", "refund B 200").answer()
+    shop.thread("in_code", "in_code", "refund A 50", "refund B 200").answer(user="ann")
     stepping = shop.thread("stepping", "stepping", "refund A 5")
     stepping.run()
     stepping.run("refund B 6")
@@ -168,7 +168,7 @@ def test_no_mcp_tool_runs_even_if_it_only_reads(serve, model, tmp_path):
 
 def test_an_export_that_the_first_release_wrote_is_replayed_with_its_decisions(shop):
     shutil.copy(Path(__file__).parent / "exports" / "first_release.json", shop.folder)
-    policy = {"approval": "./shop.py:is_for_a_stranger"}
+    policy = {"approval": "amount > 1000"}
     about = shop.replay("--recorded-model", project=settings(refund=policy)).about("first_release")
     assert about.count("differs:") == about.count("no longer asks") == 2
     assert 'asked the role "finance", and was edited' in about and "and was rejected" in about
