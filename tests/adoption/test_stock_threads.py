@@ -10,7 +10,7 @@ from uuid import uuid4
 import ormsgpack
 import pytest
 from langchain_core.load import dumpd
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.types import Command
 from langgraph_sdk import get_sync_client
 
@@ -56,8 +56,8 @@ def write_conversations(move):
 def write_other_graphs(move):
     with move.stock("signatures") as graph:
         config = at("signing", graph_id="signatures")
-        ann, _ = graph.invoke({"names": ["ann", "bob"]}, config)["__interrupt__"]
-        graph.invoke(Command(resume={ann.id: "yes"}), config)
+        asked = graph.invoke({"names": ["ann", "bob"]}, config)["__interrupt__"]
+        graph.invoke(Command(resume={one.id: "yes" for one in asked if one.value == "ann?"}), config)
         graph.invoke({"names": ["cy"]}, at("old-sends", graph_id="signatures"))
     with move.stock("typed") as graph:
         for thread in ("typed", "names-a-function", "pickled", "encrypted"):
@@ -69,6 +69,14 @@ def write_other_graphs(move):
             graph.invoke({"messages": [HumanMessage("again")]}, at("deltas", graph_id="deltas"))
     with move.stock("held") as graph:
         graph.invoke({"signed": []}, at("held", graph_id="held"))
+    # The node has stored its reply, with no id as older releases did, but the step has no checkpoint.
+    move.say("half-stored", "hello")
+    sql(move.source, "DELETE FROM checkpoints WHERE thread_id = 'half-stored' AND metadata->>'step' = '1'")
+    sql(
+        move.source,
+        "UPDATE checkpoint_writes SET blob = %s WHERE thread_id = 'half-stored' AND channel = 'messages'",
+        [graph.checkpointer.serde.dumps_typed([AIMessage("yes"), AIMessage("yes")])[1]],
+    )
 
 
 def rewrite_some_rows(move):
@@ -108,8 +116,8 @@ def moved(new_database, tmp_path_factory, serve_module):
 
 
 def test_the_summary_counts_all_and_the_source_is_unchanged(moved):
-    assert "Threads: 18 copied, 4 skipped." in moved.output
-    assert "Compared with the source: 18 the same." in moved.output
+    assert "Threads: 19 copied, 4 skipped." in moved.output
+    assert "Compared with the source: 19 the same." in moved.output
     assert "Store items: 2 copied, 1 expired." in moved.output
     assert contents(moved.move.source) == moved.source_before
 
@@ -222,6 +230,12 @@ def test_a_tool_that_was_cut_off_is_not_run_again_without_a_decision(moved, old)
     assert asked["value"]["type"] == "outcome_unknown"
     assert server.resume(thread, {"type": "skip"}).json()["messages"][-1]["type"] == "ai"
     assert moved.move.effects.count(old) == 1
+
+
+def test_a_step_that_was_stored_by_half_is_unfinished_and_keeps_its_equal_messages(moved):
+    assert "Unfinished thread 'half-stored': it was in model" in moved.output
+    messages = moved.server.messages(new_id(moved.server, "half-stored"))
+    assert [one["content"] for one in messages] == ["hello", "yes", "yes"]
 
 
 def test_the_model_is_not_told_that_a_call_which_was_cut_off_never_ran(moved):

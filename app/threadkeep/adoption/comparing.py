@@ -1,10 +1,10 @@
-"""Compares each copied thread with its source, by two readings that share no table, query or decoder.
+"""Compares each copied thread with its source, by two readings that share no table and no decoder.
 
 One is the graph on LangGraph's own saver and decoder. The other is what the server answers a client.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -48,9 +48,7 @@ class Comparer:
                 if not (page := await pages.next()):
                     break
                 pairs, settled = await self._comparable(page)
-                theirs = await self._at_the_source(pairs)
-            ours = await self._here(pairs)
-            settled += await self._judge(pairs, theirs, ours)
+                settled += await self._judge(pairs, await self._at_the_source(pairs), await self._here(pairs))
             async with self._db.read_committed() as conn:
                 await records.set_compared(conn, settled)
             done = self._report.compared.total()
@@ -135,7 +133,8 @@ class Comparer:
         settled = []
         for (listed, copy), there, here in zip(pairs, theirs, ours, strict=True):
             fate: Fate = "the same"
-            if difference := _difference(there, here):
+            [again] = [there] if there == here else await self._at_the_source([(listed, copy)])
+            if difference := _difference(there, again, here):
                 # A server may have run it just now.
                 async with self._db.connection() as conn:
                     [verdict] = await records.judge(conn, "thread", [copy])
@@ -169,20 +168,27 @@ def _state(state: StateSnapshot) -> Json:
     return {"checkpoint_id": checkpoint_id, "values": state.values, "next": state.next, "tasks": tasks}
 
 
-def _difference(there: _Reading, here: _Reading) -> str | None:
+def _difference(there: _Reading, again: _Reading, here: _Reading) -> str | None:
+    """`again` is a second reading of the source."""
     for reading in (there, here):
         if isinstance(reading, str):
             return reading
-    path = _first_difference(there, here)
-    return None if path is None else f"the source and the copy differ at {'.'.join(path)}."
+    path = next(_differences(there, again, here, ()), None)
+    return path and f"the source and the copy differ at {path}."
 
 
-def _first_difference(one: Any, other: Any) -> list[str] | None:
-    if one == other:
-        return None
-    if isinstance(one, list) and isinstance(other, list):
-        one, other = dict(enumerate(one)), dict(enumerate(other))
-    if not (isinstance(one, dict) and isinstance(other, dict)):
-        return []
-    key = next(key for key in one | other if key not in one or key not in other or one[key] != other[key])
-    return [str(key), *(_first_difference(one.get(key), other.get(key)) or ())]
+def _differences(there: Any, again: Any, here: Any, path: tuple[str, ...]) -> Iterator[str]:
+    if there == here:
+        return
+    if type(there) is type(again) is type(here) is list:
+        # Another process may have listed a set in another order. In `state`, the order does count.
+        if path[0] == "values" and sorted(map(codec.as_text, there)) == sorted(map(codec.as_text, here)):
+            return
+        there, again, here = (dict(enumerate(one)) for one in (there, again, here))
+    if type(there) is type(again) is type(here) is dict:
+        for key in there | here:
+            inside = there.get(key, ...), again.get(key, ...), here.get(key, ...)
+            yield from _differences(*inside, (*path, str(key)))
+    # What each reading makes up can't be compared, such as the id that a reducer gives a pending message.
+    elif there == again:
+        yield ".".join(path)

@@ -80,8 +80,9 @@ class Naming:
         )
 
     def assistant_id(self, listed: Listed, graph_id: str) -> UUID:
-        given = listed.aegra["run"].get("assistant_id")
-        return assistant_id_for(given) if given else self.directory.id_of(graph_id)
+        named = listed.aegra["run"] or listed.aegra["thread"].get("metadata_json") or {}
+        given = str(named.get("assistant_id") or graph_id)
+        return self.directory.id_of(given) if given in self.directory.own else assistant_id_for(given)
 
     def metadata(self, listed: Listed, copy: Copy) -> Json:
         """Without a row of its own, a thread gets the plain values of its last run's config."""

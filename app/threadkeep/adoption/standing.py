@@ -17,7 +17,7 @@ from threadkeep.approvals.records import Question
 from threadkeep.auth.caller import user_of
 from threadkeep.checkpoints.run_saver import in_order
 from threadkeep.db import codec
-from threadkeep.runs.spec import RunSpec
+from threadkeep.runs.spec import RunSpec, hits
 from threadkeep.tools.ledger import Entry, digest
 from threadkeep.tools.transcript import ModelReply, messages_of
 from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, Graph
@@ -56,12 +56,12 @@ async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: Sourc
         lost = [
             key for key in values if key not in graph.channels and ":" not in key and key not in listed.nodes
         ]
-        if not state.next:
+        if not state.tasks:
             return Standing(state, "ended", lost_keys=lost)
         is_under_way = listed.aegra["run"].get("status") in _UNFINISHED_IN_AEGRA or any(
             map(_was_answered, saver.heads.values())
         )
-        if is_under_way or not _is_paused(state, graph, spec):
+        if is_under_way or not _is_paused(state, graph, spec, saver):
             return Standing(state, "stopped", calls=list(_open_calls(state)), lost_keys=lost)
     questions = [
         Question(
@@ -96,7 +96,7 @@ def _was_answered(head: CheckpointTuple) -> bool:
     return any(task == NULL_TASK_ID and value not in taken for task, value in answers)
 
 
-def _is_paused(state: StateSnapshot, graph: Graph, spec: RunSpec) -> bool:
+def _is_paused(state: StateSnapshot, graph: Graph, spec: RunSpec, saver: SourceSaver) -> bool:
     """Whether each of the tasks that are left waits for a person, so that none was cut off."""
     left = [task for task in state.tasks if task.result is None and task.name in state.next]
     if any(task.error for task in left):
@@ -106,13 +106,26 @@ def _is_paused(state: StateSnapshot, graph: Graph, spec: RunSpec) -> bool:
     inner = [(task.name, task.state) for task in left if isinstance(task.state, StateSnapshot)]
     if begun := [(name, one) for name, one in inner if one.next]:
         subgraphs: dict[str, Any] = dict(graph.get_subgraphs())
-        return len(begun) == len(left) and all(_is_paused(one, subgraphs[name], spec) for name, one in begun)
+        return len(begun) == len(left) and all(
+            _is_paused(one, subgraphs[name], spec, saver) for name, one in begun
+        )
     if state.interrupts or len(left) < len(state.tasks):
         return False
     before = spec.interrupt_before or graph.interrupt_before_nodes
     after = spec.interrupt_after or graph.interrupt_after_nodes
     was_edited = (state.metadata or {}).get("source") == "update"
-    return bool(was_edited or after or "*" in before or {*before} & {*state.next})
+    ran = _ran_last(saver.heads[state.config["configurable"]["checkpoint_ns"]])
+    return was_edited or hits(before, state.next) or hits(after, ran)
+
+
+def _ran_last(head: CheckpointTuple) -> list[str]:
+    """The nodes of the step that led to the checkpoint: those that have seen the latest versions."""
+    steps = {
+        node: max(int(str(version).partition(".")[0]) for version in seen.values())
+        for node, seen in head.checkpoint["versions_seen"].items()
+        if seen and node != INTERRUPT
+    }
+    return [node for node, step in steps.items() if step == max(steps.values())]
 
 
 def _raised(state: StateSnapshot) -> Iterator[tuple[str, str, str, tuple[Interrupt, ...]]]:

@@ -92,6 +92,11 @@ class ThreadCopier:
     async def copy_all(self) -> None:
         source, done = self._source, 0
         total = await source.count(f"(SELECT DISTINCT thread_id FROM {source.thread_table}) AS ids")
+        if source.is_aegra:
+            orphans = "(SELECT thread_id FROM checkpoints EXCEPT SELECT thread_id FROM thread) AS ids"
+            self._report.note(
+                "Checkpoints of a thread that Aegra doesn't list stay behind.", await source.count(orphans)
+            )
         pages = Pages(source, self._adoption.options.owner_key)
         while True:
             self._report.show("Threads", done, max(done, total))
@@ -302,7 +307,7 @@ class ThreadCopier:
         for key in standing.lost_keys:
             report.note(f'The graph "{thread.copy.terms["graph"]}" no longer has the key "{key[:100]}".')
         if standing.kind == "stopped":
-            nodes = ", ".join(dict.fromkeys(standing.state.next))
+            nodes = ", ".join(dict.fromkeys(task.name for task in standing.state.tasks))
             detail = f"it was in {nodes}, which may have had its effect. Nothing runs it again by itself."
             report.tell("Unfinished", "thread", thread.listed.id, detail)
 

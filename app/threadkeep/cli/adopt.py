@@ -40,7 +40,8 @@ def run(args: Namespace) -> int:
         )
     settings = read_settings()
     gc.set_threshold(20_000, 10, 10)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     # Only now that the environment is complete.
     from threadkeep.process.adopting import adopt
 

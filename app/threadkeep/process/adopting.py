@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, ExitStack, contextmanager
 from dataclasses import replace
 
 import psycopg
+import structlog
 import uvloop
 from langgraph.store.memory import InMemoryStore
 
@@ -31,7 +32,7 @@ from threadkeep.db.silence import connect_patiently
 from threadkeep.db.url import connect_options, reachable
 from threadkeep.errors import StartupError, Unavailable, did_you_mean
 from threadkeep.graphs.importing import import_module_of
-from threadkeep.process.database import DatabaseUrls, database_urls
+from threadkeep.process.database import DatabaseUrls, database_urls, database_warnings
 from threadkeep.process.loading import Loader
 from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
@@ -42,6 +43,8 @@ from threadkeep.settings.project import Project
 from threadkeep.store.vectors import create_table
 from threadkeep.telemetry.logs import configure_logs
 from threadkeep.webhooks.outbox import Outbox
+
+log = structlog.get_logger(__name__)
 
 _LOCK = int.from_bytes(b"tkadopts")
 # The tables grow fast, and a plan from when they were empty would read all of them for each thread.
@@ -68,6 +71,8 @@ def adopt(settings: Settings, project: Project, source_url: str, options: Option
             if settings.database_url or not options.dry_run or locate(settings.data_dir).major_version():
                 urls = stack.enter_context(database_urls(settings, pgvector=project.store.index is not None))
                 require_apart(source_url, urls.direct)
+                for warning in database_warnings(settings, urls):
+                    log.warning(warning)
             uvloop.run(_adopt(settings, project, source_url, urls, options, report))
     except (psycopg.Error, Unavailable) as error:
         cause = scrubbed(str(error).partition("\n")[0]).rstrip(".")

@@ -1,12 +1,12 @@
 """What a caller asks of a run. Each protocol builds these once, and the rest of the server passes them on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, TypedDict, cast
 from uuid import UUID, uuid4
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import END
+from langgraph.constants import END, START
 from langgraph.types import Command, Send
 
 from threadkeep.approvals.answers import Answer
@@ -191,6 +191,11 @@ class RunSpec:
 _STORED = [one.name for one in fields(RunSpec) if one.name != "extra"]
 _SETTINGS = ("config", "context", "webhook", "durability", "interrupt_before", "interrupt_after")
 _MERGED = ("configurable", "metadata")
+
+
+def hits(breakpoints: str | Sequence[str], nodes: Sequence[str]) -> bool:
+    """Whether one of the nodes has a breakpoint."""
+    return any(node != START and (breakpoints == "*" or node in breakpoints) for node in nodes)
 
 
 def paused_spec(thread: Thread) -> RunSpec:

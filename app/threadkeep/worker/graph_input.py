@@ -1,10 +1,9 @@
 """Builds the config, context and input that a graph is started with, also after a crash."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.constants import END, START
+from langgraph.constants import END
 from langgraph.types import StateSnapshot
 
 from threadkeep.approvals.dialects import is_placeholder_result
@@ -14,7 +13,7 @@ from threadkeep.errors import NotFound
 from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import as_command
+from threadkeep.runs.spec import as_command, hits
 from threadkeep.tools.open_calls import answered_call, with_true_results
 from threadkeep.upstream.pregel import Graph
 from threadkeep.upstream.state_edits import end_what_follows
@@ -92,7 +91,7 @@ async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, co
     """Whether an earlier attempt had reached a breakpoint. To continue from there would step over it."""
     if not state.next or (state.metadata or {}).get("source") != "loop":
         return False
-    if _hits(run.spec.interrupt_before or graph.interrupt_before_nodes, state.next):
+    if hits(run.spec.interrupt_before or graph.interrupt_before_nodes, state.next):
         return True
     after = run.spec.interrupt_after or graph.interrupt_after_nodes
     if not after or state.parent_config is None:
@@ -100,8 +99,4 @@ async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, co
     before = await graph.aget_state(
         {"configurable": config["configurable"] | state.parent_config["configurable"]}
     )
-    return _hits(after, [task.name for task in before.tasks])
-
-
-def _hits(breakpoints: str | Sequence[str], nodes: Sequence[str]) -> bool:
-    return any(node != START and (breakpoints == "*" or node in breakpoints) for node in nodes)
+    return hits(after, [task.name for task in before.tasks])

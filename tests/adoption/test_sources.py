@@ -1,0 +1,155 @@
+"""The kinds of database that `threadkeep adopt` is pointed at, and whose their contents become."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from psycopg import pq
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from support.adopting import EVERY_GRAPH, SUPPORT, at, contents, new_id, sql
+from support.server import until
+from threadkeep.cluster import account, programs
+
+WITH_AUTH = (
+    SUPPORT
+    + """auth:
+  api_keys:
+    - {key: ann-0123456789abcdef0123, user: ann}
+    - {key: bob-0123456789abcdef0123, user: bob}
+"""
+)
+
+
+def test_the_source_is_never_taken_for_the_projects_own_database(move):
+    move.say("1", "hello")
+    before, move.target = contents(move.source), make_conninfo(move.source, application_name="other")
+    assert "Set THREADKEEP_DATABASE_URL to a new database" in move.adopt(code=1)
+    assert contents(move.source) == before
+
+
+def test_the_sources_password_is_not_printed(move):
+    given = make_conninfo(move.source, dbname="missing", password="hunter2-hunter2")
+    output = move.adopt(source=given, code=1)
+    assert "Can't connect to PostgreSQL" in output and "hunter2" not in output
+
+
+@pytest.mark.long
+def test_owners_get_their_threads_and_items_once_they_are_named(move, serve):
+    move.configure(WITH_AUTH)
+    move.say("chat-1", "ask_and_refund 7", user_id="ann")
+    move.say("chat-2", "hello")
+    with move.store() as store:
+        store.put(("memories", "ann"), "tea", {"likes": "tea"})
+        store.put(("shared", "faq"), "hours", {"open": 9})
+    output = move.adopt(code=3)
+    assert "Threads without an owner are only for admins" in output and "Give --store-owner" in output
+
+    output = move.adopt("--owner-key", "user_id", "--store-owner", "memories.{owner}")
+    assert "1 updated" in output and "updated" not in move.adopt()
+    server = move.serve(serve)
+    server.http = server.client(**{"x-api-key": "bob-0123456789abcdef0123"})
+    assert server.post("/threads/search") == server.get("/approvals") == []
+    assert server.get("/store/items", namespace="shared.faq", key="hours")["value"] == {"open": 9}
+    server.http = server.client(**{"x-api-key": "ann-0123456789abcdef0123"})
+    thread = new_id(server, "chat-1")
+    assert server.resume(thread, "yes").json()["messages"][-1]["content"] == "heard refunded 7 for ann"
+    body = {
+        "threadId": "chat-1",
+        "runId": "r",
+        "messages": [{"id": "m", "role": "user", "content": "recall"}],
+    }
+    assert server.http.post("/ag-ui/support", json=body).status_code == 200
+    assert server.messages(thread)[-1]["content"] == "[{'likes': 'tea'}]"
+    assert server.sql("SELECT count(*) FROM threads") == [(2,)]
+
+
+@pytest.mark.long
+def test_a_policy_that_is_added_later_asks_for_an_adopted_call_too(move, serve):
+    move.say("1", "ask_and_refund 7")
+    move.adopt()
+    move.configure(
+        "graphs:\n  support: {path: ./old_shop.py:support, policies: {'*refund': {approval: true}}}"
+    )
+    server = move.serve(serve)
+    thread, answers = new_id(server, "1"), []
+    while waiting := server.get("/approvals", status="pending"):
+        assert move.effects == [] and len(answers) < 3
+        answers.append({"type": "approve"} if waiting[0]["value"].get("type") == "tool_approval" else "yes")
+        assert server.resume(thread, answers[-1]).status_code == 200
+    assert {"type": "approve"} in answers and move.effects == ["7"]
+
+
+@pytest.mark.long
+def test_classes_come_back_in_a_private_database_after_their_module_was_renamed(move, serve):
+    with move.stock("typed") as graph:
+        graph.invoke({}, at("1"))
+    (move.folder / "old_shop.py").rename(move.folder / "shop.py")
+    move.configure(EVERY_GRAPH.replace("old_shop", "shop"))
+    move.target = None
+    assert "it doesn't name its graph. Give --graph" in move.adopt(code=3)
+    assert "Objects of old_shop.Order come back as plain data" in move.adopt("--graph", "typed")
+    assert "1 updated" in move.adopt("--module", "old_shop=shop")
+    # Not a fork, in which LangGraph has been imported too early to look for classes in the state's schema.
+    server = move.serve(serve, fork=False)
+    assert server.wait(new_id(server, "1"), "typed", {})["seen"] == ["Order", "Address"]
+
+
+@pytest.mark.long
+def test_old_tables_in_another_schema_are_read_by_a_role_that_may_only_read(move):
+    role = f"reader_{uuid4().hex}"
+    move.say("1", "ask_and_refund 7")
+    with move.stock("deltas") as graph:
+        graph.invoke({"messages": [("user", "hello")]}, at("2", graph_id="deltas"))
+    move.configure(EVERY_GRAPH)
+    sql(move.source, "ALTER TABLE checkpoint_writes DROP task_path; ALTER SCHEMA public RENAME TO agent")
+    sql(move.source, f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA agent TO {role}")
+    url = "postgresql://{role}@/{dbname}?host={host}".format(role=role, **conninfo_to_dict(move.source))
+    assert "add ?schema=agent to the URL" in move.adopt(source=url, code=1)
+    assert "may not read checkpoint_blobs" in move.adopt(source=f"{url}&schema=agent", code=1)
+    sql(move.source, f"GRANT SELECT ON ALL TABLES IN SCHEMA agent TO {role}")
+    assert "2 the same" in move.adopt("--graph", "support", source=f"{url}&schema=agent")
+
+
+@pytest.mark.long
+def test_a_store_alone_is_adopted_and_other_databases_are_refused(move, new_database):
+    assert "neither LangGraph's table" in move.adopt(code=1)
+    assert "a database of Threadkeep's" in move.adopt(source=new_database(), code=1)
+    with move.store() as store:
+        for number in range(450):
+            store.put(("notes", "é\"'"), str(number), {"n": number})
+    assert 'no agent or graph is called "suport". Did you mean' in move.adopt("--graph", "suport", code=1)
+    assert "Store items: 450 copied." in move.adopt()
+    assert "Store items: 450 unchanged." in move.adopt()
+    move.configure(SUPPORT + "checkpointer: {serde: {allowed_msgpack_modules: true}}")
+    assert "an adopted row could run code" in move.adopt(code=1)
+
+
+@pytest.mark.long
+def test_a_standby_serves_as_the_source(move):
+    move.say("1", "hello")
+    folder, as_postgres = Path(tempfile.mkdtemp()), account.command_prefix()
+    [(version,)] = sql(move.source, "SHOW server_version_num")
+    binaries = programs.find_or_install(int(version) // 10000, pgvector=False)
+    data = folder / "data"
+    try:
+        backup = [binaries / "pg_basebackup", "-d", move.source, "-D", data, "-c", "fast", "--no-sync"]
+        subprocess.run(backup, check=True)
+        (data / "standby.signal").touch()
+        account.hand_over(folder)
+        options = ["-k", data, "-c", "listen_addresses="]
+        with subprocess.Popen(
+            [*as_postgres, binaries / "postgres", "-D", data, *options], cwd=folder
+        ) as standby:
+            try:
+                url = make_conninfo(move.source, host=str(data))
+                until(lambda: pq.PGconn.ping(url.encode()) == pq.Ping.OK)
+                assert sql(url, "SELECT pg_is_in_recovery()") == [(True,)]
+                assert "1 the same" in move.adopt(source=url)
+            finally:
+                standby.terminate()
+    finally:
+        shutil.rmtree(folder)
