@@ -28,7 +28,8 @@ BANNER = re.compile(r"serving on (http://[^\s/]+:(\d+)\S*)\s")
 
 # A short lease, for a quick takeover after a crash. The timeout ends a test whose tool hangs.
 _SETTINGS = {"THREADKEEP_LEASE": "1s", "THREADKEEP_RUN_TIMEOUT": "60s"}
-_START_SECONDS = 110
+# A first import of several providers' packages can take minutes on a busy machine.
+_START_SECONDS = 600
 _TABLES = """
     SELECT tablename FROM pg_tables WHERE schemaname = 'public'
     AND tablename NOT IN ('threadkeep_schema', 'seal_key') AND tablename NOT LIKE 'procrastinate%'
@@ -156,6 +157,7 @@ class ServerPool:
         try:
             server.start()
         except AssertionError as error:
+            # Here, since a test's fixture may be what has asked, and then the test has no report.
             raise AssertionError(f"{error}\n{self.report()}".strip()) from None
         self._log_start = 0
         # What a project stores as it starts would be gone once the tables had been emptied.
