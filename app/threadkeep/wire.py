@@ -55,6 +55,11 @@ def dumps(value: Any) -> bytes:
         return SURROGATE.sub("\ufffd", text).encode()
 
 
+def as_plain(value: Any) -> Any:
+    """What a client makes of the value's JSON. It shares nothing with the value."""
+    return orjson.loads(dumps(value))
+
+
 def is_numpy(value: Any) -> bool:
     """An array or a scalar."""
     numpy = sys.modules.get("numpy")

@@ -53,7 +53,7 @@ def as_text_or_null(value: Any) -> str | None:
 
 def as_read_back(value: Any) -> Any:
     """What a json column would give for the value. It shares nothing with it."""
-    return orjson.loads(wire.dumps(value))
+    return wire.as_plain(value)
 
 
 def as_nested(value: Any) -> orjson.Fragment:

@@ -132,7 +132,7 @@ def _parse(text: bytes) -> Any:
             gc.enable()
     try:
         # Invalid UTF-8, NaN and lone surrogates: the round trip leaves values that can be stored.
-        return orjson.loads(wire.dumps(json.loads(text.decode(errors="replace"), strict=False)))
+        return wire.as_plain(json.loads(text.decode(errors="replace"), strict=False))
     except (ValueError, RecursionError):
         return None
 

@@ -43,7 +43,7 @@ class LeadUps:
             return None
         messages = values.get("messages") if isinstance(values, dict) else None
         if isinstance(messages, orjson.Fragment):
-            messages = _plain(messages)
+            messages = wire.as_plain(messages)
         return _last_said(messages) if isinstance(messages, list) else []
 
 
@@ -61,12 +61,8 @@ def _last_said(messages: list[Any]) -> list[Utterance]:
 def _utterance(stored: Any) -> Utterance | None:
     # A graph may keep anything under `messages`.
     with suppress(ValueError, TypeError, KeyError, AttributeError, NotImplementedError):
-        [message] = convert_to_messages([_plain(stored)])
+        [message] = convert_to_messages([wire.as_plain(stored)])
         if message.type in ("human", "ai") and (text := message.text.strip()):
             clipped = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
             return Utterance(role="user" if message.type == "human" else "assistant", text=clipped)
     return None
-
-
-def _plain(value: Any) -> Any:
-    return orjson.loads(wire.dumps(value))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import orjson
 import psycopg
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import StateSnapshot
@@ -68,7 +67,7 @@ class FinalState:
         asked = self.saver.interrupts() if outcome.status == "success" else []
         questions = []
         for task_id, interrupt, place in asked:
-            value, schema = orjson.loads(wire.dumps([interrupt.value, interrupt.response_schema]))
+            value, schema = wire.as_plain([interrupt.value, interrupt.response_schema])
             questions.append(Question(interrupt.id, task_id, value, schema, place=place))
         state = self.saver.pack(
             self.run.thread_id, {} if self.streamer.values is None else self.streamer.values

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import orjson
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
 from langgraph.stream import ProtocolEvent
 
@@ -123,7 +122,7 @@ class ProtocolEvents:
         if task.get("interrupts"):
             self._hold(envelope.name(), {**shown, "result": task["result"]})
         elif "result" in task:
-            within = orjson.loads(wire.dumps(shown)), "result"
+            within = wire.as_plain(shown), "result"
             self._add_packed(envelope._replace(within=within).name(), task["result"])
         else:
             self._add(envelope.name(), shown)

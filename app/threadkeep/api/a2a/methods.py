@@ -7,8 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid4
 
-import orjson
-
 from threadkeep import wire
 from threadkeep.api.a2a import params, sending, views
 from threadkeep.api.a2a.errors import A2aError, Code
@@ -156,7 +154,7 @@ class Methods:
         return views.shown_task(task, history_length, await self._artifacts(task) if with_artifacts else None)
 
     async def _artifacts(self, task: Task) -> list[Json]:
-        return views.artifacts_of(orjson.loads(wire.dumps(await self._tasks.output(task))))
+        return views.artifacts_of(wire.as_plain(await self._tasks.output(task)))
 
     def _require_pushes(self) -> None:
         if not self._tasks.can_push:

@@ -7,7 +7,6 @@ import orjson
 from ag_ui import core
 from langchain_core.messages import AIMessage, HumanMessage
 
-from threadkeep import wire
 from threadkeep.api.plain_text import text_of
 from threadkeep.tools import frontend_calls
 from threadkeep.wire import Json
@@ -25,10 +24,6 @@ _MEDIA: dict[str, Any] = {
     "video": core.VideoPart,
     "file": core.DocumentPart,
 }
-
-
-def as_plain_json(values: Any) -> Any:
-    return orjson.loads(wire.dumps(values))
 
 
 def normal(given: Any, default_id: str) -> Json | None:

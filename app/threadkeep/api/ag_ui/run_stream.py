@@ -98,10 +98,10 @@ class RunStream:
             ]
         values = output = None
         if run.output:
-            values = message_forms.as_plain_json(await follower.unpack(run.output))
+            values = wire.as_plain(await follower.unpack(run.output))
             output = values
             if "output_keys" in run.output:
-                output = message_forms.as_plain_json(await follower.unpack(only_output(run.output)))
+                output = wire.as_plain(await follower.unpack(only_output(run.output)))
         asked = values.get("__interrupt__", []) if isinstance(values, dict) else []
         is_paused = asked or await follower.left_thread_paused(run)
         view = await self._look() if is_paused else ThreadView()

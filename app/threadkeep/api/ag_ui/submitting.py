@@ -10,6 +10,7 @@ import orjson
 from ag_ui import core
 from langgraph.constants import END
 
+from threadkeep import wire
 from threadkeep.api.ag_ui import message_forms
 from threadkeep.api.ag_ui.input_shape import InputShape
 from threadkeep.api.ag_ui.resent import News, news_in
@@ -105,7 +106,7 @@ class AgUiRequest:
         self.view = ThreadView()
         with suppress(NotFound):
             thread = await threads.get(self._call.caller, self.thread_id)
-            values = message_forms.as_plain_json(await threads.values_of(thread)) if with_values else None
+            values = wire.as_plain(await threads.values_of(thread)) if with_values else None
             self.view = ThreadView(thread, values, tuple(await threads.pending_on([thread])))
         return self.view
 

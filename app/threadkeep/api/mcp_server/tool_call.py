@@ -12,8 +12,6 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-import orjson
-
 from threadkeep import wire
 from threadkeep.api import plain_text
 from threadkeep.api.mcp_server.forms import FormReply, form_for
@@ -212,7 +210,7 @@ class McpToolCall:
         if run.error:
             return self._told("failed", f"The run failed. {run.error['error']}: {run.error['message']}")
         try:
-            output = run.output and orjson.loads(wire.dumps(await follower.unpack(only_output(run.output))))
+            output = run.output and wire.as_plain(await follower.unpack(only_output(run.output)))
         except MessagesMissing:
             return self._told("failed", "The run has ended, but its messages have been deleted.")
         asked = output.get("__interrupt__", []) if isinstance(output, dict) else []

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-import orjson
 from fastapi import Body as BodyParameter
 from fastapi import Query, Response
 from pydantic import Field
@@ -154,7 +153,7 @@ async def search_threads(body: ThreadSearch, call: Searches) -> Response:
         for thread, view in zip(found, views, strict=True):
             whole = {**view, "values": await call.service.threads.values_of(thread)} if needs_values else view
             if body.extract:
-                plain = orjson.loads(wire.dumps(whole))
+                plain = wire.as_plain(whole)
                 whole["extracted"] = {alias: _at(plain, path) for alias, path in body.extract.items()}
             yield selected(whole, select)
 
