@@ -15,7 +15,7 @@ from starlette.routing import BaseRoute, Match, Mount, NoMatchFound
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from threadkeep.api.intake import BoundedRequest
-from threadkeep.api.problems import problem, refusal
+from threadkeep.api.problems import Problem, refusal
 from threadkeep.api.routing import Api
 from threadkeep.auth.acting import PROJECT, Acting, acting
 from threadkeep.auth.authentication import KNOWN_CALLER
@@ -201,7 +201,7 @@ def below(prefix: str, app: ASGIApp) -> ASGIApp:
         elif scope["path"] in _OPERATIONAL:
             await app(scope, receive, send)
         else:
-            await problem(404, f"This server's routes lie below {prefix} (http.mount_prefix).")(
+            await Problem(404, f"This server's routes lie below {prefix} (http.mount_prefix).").reply()(
                 scope, receive, send
             )
 

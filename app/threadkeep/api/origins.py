@@ -8,7 +8,7 @@ from starlette.datastructures import Headers
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from threadkeep.api.problems import problem
+from threadkeep.api.problems import Problem
 from threadkeep.settings.env import Settings
 from threadkeep.settings.http import CorsConfig
 
@@ -38,11 +38,11 @@ class OriginCheck(CORSMiddleware):
             and not self._has_auth
             and (why := self._objection(Headers(scope=scope)))
         ):
-            await problem(403, why)(scope, receive, send)
+            await Problem(403, why).reply()(scope, receive, send)
         elif scope["type"] == "websocket" and not self._allows_origin(Headers(scope=scope)):
             # CORS doesn't cover a WebSocket, and browsers send cookies with one.
             why = "This server doesn't know that Origin. List it in http.cors.allow_origins."
-            await problem(403, why)(scope, receive, send)
+            await Problem(403, why).reply()(scope, receive, send)
         else:
             await super().__call__(scope, receive, send)
 

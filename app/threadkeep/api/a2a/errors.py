@@ -2,17 +2,13 @@
 
 from enum import IntEnum
 
-import orjson
-import structlog
 from pydantic import ValidationError
 from starlette.requests import HTTPConnection
 
 from threadkeep import wire
-from threadkeep.api.problems import error_reply
+from threadkeep.api.problems import caught
 from threadkeep.errors import ThreadkeepError
 from threadkeep.wire import Json
-
-log = structlog.get_logger(__name__)
 
 
 class Code(IntEnum):
@@ -60,18 +56,15 @@ class A2aError(ThreadkeepError):
         return {"code": self.code.value, "message": str(self), "data": [info]}
 
 
-async def as_a2a_error(request: HTTPConnection, error: Exception) -> A2aError:
+def as_a2a_error(request: HTTPConnection, error: Exception) -> A2aError:
     """In the words that REST has for it."""
     if isinstance(error, A2aError):
         return error
-    reply = await error_reply(request, error)
-    fields = orjson.loads(bytes(reply.body))
-    message, code = fields.pop("message"), _BY_STATUS.get(reply.status_code, Code.REFUSED)
-    del fields["detail"]
-    if code is Code.INTERNAL_ERROR:
-        log.error("request failed", path=request.url.path, exc_info=error)
-    made = A2aError(code, message, reply.status_code if code is Code.REFUSED else 200, fields)
-    made.headers = {name: value for name, value in reply.headers.items() if not name.startswith("content-")}
+    problem = caught(request, error)
+    code = _BY_STATUS.get(problem.status, Code.REFUSED)
+    status = problem.status if code is Code.REFUSED else 200
+    made = A2aError(code, problem.message, status, wire.as_plain(problem.fields))
+    made.headers = dict(problem.headers)
     return made
 
 

@@ -90,7 +90,7 @@ async def call_a2a_method(
             held.enter_context(call.api.streams.place_for(call.caller.name))
         return rpc.reply(await method.run(Methods(call, found), params))
     except Exception as error:
-        refusal = await as_a2a_error(request, error)
+        refusal = as_a2a_error(request, error)
         return reply(rpc.envelope(error=refusal.shown()), refusal.status, refusal.headers)
 
 
@@ -147,7 +147,7 @@ class _Rpc:
         except Unavailable:
             raise
         except Exception as error:
-            return await self._failure(error)
+            return self._failure(error)
 
     async def _frames(self, batches: AsyncIterator[list[Json]]) -> AsyncIterator[bytes]:
         try:
@@ -157,10 +157,10 @@ class _Rpc:
         except Unavailable:
             break_off()
         except Exception as error:
-            yield _frame(await self._failure(error))
+            yield _frame(self._failure(error))
 
-    async def _failure(self, error: Exception) -> Json:
-        return self.envelope(error=(await as_a2a_error(self._request, error)).shown())
+    def _failure(self, error: Exception) -> Json:
+        return self.envelope(error=as_a2a_error(self._request, error).shown())
 
 
 def _frame(envelope: Json) -> bytes:

@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from importlib.metadata import version
 from typing import Annotated, Any, cast
 
-import orjson
-import structlog
 from fastapi import Depends, Request, Response
 from starlette.requests import HTTPConnection
 
@@ -17,12 +15,11 @@ from threadkeep.api.intake import BoundedRequest
 from threadkeep.api.mcp_server import incoming, tool_list
 from threadkeep.api.mcp_server.incoming import Incoming, McpRefusal, RequestId, checked
 from threadkeep.api.mcp_server.tool_call import McpToolCall, cancel_request
-from threadkeep.api.problems import error_reply
+from threadkeep.api.problems import caught
 from threadkeep.api.routing import Call, authenticated, new_router, reply
 from threadkeep.errors import Invalid
 from threadkeep.wire import Json
 
-log = structlog.get_logger(__name__)
 router = new_router("MCP")
 
 PATH = "/mcp"
@@ -66,7 +63,7 @@ async def mcp(request: Request, held: Annotated[ExitStack, Depends(_until_sent)]
         return await _obey(call, incoming.read_message(body, request.headers), held)
     # Listing and calling run the project's handlers and factories, which may raise anything.
     except Exception as error:
-        refusal, headers = await _as_refusal(request, error)
+        refusal, headers = _as_refusal(request, error)
         return reply(_failure(request_id, refusal), refusal.status, headers)
 
 
@@ -126,7 +123,7 @@ async def _call_tool(call: Call, message: Incoming, held: ExitStack) -> Response
                     told = {"progressToken": token, "progress": (count := count + 1), "message": item}
                     yield _frame({"jsonrpc": "2.0", "method": "notifications/progress", "params": told})
         except Exception as error:
-            yield _frame(_failure(message.id, (await _as_refusal(call.request, error))[0]))
+            yield _frame(_failure(message.id, _as_refusal(call.request, error)[0]))
 
     # Only the newest revision cancels by closing the stream. In the others that is a fault of the network.
     return sse.event_stream(
@@ -134,17 +131,14 @@ async def _call_tool(call: Call, message: Incoming, held: ExitStack) -> Response
     )
 
 
-async def _as_refusal(request: HTTPConnection, error: Exception) -> tuple[McpRefusal, dict[str, str]]:
+def _as_refusal(request: HTTPConnection, error: Exception) -> tuple[McpRefusal, dict[str, str]]:
     """With the status, text and headers that REST would give, except that no reply is a 500."""
     if isinstance(error, McpRefusal):
         return error, {}
-    rest = await error_reply(request, error)
-    text = orjson.loads(rest.body)["message"]
-    if rest.status_code == 500:
-        log.error("an MCP request failed", exc_info=error)
-        return McpRefusal(incoming.INTERNAL_ERROR, text), {}
-    headers = {name: value for name, value in rest.headers.items() if not name.startswith("content-")}
-    return McpRefusal(incoming.REFUSED, text, rest.status_code), headers
+    problem = caught(request, error)
+    if problem.status == 500:
+        return McpRefusal(incoming.INTERNAL_ERROR, problem.message), {}
+    return McpRefusal(incoming.REFUSED, problem.message, problem.status), dict(problem.headers)
 
 
 def _success(message: Incoming, result: Json) -> Json:

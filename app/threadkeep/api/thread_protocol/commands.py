@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any, Literal, Self
 from uuid import UUID
 
-import orjson
 import psycopg
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from threadkeep.api.models import Body, ReplyModel
-from threadkeep.api.problems import error_reply
+from threadkeep.api.problems import caught
 from threadkeep.api.routing import Call
 from threadkeep.api.run_bodies import Config, RunCreate, SteeringBody
 from threadkeep.api.sizes import Attached
@@ -103,7 +102,7 @@ async def obey(call: Call, thread_id: UUID, given: Any, more: Mapping[str, Handl
         if handler is not None:
             return {"type": "success", "id": command.id, **await handler(call, thread_id, command.params)}
     except REFUSALS as error:
-        reply = await refused(call, error, command.id if command else id_of(given))
+        reply = refused(call, error, command.id if command else id_of(given))
         is_late = command and command.method == "input.respond" and reply["status"] == 409
         return {**reply, "error": "no_such_interrupt"} if is_late else reply
     if instead := _ELSEWHERE.get(command.method):
@@ -117,12 +116,11 @@ def id_of(given: Any) -> int | None:
     return given["id"] if isinstance(given, dict) and type(given.get("id")) is int else None
 
 
-async def refused(call: Call, error: Exception, command_id: int | None) -> Json:
+def refused(call: Call, error: Exception, command_id: int | None) -> Json:
     if isinstance(error, ValidationError):
         error = RequestValidationError([{**one, "loc": ("params", *one["loc"])} for one in error.errors()])
-    response = await error_reply(call.request, error)
-    fields, status = orjson.loads(bytes(response.body)), response.status_code
-    del fields["detail"]
+    problem = caught(call.request, error)
+    fields, status = {"message": problem.message, **problem.fields}, problem.status
     code = fields.pop("code", None) or _CODES.get(status, "unknown_error")
     # An approval has a status of its own.
     decided = {"interrupt_status": fields.pop("status")} if "status" in fields else {}

@@ -84,7 +84,7 @@ async def _frames(call: Call, subscriptions: Subscriptions) -> AsyncIterator[byt
     except Unavailable:
         break_off()
     except commands.REFUSALS as error:
-        yield sse.frame("error", wire.dumps(await commands.refused(call, error, None)))
+        yield sse.frame("error", wire.dumps(commands.refused(call, error, None)))
 
 
 def _frame(rendered: Rendered) -> bytes:

@@ -59,7 +59,7 @@ class Socket:
             call = await authenticated(self._websocket)
             given = given or await parse(text)
         except commands.REFUSALS as error:
-            return await commands.refused(self._call, error, commands.id_of(given))
+            return commands.refused(self._call, error, commands.id_of(given))
         more = {"subscription.subscribe": self._subscribe, "subscription.unsubscribe": self._unsubscribe}
         return await commands.obey(call, self._thread_id, given, more)
 
@@ -88,7 +88,7 @@ class Socket:
         except Unavailable:
             await self._close(_SERVICE_RESTART)
         except commands.REFUSALS as error:
-            refusal = await commands.refused(self._call, error, None)
+            refusal = commands.refused(self._call, error, None)
             await self._send(wire.dumps(refusal))
             # Clients read such a code as an HTTP status, and don't reconnect after a 4xx.
             await self._close(4000 + refusal["status"])
