@@ -106,6 +106,15 @@ async def _staying_open(call: Authenticated) -> AsyncIterator[Call]:
 
 
 StaysOpen = Annotated[Call, Depends(_staying_open)]
+
+
+async def _until_sent() -> AsyncIterator[ExitStack]:
+    with ExitStack() as held:
+        yield held
+
+
+# For a route that learns only from its body whether it stays open.
+HeldUntilSent = Annotated[ExitStack, Depends(_until_sent)]
 """In place of Authenticated, for a route that streams or waits. A refusal comes before any run."""
 
 

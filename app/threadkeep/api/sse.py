@@ -7,6 +7,7 @@ from sse_starlette import EventSourceResponse
 from sse_starlette.sse import AppStatus
 from starlette.types import Message
 
+from threadkeep import wire
 from threadkeep.settings.env import Settings
 
 EVENT_STREAM: dict[int | str, dict[str, Any]] = {
@@ -44,3 +45,7 @@ def frame(name: str, data: bytes, event_id: int | str | None = None) -> bytes:
     if event_id is None:
         return b"event: %b\ndata: %b\n\n" % (name.encode(), data)
     return b"event: %b\ndata: %b\nid: %b\n\n" % (name.encode(), data, str(event_id).encode())
+
+
+def unnamed_frame(value: Any) -> bytes:
+    return b"data: %b\n\n" % wire.dumps(value)

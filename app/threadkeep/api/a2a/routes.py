@@ -2,11 +2,10 @@
 
 import hashlib
 from collections.abc import AsyncIterator
-from contextlib import ExitStack
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
-from fastapi import Depends, Request, Response
+from fastapi import Request, Response
 from pydantic import ValidationError
 
 from threadkeep import wire
@@ -16,7 +15,7 @@ from threadkeep.api.a2a.errors import A2aError, Code, as_a2a_error, described
 from threadkeep.api.a2a.methods import METHODS, Later, Method, Methods, Result
 from threadkeep.api.breaking import break_off
 from threadkeep.api.intake import BoundedRequest
-from threadkeep.api.routing import Authenticated, api_of, authenticated, new_router, reply
+from threadkeep.api.routing import Authenticated, HeldUntilSent, api_of, authenticated, new_router, reply
 from threadkeep.api.waiting import slow_reply
 from threadkeep.errors import Invalid, NotFound, Unavailable
 from threadkeep.wire import Json
@@ -41,17 +40,10 @@ async def get_agent_card(assistant: str, call: Authenticated) -> Response:
     return reply(card, headers=headers)
 
 
-async def _until_the_reply_ends() -> AsyncIterator[ExitStack]:
-    with ExitStack() as held:
-        yield held
-
-
 # Clients that take the card's URL for a base add the slash, and don't follow a redirect.
 @router.post("/a2a/{assistant}/", include_in_schema=False)
 @router.post("/a2a/{assistant}", response_model=Json, openapi_extra=_BODY)
-async def call_a2a_method(
-    assistant: str, request: Request, held: Annotated[ExitStack, Depends(_until_the_reply_ends)]
-) -> Response:
+async def call_a2a_method(assistant: str, request: Request, held: HeldUntilSent) -> Response:
     """A2A 1.0 over JSON-RPC. Errors are JSON-RPC's too.
 
     | part | a graph with `messages` gets | another graph gets |
@@ -153,15 +145,11 @@ class _Rpc:
         try:
             async for results in batches:
                 if results:
-                    yield b"".join(_frame(self.envelope(result=one)) for one in results)
+                    yield b"".join(sse.unnamed_frame(self.envelope(result=one)) for one in results)
         except Unavailable:
             break_off()
         except Exception as error:
-            yield _frame(self._failure(error))
+            yield sse.unnamed_frame(self._failure(error))
 
     def _failure(self, error: Exception) -> Json:
         return self.envelope(error=as_a2a_error(self._request, error).shown())
-
-
-def _frame(envelope: Json) -> bytes:
-    return b"data: %b\n\n" % wire.dumps(envelope)

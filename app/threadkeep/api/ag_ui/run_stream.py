@@ -163,4 +163,4 @@ def _failure(error: Exception) -> core.BaseEvent:
 
 
 def _framed(events: Iterable[core.BaseEvent]) -> bytes:
-    return b"".join(b"data: %b\n\n" % wire.dumps(event.model_dump(by_alias=True)) for event in events)
+    return b"".join(sse.unnamed_frame(event.model_dump(by_alias=True)) for event in events)

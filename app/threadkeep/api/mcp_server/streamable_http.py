@@ -4,9 +4,9 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 from importlib.metadata import version
-from typing import Annotated, Any, cast
+from typing import Any, cast
 
-from fastapi import Depends, Request, Response
+from fastapi import Request, Response
 from starlette.requests import HTTPConnection
 
 from threadkeep import wire
@@ -16,7 +16,7 @@ from threadkeep.api.mcp_server import incoming, tool_list
 from threadkeep.api.mcp_server.incoming import Incoming, McpRefusal, RequestId, checked
 from threadkeep.api.mcp_server.tool_call import McpToolCall, cancel_request
 from threadkeep.api.problems import caught
-from threadkeep.api.routing import Call, authenticated, new_router, reply
+from threadkeep.api.routing import Call, HeldUntilSent, authenticated, new_router, reply
 from threadkeep.errors import Invalid
 from threadkeep.wire import Json
 
@@ -34,15 +34,10 @@ _ABOUT = {
 _NOT_CACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 
-async def _until_sent() -> AsyncIterator[ExitStack]:
-    with ExitStack() as held:
-        yield held
-
-
 @router.post(PATH, response_model=Any, responses=sse.EVENT_STREAM)
 @router.api_route(PATH, methods=["GET", "DELETE"], include_in_schema=False)
 @router.api_route(f"{PATH}/", methods=["POST", "GET", "DELETE"], include_in_schema=False)
-async def mcp(request: Request, held: Annotated[ExitStack, Depends(_until_sent)]) -> Response:
+async def mcp(request: Request, held: HeldUntilSent) -> Response:
     """Takes one JSON-RPC message of the Model Context Protocol. Each assistant is a tool.
 
     The list has the caller's oldest 1,000 assistants, and an assistant's id works as a name too. An input
