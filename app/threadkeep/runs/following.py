@@ -1,6 +1,7 @@
 """Follows a run, or all of a thread's runs: from memory when they run here, else from the event log."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -36,6 +37,11 @@ class Gap:
 class Ended:
     run: Run | None
     """None if it has been deleted."""
+
+
+def is_a_question(event: Event) -> bool:
+    """Whether a running tool asks something with it. Only a run with the stream mode `custom` logs that."""
+    return event.name == "custom" and event.data.startswith(b'{"type":"question"')
 
 
 class RunFollower:
@@ -96,6 +102,22 @@ class RunFollower:
             if watch.closed:
                 raise Unavailable(_STOPPING)
             await watch.wait()
+
+    async def events_and_silences(
+        self, after: int, seconds: float
+    ) -> AsyncGenerator[list[Event] | Gap | Ended, None]:
+        """As `events`, with an empty list whenever nothing has come for so long. Close it when done."""
+        items = self.events(after)
+        while True:
+            coming = asyncio.ensure_future(anext(items, None))
+            try:
+                while not (await asyncio.wait([coming], timeout=seconds))[0]:
+                    yield []
+            finally:
+                coming.cancel()
+            if (item := coming.result()) is None:
+                return
+            yield item
 
     async def data(self, event: Event) -> bytes | None:
         """The event's JSON, with the messages that it refers to. None if those have been pruned."""

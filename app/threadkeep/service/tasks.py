@@ -1,8 +1,7 @@
 """Reading, following and cancelling tasks, which are chains of runs, and naming where their changes go."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -15,11 +14,10 @@ from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import StateReader, only_output
 from threadkeep.db.pool import Connection, Database, until_available
 from threadkeep.errors import Conflict, Forbidden, NotFound, Refused, Unavailable
-from threadkeep.events.feed import Watch
 from threadkeep.events.log import Event
 from threadkeep.runs import chains
 from threadkeep.runs.chains import Task, TaskFilter
-from threadkeep.runs.following import RunFollower
+from threadkeep.runs.following import RunFollower, is_a_question
 from threadkeep.runs.pushing import Pushes, PushTarget
 from threadkeep.runs.records import Run
 from threadkeep.runs.spec import RunRequest, RunSpec
@@ -94,30 +92,19 @@ class TaskService:
             if task.is_over:
                 return
             if run := next((run for run in task.runs if not run.finished), None):
-                async for events in self._events(watch, run):
-                    if not events or task.state != "working" or any(map(_is_a_question, events)):
-                        yield (task := await read())
-                    yield events
+                following = RunFollower(self.db, watch, run).events_and_silences(-1, _SILENT_SECONDS)
+                async with aclosing(following):
+                    async for events in following:
+                        if not isinstance(events, list):
+                            continue
+                        if not events or task.state != "working" or any(map(is_a_question, events)):
+                            yield (task := await read())
+                        yield events
             elif watch.closed:
                 raise Unavailable("This server is stopping. The task goes on; subscribe to it again.")
             else:
                 await watch.wait()
                 watch.take()
-
-    async def _events(self, watch: Watch, run: Run) -> AsyncIterator[list[Event]]:
-        """Until the run ends. An empty list stands for a silence."""
-        items = RunFollower(self.db, watch, run).events(-1)
-        while True:
-            coming = asyncio.ensure_future(anext(items, None))
-            try:
-                while not (await asyncio.wait([coming], timeout=_SILENT_SECONDS))[0]:
-                    yield []
-            finally:
-                coming.cancel()
-            if (item := coming.result()) is None:
-                return
-            if isinstance(item, list):
-                yield item
 
     async def cancel(self, caller: Caller, task: Task) -> Task:
         """Stop its runs, and close what it is paused on. Raises Conflict if it is over, or Forbidden."""
@@ -169,7 +156,3 @@ class TaskService:
         await self.access.granted(
             task.thread_id, await self.access.grant(caller, verb, task.thread_id, **more)
         )
-
-
-def _is_a_question(event: Event) -> bool:
-    return event.name == "custom" and event.data.startswith(b'{"type":"question"')

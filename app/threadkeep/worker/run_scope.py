@@ -73,6 +73,7 @@ class AttemptScope:
         watch = self._parts.feed.watch(self.thread_id)
         await until_available(lambda: self._record(asked))
         shown = {"interrupt_id": asked.interrupt_id, "value": question, "response_schema": response_schema}
+        # `is_a_question` knows it by its first key.
         self._streamer.add((), "custom", {"type": "question", **shown})
         try:
             return await self._answer(asked, watch, asyncio.get_running_loop().time() + seconds)

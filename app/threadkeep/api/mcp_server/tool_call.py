@@ -7,7 +7,7 @@ The model writes a call's arguments, and they only ever become a graph's input. 
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -33,7 +33,7 @@ from threadkeep.checkpoints.messages import MessagesMissing
 from threadkeep.checkpoints.packing import only_output
 from threadkeep.db.search import Page
 from threadkeep.errors import Conflict, Invalid, NotFound, RequestError, Unavailable
-from threadkeep.runs.following import Ended, Gap, RunFollower
+from threadkeep.runs.following import Ended, RunFollower, is_a_question
 from threadkeep.runs.records import Run
 from threadkeep.runs.spec import RunRequest, RunSpec
 from threadkeep.service.client_ids import thread_id_for
@@ -181,28 +181,24 @@ class McpToolCall:
 
     async def _follow(self, follower: RunFollower) -> AsyncIterator[str]:
         """Tells of progress until there is a result."""
-        events = follower.events(follower.run.last_event or -1)
-        coming = asyncio.ensure_future(anext(events))
-        try:
-            while self._result is None:
-                if not (await asyncio.wait([coming], timeout=self._call.api.settings.stream_heartbeat))[0]:
+        heartbeat = self._call.api.settings.stream_heartbeat
+        async with aclosing(follower.events_and_silences(follower.run.last_event or -1, heartbeat)) as items:
+            async for item in items:
+                if isinstance(item, Ended):
+                    self._result = await self._outcome(follower, item.run)
+                elif not item:
                     # A run from another protocol may not log its running tools' questions.
                     self._result = await self._if_waiting()
                     yield "Still working"
-                    continue
-                item = coming.result()
-                if isinstance(item, Ended):
-                    self._result = await self._outcome(follower, item.run)
+                for event in item if isinstance(item, list) else ():
+                    if is_a_question(event):
+                        self._result = await self._if_waiting()
+                        continue
+                    data = event.name in _MODES and await follower.data(event)
+                    if data and (text := progress_text(event.name, data)):
+                        yield text
+                if self._result is not None:
                     return
-                for event in () if isinstance(item, Gap) else item:
-                    if event.name in _MODES and (data := await follower.data(event)):
-                        if event.name == "custom" and data.startswith(b'{"type":"question"'):
-                            self._result = await self._if_waiting()
-                        elif text := progress_text(event.name, data):
-                            yield text
-                coming = asyncio.ensure_future(anext(events))
-        finally:
-            coming.cancel()
 
     async def _outcome(self, follower: RunFollower, run: Run | None) -> Json:
         if run is None or run.status == "interrupted":
