@@ -20,7 +20,7 @@ from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
 
-_input_schemas = WeakKeyDictionary[Graph, Json | None]()
+_schemas = WeakKeyDictionary[object, Json]()
 
 
 def drawing(graph: Graph, config: RunnableConfig, xray: int | bool) -> Json:
@@ -56,11 +56,18 @@ def schemas(graph: Graph) -> Json:
     }
 
 
+def kept_schemas(graph: Graph) -> Json:
+    """For what every call needs, since those of messages take tens of milliseconds. Don't change them."""
+    # Each user gets a copy of the graph, and the copies share its builder.
+    origin = getattr(graph, "builder", graph)
+    if origin not in _schemas:
+        _schemas[origin] = schemas(graph)
+    return _schemas[origin]
+
+
 def input_schema(graph: Graph) -> Json | None:
-    """Kept for as long as the graph, since the schema of messages takes tens of milliseconds to make."""
-    if graph not in _input_schemas:
-        _input_schemas[graph] = schemas(graph)["input_schema"]
-    return _input_schemas[graph]
+    found: Json | None = kept_schemas(graph)["input_schema"]
+    return found
 
 
 def _of_channels(graph: Graph, name: str) -> Any:

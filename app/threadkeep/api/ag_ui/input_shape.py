@@ -28,13 +28,13 @@ class InputShape:
     @classmethod
     def of(cls, graph: Graph, _: object = None) -> Self:
         if not isinstance(graph, CompiledStateGraph):
-            return cls(introspection.schemas(graph)["input_schema"])
+            return cls(introspection.input_schema(graph))
         channels = graph.builder.schemas[graph.builder.input_schema]
         reducing = {
             key for key in channels if isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
         }
         # A schema with messages in it is slow to make.
-        schema = None if "messages" in channels else introspection.schemas(graph)["input_schema"]
+        schema = None if "messages" in channels else introspection.input_schema(graph)
         return cls(
             schema, frozenset(channels), frozenset(reducing), isinstance(channels.get("messages"), LastValue)
         )

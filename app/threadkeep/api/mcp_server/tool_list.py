@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 import psycopg
 import structlog
@@ -16,7 +15,6 @@ from threadkeep.db.search import Page
 from threadkeep.errors import NotFound, did_you_mean
 from threadkeep.graphs import introspection
 from threadkeep.secrets import described
-from threadkeep.upstream.pregel import Graph
 from threadkeep.wire import Json
 
 log = structlog.get_logger(__name__)
@@ -27,9 +25,6 @@ _PAGE = 100
 # Hosts pass a tool's name on to their model, and providers take no other characters, and at most 64.
 _NOT_IN_A_NAME = re.compile("[^A-Za-z0-9_-]+")
 _LONGEST_NAME = 64
-
-# Every call needs them, and a transcript's schemas take tens of milliseconds to make.
-_schemas = WeakKeyDictionary[object, Json]()
 
 
 async def page(call: Call, offset: int) -> Json:
@@ -74,7 +69,7 @@ def _stands_for_another(call: Call, name: str, assistant: Assistant) -> bool:
 async def _tool(call: Call, assistant: Assistant) -> AssistantTool:
     try:
         _, schemas = await call.service.assistants.inspect(
-            call.caller, str(assistant.assistant_id), lambda graph, _: _schemas_of(graph)
+            call.caller, str(assistant.assistant_id), lambda graph, _: introspection.kept_schemas(graph)
         )
     except psycopg.Error:
         raise
@@ -83,11 +78,3 @@ async def _tool(call: Call, assistant: Assistant) -> AssistantTool:
         log.info("an MCP tool goes without its schemas", graph=assistant.graph_id, error=described(error))
         schemas = dict.fromkeys(("input_schema", "output_schema", "state_schema"))
     return AssistantTool(assistant, schemas)
-
-
-def _schemas_of(graph: Graph) -> Json:
-    # Each user gets a copy of the graph, and the copies share its builder.
-    origin = getattr(graph, "builder", graph)
-    if origin not in _schemas:
-        _schemas[origin] = introspection.schemas(graph)
-    return _schemas[origin]
