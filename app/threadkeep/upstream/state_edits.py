@@ -25,10 +25,13 @@ def has_keys(graph: Graph) -> TypeGuard[KeyedGraph]:
     return isinstance(graph, CompiledStateGraph) and "__root__" not in graph.builder.channels
 
 
+def has_reducer(graph: KeyedGraph, key: str) -> bool:
+    return isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
+
+
 def replacing(graph: KeyedGraph, key: str, value: Any) -> Any:
     """The write that sets the key to the value, past its reducer."""
-    reduces = isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
-    return Overwrite(value) if reduces else value
+    return Overwrite(value) if has_reducer(graph, key) else value
 
 
 async def end_what_follows(graph: Graph, head: RunnableConfig) -> RunnableConfig | None:

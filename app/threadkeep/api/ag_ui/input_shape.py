@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
+from langgraph.channels import LastValue
 from langgraph.graph.state import CompiledStateGraph
 
 from threadkeep.api import plain_text
@@ -11,6 +11,7 @@ from threadkeep.api.ag_ui.resent import News
 from threadkeep.errors import Invalid
 from threadkeep.graphs import introspection
 from threadkeep.upstream.pregel import Graph
+from threadkeep.upstream.state_edits import has_reducer
 from threadkeep.wire import Json
 
 
@@ -30,9 +31,7 @@ class InputShape:
         if not isinstance(graph, CompiledStateGraph):
             return cls(introspection.input_schema(graph))
         channels = graph.builder.schemas[graph.builder.input_schema]
-        reducing = {
-            key for key in channels if isinstance(graph.channels[key], BinaryOperatorAggregate | DeltaChannel)
-        }
+        reducing = {key for key in channels if has_reducer(graph, key)}
         # A schema with messages in it is slow to make.
         schema = None if "messages" in channels else introspection.input_schema(graph)
         return cls(
