@@ -1,10 +1,8 @@
 """The bodies that ask for a run or answer an interrupt, and the RunRequest that each stands for."""
 
-import hashlib
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, cast
 
-import orjson
 from fastapi import Header
 from pydantic import ConfigDict, Field, model_validator
 
@@ -19,6 +17,7 @@ from threadkeep.runs.spec import (
     RunSpec,
     Steering,
     Strategy,
+    digest_of,
 )
 from threadkeep.wire import Json
 
@@ -233,5 +232,5 @@ class Resume(SteeringBody, Streaming):
 
 def _idempotency(key: str | None, body: RunCreate | Resume) -> Idempotency | None:
     """Stored runs hold these digests, so a field that is added to a body must stay out while it is unset."""
-    digest = key and hashlib.sha256(orjson.dumps(body.model_dump(), option=orjson.OPT_SORT_KEYS)).hexdigest()
+    digest = key and digest_of(body.model_dump())
     return Idempotency(key, digest) if key and digest else None

@@ -1,10 +1,12 @@
 """What a caller asks of a run. Each protocol builds these once, and the rest of the server passes them on."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, TypedDict, cast
 from uuid import UUID, uuid4
 
+import orjson
 from langchain_core.runnables import RunnableConfig
 from langgraph.constants import END, START
 from langgraph.types import Command, Send
@@ -245,6 +247,11 @@ def as_command(steering: Steering, graph: Graph, answers: Json | None = None) ->
         update=[tuple(pair) for pair in update] if isinstance(update, list) else update,
         goto=[one if isinstance(one, str) else Send(one["node"], one.get("input")) for one in given],
     )
+
+
+def digest_of(request: Any) -> str:
+    """Stored runs hold these, so it must never change."""
+    return hashlib.sha256(orjson.dumps(request, option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
 @dataclass(frozen=True)

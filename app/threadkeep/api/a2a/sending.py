@@ -1,10 +1,7 @@
 """Turns a message into a request for a run: the start of a task, or the answer to one that has paused."""
 
-import hashlib
 from dataclasses import replace
 from typing import Any
-
-import orjson
 
 from threadkeep.api.a2a.errors import A2aError, Code
 from threadkeep.api.a2a.params import Message, SendMessage
@@ -16,7 +13,7 @@ from threadkeep.assistants.records import Assistant
 from threadkeep.errors import Invalid
 from threadkeep.runs.chains import CONTEXT_KEY, Task
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec
+from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec, digest_of
 from threadkeep.service.client_ids import thread_id_for
 
 # `custom` has a running tool's questions, and `values` is for whoever joins the run through REST.
@@ -56,7 +53,7 @@ async def submit(call: Call, assistant: Assistant, params: SendMessage, task: Ta
 
 def _idempotency(assistant: Assistant, message: Message) -> Idempotency:
     said = [assistant.assistant_id, message.message_id, [part.model_dump() for part in message.parts]]
-    digest = hashlib.sha256(orjson.dumps(said, option=orjson.OPT_SORT_KEYS)).hexdigest()
+    digest = digest_of(said)
     return Idempotency(f"a2a/{message.message_id}", digest, called="messageId")
 
 

@@ -1,12 +1,10 @@
 """Decides what an AG-UI request asks for, and submits it: an answer, new input, or only a look."""
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
-import orjson
 from ag_ui import core
 from langgraph.constants import END
 
@@ -22,7 +20,7 @@ from threadkeep.db.search import Page
 from threadkeep.errors import Forbidden, NotFound, Refused
 from threadkeep.runs.following import RunFollower
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec
+from threadkeep.runs.spec import Idempotency, RunRequest, RunSpec, digest_of
 from threadkeep.service.client_ids import thread_id_for
 from threadkeep.threads.records import Thread
 from threadkeep.wire import Json
@@ -177,7 +175,7 @@ class AgUiRequest:
 
     def _request(self, spec: RunSpec, *identity: Any) -> RunRequest:
         """Requests with the same `identity` get the same run."""
-        key = f"ag-ui:{hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()}"
+        key = f"ag-ui:{digest_of(identity)}"
         return RunRequest(
             spec, self._assistant, metadata={_RUN_ID: self.body.run_id}, idempotency=Idempotency(key, key)
         )
