@@ -1,9 +1,10 @@
 """Shapes of requests and replies that several routes share. /docs shows them."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, cast
 
 from fastapi import Query
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from threadkeep.api.sizes import Few, FewKeys
 from threadkeep.db.search import Page
@@ -17,6 +18,9 @@ Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
 LimitQuery = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 OffsetQuery = Annotated[int, Query(ge=0, le=10**9)]
+
+# In UTC, unless it says otherwise.
+Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 
 class Body(BaseModel):

@@ -1,7 +1,6 @@
 """Routes for approvals: the Command endpoint, the inbox and the record."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -9,7 +8,7 @@ from fastapi import Depends, Header, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from threadkeep.api.models import MAX_PAGE, LimitQuery, OffsetQuery
+from threadkeep.api.models import MAX_PAGE, LimitQuery, OffsetQuery, Time
 from threadkeep.api.rest.approval_export import as_csv, as_json_lines
 from threadkeep.api.rest.delivery import Delivery
 from threadkeep.api.routing import Authenticated, Call, StaysOpen, new_router, page_reply, reply
@@ -51,13 +50,12 @@ def _wanted(
     requested_by: str | None = None,
     decided_by: str | None = None,
     q: Annotated[str | None, Query(description="Text to find in the question or its arguments.")] = None,
-    since: Annotated[datetime | None, Query(description="Asked at or after this time.")] = None,
-    until: Annotated[datetime | None, Query(description="Asked before this time.")] = None,
+    since: Annotated[Time | None, Query(description="Asked at or after this time.")] = None,
+    until: Annotated[Time | None, Query(description="Asked before this time.")] = None,
     after_id: Annotated[_Id | None, Query(description="Pages by id stay put while others decide.")] = None,
     before_id: _Id | None = None,
     ids: Annotated[list[_Id] | None, Query(max_length=MAX_PAGE)] = None,
 ) -> ApprovalFilter:
-    since, until = (time and time.replace(tzinfo=time.tzinfo or UTC) for time in (since, until))
     wanted = ApprovalFilter(None, thread_id, graph_id, requested_by, decided_by, q or None, since, until)
     return replace(wanted, after_id=after_id, before_id=before_id, ids=ids)
 

@@ -1,14 +1,14 @@
 """Routes for crons."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Response
 from pydantic import AfterValidator, Field
 
-from threadkeep.api.models import Body, Sorted
+from threadkeep.api.models import Body, Sorted, Time
 from threadkeep.api.routing import Authenticated, Call, new_router, page_reply, reply
 from threadkeep.api.run_bodies import RunSettings
 from threadkeep.api.searching import Searches
@@ -25,7 +25,7 @@ _TIMING = {"schedule", "timezone", "end_time", "enabled", "on_run_completed", "m
 def _in_range(time: datetime) -> datetime:
     if not 1970 <= time.year < 9999:
         raise ValueError("give a year from 1970 to 9998")
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    return time
 
 
 class CronPatch(RunSettings):
@@ -34,7 +34,7 @@ class CronPatch(RunSettings):
     timezone: str | None = Field(None, max_length=100)
     """An IANA name. Unset, UTC. A time that the clocks skip fires as that hour ends, and one that they
     repeat fires once."""
-    end_time: Annotated[datetime, AfterValidator(_in_range)] | None = None
+    end_time: Annotated[Time, AfterValidator(_in_range)] | None = None
     """Null removes it."""
     enabled: bool = True
     on_run_completed: Literal["delete", "keep"] = "delete"

@@ -1,11 +1,11 @@
 """The route for tokens and costs."""
 
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Annotated, cast, get_args
 
 from fastapi import Query, Response
 
-from threadkeep.api.models import ReplyModel
+from threadkeep.api.models import ReplyModel, Time
 from threadkeep.api.routing import listed, new_router, reply
 from threadkeep.api.searching import Searches
 from threadkeep.errors import Invalid
@@ -42,8 +42,8 @@ async def usage(
     by: Annotated[
         list[str] | None, Query(description="`user`, `agent`, `model` or `day`, or several, as `day,user`.")
     ] = None,
-    since: Annotated[datetime | None, Query(description="A date or a time, in UTC unless it says.")] = None,
-    until: Annotated[datetime | None, Query(description="Likewise. It is not included.")] = None,
+    since: Annotated[Time | None, Query(description="A date or a time, in UTC unless it says.")] = None,
+    until: Annotated[Time | None, Query(description="Likewise. It is not included.")] = None,
     user: str | None = None,
     agent: str | None = None,
     model: str | None = None,
@@ -53,9 +53,5 @@ async def usage(
     for name in names:
         if name not in get_args(Dimension):
             raise Invalid(f'`by` takes user, agent, model and day, not "{name[:50]}".')
-    query = UsageQuery(cast(list[Dimension], names), _zoned(since), _zoned(until), user, agent, model)
+    query = UsageQuery(cast(list[Dimension], names), since, until, user, agent, model)
     return reply(await call.service.usage.report(call.caller, query))
-
-
-def _zoned(moment: datetime | None) -> datetime | None:
-    return moment if moment is None or moment.tzinfo else moment.replace(tzinfo=UTC)
