@@ -40,9 +40,16 @@ class Dispatcher:
         thread, request = locked.thread, new.request
         is_held = thread.holds_messages and new.answers is None
         first = not (thread.has_unfinished_runs or request.after_seconds or is_held)
-        run, is_empty = _pending(thread, new, graph_version), list[bool]()
-        worker_id = self._place(locked, run, is_empty) if first else None
-        await locked.write(statements.adding(run, request, worker_id, is_empty.append))
+        run, is_empty = _pending(thread, new, graph_version), False
+
+        def learn(has_no_checkpoint: bool) -> None:
+            nonlocal is_empty
+            is_empty = has_no_checkpoint
+
+        worker_id = self._place(locked, run) if first else None
+        await locked.write(statements.adding(run, request, worker_id, learn))
+        if worker_id is not None:
+            locked.after_commit.append(lambda: self._start(locked.thread, run, is_empty))
         if not first:
             thread.waiting_runs += 1
             await self.next(locked)
@@ -65,7 +72,10 @@ class Dispatcher:
         if head is None:
             return
         run = Run.from_row(head)
-        await locked.write(statements.dispatching(run, self._place(locked, run, [])))
+        worker_id = self._place(locked, run)
+        await locked.write(statements.dispatching(run, worker_id))
+        if worker_id is not None:
+            locked.after_commit.append(lambda: self._start(locked.thread, run))
         locked.thread.waiting_runs -= 1
         if run.answers is None:
             await self.approvals.supersede(locked, run.created_by)
@@ -109,26 +119,21 @@ class Dispatcher:
         )
         await self.locks.each([row["thread_id"] for row in rows], self.next)
 
-    def _place(self, locked: Locked, run: Run, is_empty: list[bool]) -> int | None:
-        """Make it its thread's active run. Returns this process's worker if that has room, to start it.
-
-        By the commit the run has its job, and `is_empty` may say that the thread has no checkpoint.
-        """
+    def _place(self, locked: Locked, run: Run) -> int | None:
+        """Make it its thread's active run. Returns this process's worker if that has room, to start it."""
         locked.thread.active_run, run.events_after = run.run_id, locked.thread.last_event
         if self.local is None or (worker_id := self.local.reserve()) is None:
             locked.topics.add(jobs.NEW_JOB)
             return None
         locked.at_exit.callback(self.local.release)
         run.status, run.attempt = "running", 1
-
-        def start() -> None:
-            assert self.local is not None and run.job_id is not None and run.messages_after is not None
-            thread = locked.thread
-            head = Head(thread.checkpoint_id, run.messages_after, any(is_empty))
-            self.local.start(Attempt(run, run.job_id, thread.last_event, head, thread.cut_short))
-
-        locked.after_commit.append(start)
         return worker_id
+
+    def _start(self, thread: Thread, run: Run, is_empty: bool = False) -> None:
+        """After the commit, by when the run has its job."""
+        assert self.local is not None and run.job_id is not None and run.messages_after is not None
+        head = Head(thread.checkpoint_id, run.messages_after, is_empty)
+        self.local.start(Attempt(run, run.job_id, thread.last_event, head, thread.cut_short))
 
 
 def _pending(thread: Thread, new: NewRun, graph_version: str) -> Run:
