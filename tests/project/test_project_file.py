@@ -10,6 +10,7 @@ import pytest
 from support.server import clean_env
 from threadkeep.cli.api_client import ApiClient
 from threadkeep.errors import ConfigError
+from threadkeep.graphs.importing import describe_failure
 from threadkeep.settings.environment import Environment
 from threadkeep.settings.loader import find_project, load_project
 
@@ -256,3 +257,12 @@ def test_a_broken_project_file_leaves_those_clients_with_dotenv(write, capsys):
 
     assert ApiClient.of(Namespace(url=None, api_key=None)).url == "http://127.0.0.1:45678"
     assert "not valid YAML" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("libraries", ["site-packages", "dist-packages"])
+def test_a_library_that_fails_on_import_is_blamed_on_the_line_that_imports_it(write, libraries):
+    project = load_project(write("threadkeep.yaml", GRAPH))
+    library = compile("1 / 0", f"/usr/lib/python3/{libraries}/broken.py", "exec")
+    with pytest.raises(ZeroDivisionError) as caught:
+        exec(compile("exec(library)", "mine.py", "exec"), {"library": library})
+    assert describe_failure(caught.value, project).startswith("mine.py:1: ZeroDivisionError")

@@ -4,16 +4,15 @@ that had no seals. They are the project's own data classes that are loaded alrea
 
 import dataclasses
 import sys
-import sysconfig
 from enum import Enum
 from functools import lru_cache
-from pathlib import Path
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, Generic
 
 from pydantic import BaseModel, RootModel
 
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+from threadkeep import installed
+
 _PLAIN_BASES = (object, tuple, str, int, float, Generic, BaseModel, RootModel)
 _HARMLESS_MODULES = ("pydantic", "builtins", "enum", "abc", "collections", "uuid")
 # Beside special methods, these are called when an object is made, stored or shown.
@@ -46,9 +45,8 @@ def _is_inert(kind: type) -> bool:
 
 
 def _is_the_projects(kind: type) -> bool:
-    path = Path(getattr(sys.modules.get(kind.__module__), "__file__", None) or _STANDARD_LIBRARY)
-    is_installed = "site-packages" in path.parts or "dist-packages" in path.parts
-    return not (is_installed or any(map(path.is_relative_to, (_STANDARD_LIBRARY, Path(__file__).parents[1]))))
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return bool(file and installed.is_the_projects(file))
 
 
 def _has_no_hooks(kind: type) -> bool:
@@ -68,8 +66,7 @@ def _has_no_hooks(kind: type) -> bool:
 def _is_generated(function: FunctionType) -> bool:
     """By `dataclass`, `NamedTuple`, `Enum` or Pydantic."""
     file = function.__code__.co_filename
-    is_standard = Path(file).is_relative_to(_STANDARD_LIBRARY) and "-packages" not in file
-    return file.startswith("<") or is_standard or _is_harmless(function)
+    return file.startswith("<") or installed.is_standard(file) or _is_harmless(function)
 
 
 def _calls_nothing(part: Any) -> bool:

@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from threadkeep.errors import did_you_mean
+from threadkeep.installed import is_the_projects
 from threadkeep.secrets import described
 from threadkeep.settings.document import Location, shown
 from threadkeep.settings.project import Project
@@ -122,10 +123,7 @@ def describe_failure(error: BaseException, project: Project) -> str:
     own = [
         f"{shown(path)}:{frame.lineno}: "
         for path, frame in frames
-        if "site-packages" not in path.parts
-        and not path.is_relative_to(Path(__file__).parents[1])
-        and not path.is_relative_to(Path(os.__file__).parent)
-        and (frame.name == "<module>" or any(map(path.is_relative_to, roots)))
+        if is_the_projects(path) and (frame.name == "<module>" or any(map(path.is_relative_to, roots)))
     ]
     cause = f"{own[-1] if own else ''}{described(error)}"
     if isinstance(error, ModuleNotFoundError):

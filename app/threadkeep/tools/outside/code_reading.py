@@ -5,7 +5,6 @@ import dis
 import importlib.util
 import re
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -16,10 +15,10 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from threadkeep.installed import is_installed
 from threadkeep.settings.document import shown
 
 _FRAMEWORK = re.compile(r"(langchain|langgraph|langsmith|pydantic|threadkeep)(_\w+)?(\.|$)")
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 # The builders of agents are among them, since they make tools of plain functions.
 _MAKES_TOOLS = re.compile(
@@ -98,7 +97,7 @@ class Modules:
                 verdict = True
             elif file is None:
                 verdict = name.partition(".")[0] not in sys.stdlib_module_names
-            elif _is_installed(file):
+            elif is_installed(file):
                 verdict = not _FRAMEWORK.match(name) and any(map(_is_of_langchain, list(names.values())))
             else:
                 verdict = name.partition(".")[0] != "threadkeep"
@@ -108,7 +107,7 @@ class Modules:
     def library_of(self, module: str) -> str | None:
         """None if the module is the project's own."""
         top, file = module.partition(".")[0], attributes(sys.modules.get(module)).get("__file__")
-        return top if top != self._package and file and _is_installed(file) else None
+        return top if top != self._package and file and is_installed(file) else None
 
     def has_read(self, kind: type) -> bool:
         module = sys.modules.get(kind.__module__)
@@ -176,7 +175,7 @@ def _note_import(reading: Reading, name: str, wanted: tuple[str, ...], function:
         if name not in sys.modules or not held.keys() >= set(wanted):
             spec = importlib.util.find_spec(top)
             file = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
-            is_own = file and top not in sys.stdlib_module_names and not _is_installed(file)
+            is_own = file and top not in sys.stdlib_module_names and not is_installed(file)
             if is_own or _ABOUT_TOOLS.search(" ".join([name, *wanted])):
                 reading.signs.append(f"imports {name} only then")
 
@@ -223,12 +222,6 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
 
 def _is_empty(value: Any) -> bool:
     return value is None or is_a(value, ContextVar) or (is_a(value, (list, dict, set)) and not value)
-
-
-def _is_installed(file: str) -> bool:
-    return file.startswith(_STANDARD_LIBRARY) or not {"site-packages", "dist-packages"}.isdisjoint(
-        Path(file).parts
-    )
 
 
 def _is_of_langchain(value: Any) -> bool:
