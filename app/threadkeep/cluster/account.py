@@ -7,6 +7,8 @@ belongs to the user who made it: to hand it over, stop the server and `chown -R`
 import os
 import pwd
 import shutil
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from threadkeep.errors import StartupError
@@ -56,6 +58,20 @@ def command_prefix() -> list[str]:
         "--securebits=+no_setuid_fixup",
         "--no-new-privs",
     ]
+
+
+def run(*command: str | Path, pass_fds: Sequence[int] = ()) -> subprocess.CompletedProcess[str]:
+    """Run one of PostgreSQL's programs to its end as that account, and keep what it prints."""
+    return subprocess.run(
+        [*command_prefix(), *command],
+        cwd="/",
+        env=environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        pass_fds=pass_fds,
+    )
 
 
 def hand_over(directory: Path) -> None:

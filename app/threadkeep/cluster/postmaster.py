@@ -30,26 +30,17 @@ def create(folder: Folder, programs: Path, door: BinaryIO) -> None:
         shutil.rmtree(draft)
     draft.mkdir()
     account.hand_over(draft)
-    result = subprocess.run(
-        [
-            *account.command_prefix(),
-            programs / "initdb",
-            f"--pgdata={draft}",
-            f"--username={ROLE}",
-            "--auth-local=trust",
-            "--auth-host=reject",
-            "--encoding=UTF8",
-            # Byte order can't change under the indexes when the C library is upgraded.
-            "--locale=C",
-            f"--lc-ctype={_UNICODE_LOCALE}",
-            "--data-checksums",
-        ],
-        cwd="/",
-        env=account.environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
+    result = account.run(
+        programs / "initdb",
+        f"--pgdata={draft}",
+        f"--username={ROLE}",
+        "--auth-local=trust",
+        "--auth-host=reject",
+        "--encoding=UTF8",
+        # Byte order can't change under the indexes when the C library is upgraded.
+        "--locale=C",
+        f"--lc-ctype={_UNICODE_LOCALE}",
+        "--data-checksums",
         # If we are killed, initdb keeps the door shut: the next start waits before it clears the draft.
         pass_fds=[door.fileno()],
     )

@@ -69,15 +69,7 @@ def _server_major(folder: Path) -> int | None:
 
 def _has_pgvector(folder: Path) -> bool:
     # Not pg_config, which may belong to another installation or be in a package of its own.
-    shown = subprocess.run(
-        [*account.command_prefix(), folder / "initdb", "--show", "--pgdata=unused"],
-        cwd="/",
-        env=account.environment(),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    shown = account.run(folder / "initdb", "--show", "--pgdata=unused")
     share = re.search(r"^share_path=(.+)$", shown.stderr, re.MULTILINE)
     return share is not None and Path(share[1], "extension", "vector.control").exists()
 
