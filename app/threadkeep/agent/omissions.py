@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemM
 from pydantic import BaseModel
 
 from threadkeep.agent import attachments, reasoning
+from threadkeep.agent.pairing import turn_start
 from threadkeep.agent.request_note import record_of
 
 _LEFT_OUT = "[This message is left out, because your provider refused it.]"
@@ -65,7 +66,7 @@ class Omissions(BaseModel, frozen=True):
     ) -> Iterator[tuple[str, "Omissions"]]:
         """Omissions to try after a request was rejected, each with a word for what it adds."""
         sent = self.applied_to(transcript)
-        turn, unseen = _turn_start(sent), _first_unaccepted(sent)
+        turn, unseen = turn_start(sent), _first_unaccepted(sent)
         attached = {
             message.id: place
             for place, message in enumerate(sent[:turn] if spare_this_turn else sent)
@@ -89,7 +90,7 @@ class Omissions(BaseModel, frozen=True):
     def without_failed_turns(self, transcript: Sequence[AnyMessage]) -> Iterator[tuple[str, "Omissions"]]:
         """Nothing unless the turn before this one failed too, which shows that the thread is stuck."""
         sent = self.applied_to(transcript)
-        turn = _turn_start(sent)
+        turn = turn_start(sent)
         unaccepted = sent[_first_unaccepted(sent) : turn]
         if failed := [m.id for m in unaccepted if not isinstance(m, AIMessage | SystemMessage)]:
             yield "failed_messages", self.model_copy(update={"contents": [*self.contents, *failed]})
@@ -121,10 +122,6 @@ def _after_a_gap(message: AnyMessage, gone: Sequence[AnyMessage]) -> AnyMessage:
     if isinstance(message.content, str):
         return message.model_copy(update={"content": f"{note}\n\n{message.content}"})
     return message.model_copy(update={"content": [{"type": "text", "text": note}, *message.content]})
-
-
-def _turn_start(messages: Sequence[AnyMessage]) -> int:
-    return max((place for place, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
 
 
 def _first_unaccepted(messages: Sequence[AnyMessage]) -> int:

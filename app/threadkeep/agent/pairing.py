@@ -62,8 +62,7 @@ def has_portable_id(call: ToolCall) -> bool:
 def exchanges(transcript: Sequence[AnyMessage], send_reasoning: str) -> list[Exchange]:
     """Pair every call with one result, and drop results that answer no call."""
     results = _results_by_call(transcript)
-    turn_start = max((i for i, m in enumerate(transcript) if isinstance(m, HumanMessage)), default=0)
-    reasoning_from = {"never": len(transcript), "turn": turn_start}.get(send_reasoning, 0)
+    reasoning_from = {"never": len(transcript), "turn": turn_start(transcript)}.get(send_reasoning, 0)
     taken: set[str] = set()
     found = []
     for index, message in enumerate(transcript):
@@ -174,3 +173,8 @@ def _joined(first: AnyMessage, second: AnyMessage) -> str | list[Any]:
     if isinstance(first.content, str) and isinstance(second.content, str):
         return f"{first.content}\n\n{second.content}".strip()
     return [*_blocks(first), *_blocks(second)]
+
+
+def turn_start(messages: Sequence[AnyMessage]) -> int:
+    """The place of the user's last message."""
+    return max((place for place, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
