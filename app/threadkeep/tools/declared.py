@@ -7,10 +7,10 @@ from langchain_core.tools import BaseTool
 from threadkeep.errors import ConfigError
 from threadkeep.graphs.importing import import_object
 from threadkeep.settings.document import Location
-from threadkeep.settings.policies import Policy, is_import_spec
+from threadkeep.settings.policies import Policy
 from threadkeep.settings.project import Project
 from threadkeep.tools.guard import ToolGuard
-from threadkeep.tools.rules import PolicyError
+from threadkeep.tools.rules import PolicyError, import_specs
 
 
 def declared_guard(
@@ -20,8 +20,7 @@ def declared_guard(
     hooks = {
         spec: import_object(spec, project, (*owner, "policies", key, field))
         for key, policy in policies.items()
-        for field in ("check", "recheck", "approval")
-        if isinstance(spec := getattr(policy, field), str) and is_import_spec(spec)
+        for field, spec in import_specs(policy).items()
     }
     try:
         guard = ToolGuard(policies, resolve=hooks.__getitem__)

@@ -239,13 +239,16 @@ class PolicyBook:
 _DEFAULT = Policy()
 
 
+def import_specs(policy: Policy) -> dict[str, str]:
+    """By the policy's field: those that name a function of the project."""
+    given = {key: getattr(policy, key) for key in ("check", "recheck", "approval")}
+    return {key: spec for key, spec in given.items() if isinstance(spec, str) and is_import_spec(spec)}
+
+
 def with_functions(policy: Policy, owner: str, resolve: Resolve | None) -> Policy:
     """`policy`, with each import spec replaced by the function that it names."""
     functions = {}
-    for key in ("check", "recheck", "approval"):
-        spec = getattr(policy, key)
-        if not (isinstance(spec, str) and is_import_spec(spec)):
-            continue
+    for key, spec in import_specs(policy).items():
         if resolve is None:
             raise ConfigError(f'The policy for "{owner}" gives {key} as "{spec}". Pass the function itself.')
         functions[key] = resolve(spec)
