@@ -1,6 +1,7 @@
 // A thread's steps. Their lines come in light pages, and a step's state only when it is asked for.
 
 import * as api from "../lib/api.js";
+import { nodeName } from "../threads/standing.js";
 
 const [NEWS, FIRST_PAGE, PAGE] = [4, 25, 50];
 const STATES_KEPT = 8;
@@ -96,5 +97,3 @@ export class History {
     });
   }
 }
-
-export const nodeName = (name) => (name === "__start__" ? "input" : name);
