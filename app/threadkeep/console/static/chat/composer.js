@@ -4,6 +4,7 @@ import * as api from "../lib/api.js";
 import { h, setText, show } from "../lib/dom.js";
 import { compact, isObject, parse, parseTyped } from "../lib/json.js";
 import { attempt, button, notice } from "../lib/widgets.js";
+import { isUnfinished } from "../threads/live.js";
 import { moreInput, valuesOf } from "./more-input.js";
 import { kept, unconfirmed, untried } from "./unconfirmed.js";
 
@@ -146,7 +147,7 @@ export function composer({ draftKey, isFirst, send, stop }) {
     const tried = untried(live.id);
     const sent = tried.read();
     const run = sent && live.runs.find(({ run_id }) => run_id === sent.run_id);
-    if (!run || ["pending", "running"].includes(run.status)) return;
+    if (!run || isUnfinished(run)) return;
     tried.forget();
     if (run.status !== "error") return;
     // A message that was stored is in the conversation, and Try again goes on from it.

@@ -4,7 +4,7 @@ import * as api from "../lib/api.js";
 import { h, morph, patch, setText } from "../lib/dom.js";
 import { count, number } from "../lib/format.js";
 import { poll } from "../lib/poll.js";
-import { button, empty, iconButton, isOff, notice, toast, turnOff } from "../lib/widgets.js";
+import { button, empty, notice, pager, toast, turnOff } from "../lib/widgets.js";
 import { approvalCard } from "./card.js";
 import { filterForm, inAddress, keepInAddress } from "./filters.js";
 import { historyEntry } from "./history.js";
@@ -20,8 +20,10 @@ export function inboxView({ place, agents, pending, signal }) {
   const remark = h("div");
   const total = h("span", { class: "muted total", role: "status" });
   const tidy = button("Refresh", () => turnTo(listing.cursor), "tidy");
-  const previous = pager("previous", "Previous page", () => listing.previousCursor());
-  const next = pager("next", "Next page", async () => listing.nextCursor);
+  const previous = pager("previous", "Previous page", () =>
+    listing.previousCursor().then(turnTo, (error) => toast(error.message)),
+  );
+  const next = pager("next", "Next page", () => turnTo(listing.nextCursor));
   const parts = new WeakMap();
   let listing = listingAt(/^\d+$/.exec(inAddress().after)?.[0]);
   let returnTo = lastSeen.address === location.hash && lastSeen.id;
@@ -29,16 +31,6 @@ export function inboxView({ place, agents, pending, signal }) {
 
   function listingAt(cursor) {
     return new Listing(filters.query(), cursor, past ? null : "lead_up");
-  }
-
-  function pager(name, label, cursor) {
-    const control = iconButton(
-      name,
-      label,
-      () => isOff(control) || cursor().then(turnTo, (error) => toast(error.message)),
-    );
-    turnOff(control, true);
-    return control;
   }
 
   function turnTo(cursor) {

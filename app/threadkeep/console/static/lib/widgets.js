@@ -69,6 +69,13 @@ export const turnOff = (control, off) => {
 };
 export const isOff = (control) => control.ariaDisabled === "true";
 
+/** An arrow to another page of a list. It starts turned off. */
+export function pager(name, label, turn) {
+  const control = iconButton(name, label, () => isOff(control) || turn());
+  turnOff(control, true);
+  return control;
+}
+
 /** A passing word that floats above the page, and so moves nothing. */
 export function toast(text) {
   document.querySelector(".toast")?.remove();

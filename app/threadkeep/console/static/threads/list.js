@@ -5,7 +5,7 @@ import { h, morph, patch, setText, show } from "../lib/dom.js";
 import { clipped, number } from "../lib/format.js";
 import { textOf } from "../lib/messages.js";
 import { poll } from "../lib/poll.js";
-import { badge, clock, icon, iconButton, isOff, notice, select, turnOff } from "../lib/widgets.js";
+import { badge, clock, icon, notice, pager, select, turnOff } from "../lib/widgets.js";
 
 const PAGE = 50;
 const TYPING_MS = 250;
@@ -56,7 +56,8 @@ export function threadList(view, currentId, signal, onLoad) {
   const items = h("ul", { onscroll: () => items.clientHeight && (kept.scrollTop = items.scrollTop) });
   const foot = h("div", { class: "foot" });
   const range = h("small", { class: "muted total" });
-  const [newer, older] = [pager("previous", "Newer threads", -PAGE), pager("next", "Older threads", PAGE)];
+  const newer = pager("previous", "Newer threads", () => turnTo(Math.max(0, kept.offset - PAGE)));
+  const older = pager("next", "Older threads", () => turnTo(kept.offset + PAGE));
   const graphs = h("datalist", { id: "thread-graphs" });
   const form = h(
     "form",
@@ -83,12 +84,6 @@ export function threadList(view, currentId, signal, onLoad) {
     graphs,
   );
   let typing;
-
-  function pager(name, label, by) {
-    const control = iconButton(name, label, () => isOff(control) || turnTo(Math.max(0, kept.offset + by)));
-    turnOff(control, true);
-    return control;
-  }
 
   function oninput() {
     clearTimeout(typing);

@@ -25,7 +25,7 @@ export const startRun = (threadId, body, stepping, key) =>
     key && { "idempotency-key": key },
   );
 
-const isUnfinished = (run) => run.status === "pending" || run.status === "running";
+export const isUnfinished = (run) => run.status === "pending" || run.status === "running";
 
 /** Emits `change`, at most once a frame. */
 export class LiveThread extends EventTarget {
