@@ -140,12 +140,12 @@ def test_a_standby_serves_as_the_source(move):
         subprocess.run(backup, check=True)
         (data / "standby.signal").touch()
         account.hand_over(folder)
-        options = ["-k", data, "-c", "listen_addresses="]
+        options = ["-k", folder, "-c", "listen_addresses=", "-c", "fsync=off"]
         with subprocess.Popen(
             [*as_postgres, binaries / "postgres", "-D", data, *options], cwd=folder
         ) as standby:
             try:
-                url = make_conninfo(move.source, host=str(data))
+                url = make_conninfo(move.source, host=str(folder))
                 until(lambda: pq.PGconn.ping(url.encode()) == pq.Ping.OK)
                 assert sql(url, "SELECT pg_is_in_recovery()") == [(True,)]
                 assert "1 the same" in move.adopt(source=url)
