@@ -69,6 +69,10 @@ def write_other_graphs(move):
             graph.invoke({"messages": [HumanMessage("again")]}, at("deltas", graph_id="deltas"))
     with move.stock("held") as graph:
         graph.invoke({"signed": []}, at("held", graph_id="held"))
+    with move.stock("held_after") as graph:
+        graph.invoke({"signed": []}, at("held-after", graph_id="held_after"))
+        graph.invoke({"signed": []}, at("not-held-yet", graph_id="held_after"), interrupt_after=["read"])
+    move.say("node-is-gone", "ask_and_refund 1", graph_id="deltas")
     # The node has stored its reply, with no id as older releases did, but the step has no checkpoint.
     move.say("half-stored", "hello")
     sql(move.source, "DELETE FROM checkpoints WHERE thread_id = 'half-stored' AND metadata->>'step' = '1'")
@@ -116,8 +120,8 @@ def moved(new_database, tmp_path_factory, serve_module):
 
 
 def test_the_summary_counts_all_and_the_source_is_unchanged(moved):
-    assert "Threads: 19 copied, 4 skipped." in moved.output
-    assert "Compared with the source: 19 the same." in moved.output
+    assert "Threads: 21 copied, 5 skipped." in moved.output
+    assert "Compared with the source: 21 the same." in moved.output
     assert "Store items: 2 copied, 1 expired." in moved.output
     assert contents(moved.move.source) == moved.source_before
 
@@ -126,6 +130,7 @@ def test_the_summary_counts_all_and_the_source_is_unchanged(moved):
     ("thread", "cause"),
     [
         ("pickled", "it holds a pickled value"),
+        ("node-is-gone", 'it waits for an answer in a node that "deltas" doesn\'t have'),
         ("encrypted", "it is encrypted (aes)"),
         ("unknown", 'it ran on "retired", which this project doesn\'t host'),
         ("unnamed", 'it has run the nodes fill, so it isn\'t a thread of "support"'),
@@ -218,6 +223,10 @@ def test_a_delta_channel_and_a_breakpoint_go_on(moved):
     assert server.wait(new_id(server, "deltas"), "deltas", "more")["messages"][-1]["content"] == "9"
     assert server.get(f"/threads/{new_id(server, 'held')}")["status"] == "interrupted"
     assert server.wait(new_id(server, "held"), "held")["signed"] == ["sent"]
+    statuses = [
+        server.get(f"/threads/{new_id(server, old)}")["status"] for old in ("held-after", "not-held-yet")
+    ]
+    assert statuses == ["interrupted", "error"]
 
 
 @pytest.mark.parametrize("old", ["cut", "answered"])

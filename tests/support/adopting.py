@@ -19,7 +19,8 @@ from support.server import clean_env
 GRAPHS = Path(__file__).parents[1] / "adoption" / "project" / "old_shop.py"
 SUPPORT = "graphs:\n  support: ./old_shop.py:support\n"
 EVERY_GRAPH = "graphs:\n" + "".join(
-    f"  {name}: ./old_shop.py:{name}\n" for name in ("support", "signatures", "typed", "deltas", "held")
+    f"  {name}: ./old_shop.py:{name}\n"
+    for name in ("support", "signatures", "typed", "deltas", "held", "held_after")
 )
 
 

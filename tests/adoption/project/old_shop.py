@@ -140,3 +140,9 @@ held = (
     .add_edge(START, "send")
     .compile(interrupt_before=["send"])
 )
+held_after = (
+    StateGraph(Signed)
+    .add_sequence([(name, lambda state: {"signed": ["done"]}) for name in ("read", "draft", "send")])
+    .add_edge(START, "read")
+    .compile(interrupt_after=["draft"])
+)
