@@ -84,3 +84,11 @@ def test_a_replay_that_is_stopped_leaves_no_database(shop, tmp_path_factory):
             hold.release()
             process.kill()
     assert list(temporary.iterdir()) == []
+
+
+def test_a_graph_that_takes_the_function_out_of_a_tool_is_refused(shop):
+    shop.thread("any", "plain", "Hello")
+    project = settings()
+    project["graphs"]["plain"] = {"path": "./graphs.py:unwrapping", "policies": {}}
+    replayed = shop.replay(project=project)
+    assert replayed.code == 2 and "could run a tool for real" in replayed.output

@@ -89,7 +89,7 @@ def recorded(server, tmp_path_factory):
     stepping.run()
     stepping.run("refund B 6")
     reviewing = shop.thread("reviewing", "reviewing", "refund A 5, refund B 6")
-    reviewing.answer({"decisions": [edit("A", 4), {"type": "reject"}]}, user="ann")
+    reviewing.answer({"decisions": [{"type": "reject"}, edit("B", 4)]}, user="ann")
     shop.names = sorted(shop.cases)
     return shop
 

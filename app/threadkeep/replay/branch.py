@@ -64,7 +64,7 @@ class Branch:
             turn = Turn(start and _id(start), given, at, dict(step.metadata), _id(step))
             readers.append(TurnReader(turn, self._entries, self._task_paths))
             if given is None:
-                readers[-1].take_open_calls(_transcript(step))
+                readers[-1].take_open_calls(_steered_transcript(step))
             return readers[-1]
 
         reader: TurnReader | None = None
@@ -101,8 +101,10 @@ class Branch:
             if reader is None and (goes_on or _has_asked(step)):
                 reader = begin(step, step, None)
             if reader:
+                here, earlier = [value for at, value in asked if at == _id(step)], len(reader.turn.questions)
                 self._read(reader, step, only_questions=is_edited)
-                reader.take_approvals(value for at, value in asked if at == _id(step))
+                reader.take_approvals(here)
+                reader.take_questions(here, earlier)
                 reader.turn.steps += 1
                 reader.turn.is_whole = not has_work_left(step.checkpoint)
         return [reader.finish() for reader in readers]
@@ -112,7 +114,7 @@ class Branch:
         turn = replace(recorded, calls=[], questions=[], replies=[], steps=0)
         reader = TurnReader(turn, self._entries, self._task_paths)
         if turn.input is None:
-            reader.take_open_calls(_transcript(self.steps[0]))
+            reader.take_open_calls(_steered_transcript(self.steps[0]))
         for step in self.steps:
             if turn.input is None or _id(step) != turn.start:
                 self._read(reader, step)
@@ -147,6 +149,12 @@ def _is_gap(before: CheckpointTuple | None, step: CheckpointTuple) -> bool:
 
 def _transcript(step: CheckpointTuple | None) -> list[BaseMessage]:
     return list(messages_in(step.checkpoint["channel_values"].get("messages"))) if step else []
+
+
+def _steered_transcript(step: CheckpointTuple) -> list[BaseMessage]:
+    """With the messages that a Command's `update` has added."""
+    added = [one[2] for one in step.pending_writes or () if one[:2] == (NULL_TASK_ID, "messages")]
+    return [*_transcript(step), *messages_in(added)]
 
 
 def _was_steered(step: CheckpointTuple) -> bool:

@@ -91,7 +91,7 @@ class Comparison:
                     "difference", f"{call} no longer asks", _asks(old.review), "runs without asking"
                 )
         elif new.review and not old.review and (old.outcome != "open" or self.playback.turn.is_whole):
-            was = f"{_came_of(old)}{', without asking' if old.has_a_result else ''}"
+            was = "ran, without asking" if old.has_a_result else _came_of(old)
             yield Finding("difference", f"{call} now asks for approval", was, _asks(new.review, now=True))
         elif old.review and new.review and old.review.terms not in (None, new.review.terms):
             yield Finding(

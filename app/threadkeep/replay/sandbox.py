@@ -31,6 +31,7 @@ _NO_TRACES = {
     "LANGFUSE_TRACING_ENABLED": "false",
     "OTEL_SDK_DISABLED": "true",
 }
+_USE_INVOKE = "To replay it, keep the tool's work in its function or `_run`, and call it by `invoke`."
 
 
 def switch_off_traces() -> None:
@@ -95,6 +96,15 @@ def _require_guards(project: Project, found: dict[str, FoundTools]) -> None:
         str(project.error(("graphs", name), f'graph "{name}" has no policies, {advice}'))
         for name, entry in project.graphs.items()
         if entry.policies is None and not found[name].guards
+    ]
+    faults += [
+        str(
+            project.error(
+                ("graphs", name), f'graph "{name}" could run a tool for real: {bypass}. {_USE_INVOKE}'
+            )
+        )
+        for name in found
+        for bypass in found[name].bypasses
     ]
     if faults:
         raise ConfigError("\n".join(faults))

@@ -13,6 +13,7 @@ from langgraph.types import Interrupt
 
 from threadkeep.approvals import dialects
 from threadkeep.approvals.records import OUTCOME_UNKNOWN
+from threadkeep.db import codec
 from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.writes import Writes, identity, messages_in, tasks_of
@@ -92,6 +93,15 @@ class TurnReader:
         for value in values:
             for asked in calls_asked_about(value):
                 self._review(asked)
+
+    def take_questions(self, values: Sequence[Any], first: int) -> None:
+        """All that one step asked, in order. They fill in those of its questions that are known by answer."""
+        questions = self.turn.questions[first:]
+        known = [codec.as_read_back(one.value) for one in questions if one.is_known]
+        lost = [one for one in values if not (one in known or calls_asked_about(one) or _is_of_a_crash(one))]
+        unknown = [one for one in questions if not one.is_known]
+        for question, value in zip(unknown, lost, strict=True) if len(unknown) == len(lost) else ():
+            question.value, question.is_known = value, True
 
     def finish(self) -> Turn:
         for call in self.turn.calls:
@@ -221,9 +231,8 @@ class TurnReader:
         within = self._within(namespace)
         asked = [Question(task_id, within, answer=answer, is_answered=True) for answer in answers]
         for value in values:
-            kind = value.get("type") if isinstance(value, dict) else None
             about = calls_asked_about(value)
-            if any(one.is_the_guards for one in about) or kind == OUTCOME_UNKNOWN:
+            if any(one.is_the_guards for one in about) or _is_of_a_crash(value):
                 self.take_approvals([value])
                 continue
             if not (has_ended and asked and not asked[-1].is_known):
@@ -250,6 +259,10 @@ class TurnReader:
 
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _is_of_a_crash(question: Any) -> bool:
+    return isinstance(question, dict) and question.get("type") == OUTCOME_UNKNOWN
 
 
 def _is_a_decision(answer: Any) -> bool:

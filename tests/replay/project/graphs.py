@@ -71,6 +71,13 @@ in_code = create_agent(
 )
 
 
+def unwrap(state):
+    refund.func("A", 1)
+
+
+unwrapping = StateGraph(MessagesState).add_node(unwrap).add_edge(START, "unwrap")
+
+
 @dataclass
 class Context:
     limits: dict = field(default_factory=dict)
