@@ -24,7 +24,7 @@ from threadkeep.db.pool import Database
 from threadkeep.secrets import described
 from threadkeep.service.facade import Service
 from threadkeep.upstream.source_saver import SourceSaver, latest_rows
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 _AT_ONCE = 8
 _Reading = Json | str
@@ -148,7 +148,7 @@ class Comparer:
 
 
 def _shown(state: StateSnapshot, values: Any, inbox: Json) -> Json:
-    shown: Json = codec.as_read_back({"state": _state(state), "values": values, "inbox": inbox})
+    shown: Json = as_plain({"state": _state(state), "values": values, "inbox": inbox})
     return shown
 
 

@@ -19,7 +19,7 @@ from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.store.spaces import SHARED, label_of
 from threadkeep.store.vectors import stored_dims
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 _ITEMS_AT_ONCE = 200
 _AEGRAS_USERS = "users"
@@ -191,7 +191,7 @@ async def _embed(index: PostgresIndexConfig, items: Sequence[_Item]) -> None:
     """The texts and the names of their fields are those of the stock store's `put`."""
     wanted = []
     for one in items:
-        value = codec.as_read_back(one.row["value"])
+        value = as_plain(one.row["value"])
         for path in index.get("fields") or ["$"]:
             texts = get_text_at_path(value, path)
             wanted += [(one, f"{path}.{n}" if texts[1:] else path, text) for n, text in enumerate(texts)]

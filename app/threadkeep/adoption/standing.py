@@ -16,12 +16,12 @@ from threadkeep.adoption.source import Listed
 from threadkeep.approvals.records import Question
 from threadkeep.auth.caller import user_of
 from threadkeep.checkpoints.run_saver import in_order
-from threadkeep.db import codec
 from threadkeep.runs.spec import RunSpec, hits
 from threadkeep.tools.ledger import Entry, digest
 from threadkeep.tools.transcript import ModelReply, messages_of
 from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, Graph
 from threadkeep.upstream.source_saver import RESUME, SourceSaver, task_path_str
+from threadkeep.wire import as_plain
 
 _UNFINISHED_IN_AEGRA = ("pending", "running", "error", "timeout")
 
@@ -67,8 +67,8 @@ async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: Sourc
         Question(
             one.id,
             task_id,
-            codec.as_read_back(one.value),
-            codec.as_read_back(one.response_schema),
+            as_plain(one.value),
+            as_plain(one.response_schema),
             place=place,
         )
         for task_id, one, place in in_order(_raised(state))

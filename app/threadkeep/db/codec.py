@@ -51,11 +51,6 @@ def as_text_or_null(value: Any) -> str | None:
     return None if value is None else as_text(value)
 
 
-def as_read_back(value: Any) -> Any:
-    """What a json column would give for the value. It shares nothing with it."""
-    return wire.as_plain(value)
-
-
 def as_nested(value: Any) -> orjson.Fragment:
     """For a json column of a row that itself travels as JSON. Later changes to the value don't reach it."""
     return orjson.Fragment(wire.dumps(value))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Literal
 
-from threadkeep.db import codec
 from threadkeep.replay.playback import Playback
 from threadkeep.replay.record import Call, Review, Turn
 from threadkeep.tools import tally
 from threadkeep.tools.ledger import Reason
+from threadkeep.wire import as_plain
 
 _CAME_OF_IT = {
     "ran": "ran",
@@ -164,7 +164,7 @@ class Comparison:
                 yield Finding(
                     "difference", "the graph asks a new question", "no such question", _shown(value)
                 )
-            elif old and old.is_known and (was := codec.as_read_back(old.value)) != value:
+            elif old and old.is_known and (was := as_plain(old.value)) != value:
                 if _without_words(was) == _without_words(value):
                     yield Finding("note", "a question's wording differs", _shown(was), _shown(value))
                 else:
@@ -223,7 +223,7 @@ def _without_words(value: Any) -> Any:
 
 
 def _shown(value: Any) -> str:
-    return json.dumps(codec.as_read_back(value), ensure_ascii=False)
+    return json.dumps(as_plain(value), ensure_ascii=False)
 
 
 def _call_text(call: Call) -> str:

@@ -17,13 +17,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from threadkeep.approvals.records import TOOL_APPROVAL
-from threadkeep.db import codec
 from threadkeep.replay.record import Call, Place, Question, Reply, Turn
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.subagents import calls_made_by
 from threadkeep.tools.outside.frames import Unwind
 from threadkeep.tools.rules import Rules
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 _END = "the record has nothing to go on with"
 _MOST_STOPS = 100
@@ -191,7 +190,7 @@ class Playback:
                 next_of_each_task.setdefault(question.task_id, question)
         found = max(next_of_each_task.values(), key=lambda one: _likeness(one, value), default=None)
         self.questions.append((found, value))
-        return Given(codec.as_read_back(found.answer)) if found and found.is_answered else None
+        return Given(as_plain(found.answer)) if found and found.is_answered else None
 
     def _stop(self) -> NoReturn:
         self.is_cut_short, self._stops = True, self._stops + 1
@@ -207,5 +206,5 @@ def _content_of(reply: Reply) -> tuple[str, ...]:
 def _likeness(question: Question, value: Any) -> float:
     if not question.is_known:
         return 0.9  # It gives way only to a question that is all but the same.
-    was, now = [json.dumps(one, sort_keys=True)[:1000] for one in (codec.as_read_back(question.value), value)]
+    was, now = [json.dumps(one, sort_keys=True)[:1000] for one in (as_plain(question.value), value)]
     return SequenceMatcher(None, was, now).ratio()

@@ -12,7 +12,6 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from threadkeep.db import codec
 from threadkeep.replay import subagents, tool_results
 from threadkeep.replay.playback import Playback
 from threadkeep.secrets import described
@@ -25,7 +24,7 @@ from threadkeep.tools.transcript import messages_of
 from threadkeep.upstream.stored_steps import nodes_in
 from threadkeep.upstream.substitutes import replace_chat_models, replace_tools
 from threadkeep.upstream.tool_hooks import without_injected
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 _SUMMARY = "(A summary of the earlier messages stood here.)"
 
@@ -92,7 +91,7 @@ class Substitutes:
             without_injected(tool, given) if isinstance(given, dict) else {next(iter(tool.args), ""): given}
         )
         try:
-            return self._answer(tool, codec.as_read_back(args), call_id, None)
+            return self._answer(tool, as_plain(args), call_id, None)
         except Handled as failure:
             return failure.result
 

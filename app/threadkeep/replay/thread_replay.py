@@ -21,6 +21,7 @@ from threadkeep.runs.records import Run
 from threadkeep.runs.spec import RunRequest, RunSpec
 from threadkeep.service.facade import Service
 from threadkeep.tools.ledger import digest
+from threadkeep.wire import as_plain
 
 _MOST_RUNS_OF_A_TURN = 500
 
@@ -86,7 +87,7 @@ class ThreadReplay:
         # An admin may call any graph by its name. The graph itself sees only the recorded user.
         caller = Caller(user_of({"identity": user} if user else None), frozenset([ADMIN]))
         await self._stage.rewind_to(turn)
-        spec = RunSpec(input=codec.as_read_back(turn.input), stream_mode=["updates"]).over(settings)
+        spec = RunSpec(input=as_plain(turn.input), stream_mode=["updates"]).over(settings)
         failure = await self._run(playback, caller, RunRequest(spec, graph))
         handled: set[int] = set()
         for _ in range(_MOST_RUNS_OF_A_TURN):

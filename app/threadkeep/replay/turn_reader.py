@@ -13,7 +13,6 @@ from langgraph.types import Interrupt
 
 from threadkeep.approvals import dialects
 from threadkeep.approvals.records import OUTCOME_UNKNOWN
-from threadkeep.db import codec
 from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.writes import Writes, identity, messages_in, tasks_of
@@ -31,7 +30,7 @@ from threadkeep.upstream.stored_steps import (
     nodes_in,
     targets_of,
 )
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 
 class TurnReader:
@@ -97,7 +96,7 @@ class TurnReader:
     def take_questions(self, values: Sequence[Any], first: int) -> None:
         """All that one step asked, in order. They fill in those of its questions that are known by answer."""
         questions = self.turn.questions[first:]
-        known = [codec.as_read_back(one.value) for one in questions if one.is_known]
+        known = [as_plain(one.value) for one in questions if one.is_known]
         lost = [one for one in values if not (one in known or calls_asked_about(one) or _is_of_a_crash(one))]
         unknown = [one for one in questions if not one.is_known]
         for question, value in zip(unknown, lost, strict=True) if len(unknown) == len(lost) else ():

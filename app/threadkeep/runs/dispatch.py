@@ -7,7 +7,6 @@ from uuid import UUID
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.checkpoints.messages import last_number_sql
 from threadkeep.checkpoints.savers import Head
-from threadkeep.db import codec
 from threadkeep.db.pool import Database, fetch_one
 from threadkeep.events.log import last_id_sql
 from threadkeep.queue import jobs
@@ -20,6 +19,7 @@ from threadkeep.runs.statements import TASK, job_args
 from threadkeep.telemetry.origin import current_origin
 from threadkeep.threads.locking import Locked, Locks
 from threadkeep.threads.records import Thread
+from threadkeep.wire import as_plain
 
 
 def run_of(job: Job) -> tuple[UUID, UUID]:
@@ -149,16 +149,16 @@ def _pending(thread: Thread, new: NewRun, graph_version: str) -> Run:
         created_at=now,
         updated_at=now,
         status="pending",
-        metadata=codec.as_read_back(request.metadata),
+        metadata=as_plain(request.metadata),
         multitask_strategy=request.multitask_strategy,
         attempt=0,
         cancel_reason=None,
         error=None,
         usage={},
         spec=request.spec,
-        answers=codec.as_read_back(new.answers),
+        answers=as_plain(new.answers),
         created_by=new.created_by,
-        acting_for=codec.as_read_back(new.acting_for),
+        acting_for=as_plain(new.acting_for),
         request_digest=request.idempotency.request_digest if request.idempotency else None,
         origin=current_origin(request.after_seconds),
         job_id=None,

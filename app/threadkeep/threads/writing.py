@@ -10,7 +10,7 @@ from threadkeep.db import codec, rows
 from threadkeep.db.pool import Connection, fetch_one
 from threadkeep.db.rows import Change, Check, Row, Rows
 from threadkeep.threads.records import COLUMNS, NewThread, Thread
-from threadkeep.wire import Json
+from threadkeep.wire import Json, as_plain
 
 # With the time, since a transaction's id can be given again after a failover.
 _VERSION = "concat(threads.xmin, ' ', extract(epoch FROM threads.updated_at))"
@@ -94,7 +94,7 @@ class Seen:
     def copy(self) -> Self:
         """It shares nothing with a graph or a caller, and holds what reading the row would give."""
         fields = vars(self.thread)
-        plain = codec.as_read_back({name: fields[name] for name in _JSON})
+        plain = as_plain({name: fields[name] for name in _JSON})
         return type(self)(Thread(**fields | plain), self.version, self.size)
 
 
