@@ -149,7 +149,8 @@ def test_no_row_gets_to_run_what_it_names(moved):
 
 
 @pytest.mark.parametrize(
-    ("graph", "old"), [("support", KEPT), ("deltas", "deltas"), ("signatures", "old-sends")]
+    ("graph", "old"),
+    [pytest.param("support", KEPT, id="support"), ("deltas", "deltas"), ("signatures", "old-sends")],
 )
 def test_every_state_of_the_history_is_the_stock_savers(moved, graph, old):
     with moved.move.stock(graph) as stock:
