@@ -15,7 +15,9 @@ from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.db.url import connect_options
 from threadkeep.errors import StartupError
+from threadkeep.upstream.pregel import NULL_TASK_ID
 from threadkeep.upstream.source_saver import cursor_on
+from threadkeep.upstream.stored_steps import RESUME
 from threadkeep.wire import Json
 
 ANONYMOUS = "anonymous"
@@ -80,14 +82,15 @@ _CHECKPOINTS = """
         FROM checkpoint_writes WHERE thread_id = page.id
     ) AS writes
 """
-HISTORY = """
+HISTORY = f"""
     SELECT concat_ws(' ', md5(string_agg(link, ' ' ORDER BY link COLLATE "C")), (
-        SELECT count(*) FROM checkpoint_writes WHERE thread_id = page.id
+        SELECT count(*) FROM checkpoint_writes
+        WHERE thread_id = page.id AND (task_id, channel) <> ('{NULL_TASK_ID}', '{RESUME}')
     )) AS history
     FROM checkpoints, concat_ws(' ', checkpoint_ns, checkpoint_id, parent_checkpoint_id) AS link
     WHERE thread_id = page.id
 """
-"""A digest of the tree of checkpoints of the thread `page.id`, with the number of its writes."""
+"""A digest of the tree of checkpoints of the thread `page.id`, with the number of its writes to copy."""
 _LAST_RUN = """(
     SELECT to_jsonb(runs) - 'input' - 'output' - 'lease_expires_at'
         #- '{execution_params,execution,input_data}'

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableWithFallbacks
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Interrupt, StateSnapshot
 
 from threadkeep.adoption.naming import Naming
@@ -19,8 +19,10 @@ from threadkeep.checkpoints.run_saver import in_order
 from threadkeep.runs.spec import RunSpec, hits
 from threadkeep.tools.ledger import Entry, digest
 from threadkeep.tools.transcript import ModelReply, messages_of
-from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, Graph
-from threadkeep.upstream.source_saver import RESUME, SourceSaver, task_path_str
+from threadkeep.upstream.graph_parts import nodes_of
+from threadkeep.upstream.pregel import CONFIG_KEY_CHECKPOINTER, NULL_TASK_ID, Graph, is_sent_task
+from threadkeep.upstream.source_saver import SourceSaver, task_path_str
+from threadkeep.upstream.stored_steps import INTERRUPT, RESUME
 from threadkeep.wire import as_plain
 
 _UNFINISHED_IN_AEGRA = ("pending", "running", "error", "timeout")
@@ -58,11 +60,10 @@ async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: Sourc
         ]
         if not state.tasks:
             return Standing(state, "ended", lost_keys=lost)
-        is_under_way = listed.aegra["run"].get("status") in _UNFINISHED_IN_AEGRA or any(
-            map(_was_answered, saver.heads.values())
-        )
-        if is_under_way or not _is_paused(state, graph, spec, saver):
-            return Standing(state, "stopped", calls=list(_open_calls(state)), lost_keys=lost)
+        is_under_way = listed.aegra["run"].get("status") in _UNFINISHED_IN_AEGRA
+        if is_under_way or await _was_answered(state, saver) or not _is_paused(state, graph, spec, saver):
+            return Standing(state, "stopped", calls=await _cut_off_calls(state, saver), lost_keys=lost)
+        calls = list(_calls_beside_a_question(state, graph))
     questions = [
         Question(
             one.id,
@@ -73,7 +74,7 @@ async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: Sourc
         )
         for task_id, one, place in in_order(_raised(state))
     ]
-    return Standing(state, "paused", questions, lost_keys=lost)
+    return Standing(state, "paused", questions, calls, lost)
 
 
 def _require_tasks_for_questions(state: StateSnapshot, head: CheckpointTuple, graph_id: str) -> None:
@@ -86,13 +87,26 @@ def _require_tasks_for_questions(state: StateSnapshot, head: CheckpointTuple, gr
         )
 
 
-def _was_answered(head: CheckpointTuple) -> bool:
-    """An answer is stored at once, but its question stays until the node ends or asks its next one.
+async def _was_answered(state: StateSnapshot, saver: SourceSaver) -> bool:
+    """Whether a run had taken up one of the questions that the state still shows, and was cut off.
 
-    Then it is among the node's own answers. One that was given by its interrupt's id leaves no trace before.
+    A question stays until its node ends or asks its next one, and a subgraph's stays in the parent until the
+    whole subgraph does.
     """
-    answers = [(task, value) for task, channel, value in head.pending_writes or () if channel == RESUME]
-    taken = [value[-1] for task, value in answers if task != NULL_TASK_ID and type(value) is list and value]
+    below = await saver.exchanges_below()
+    asked: dict[bool, set[tuple[str, str]]] = {True: set(), False: set()}
+    for exchange in below:
+        if exchange.channel == INTERRUPT:
+            asked[exchange.is_over] |= {(exchange.namespace, one.id) for one in exchange.value}
+    if {one.id for one in state.interrupts} & {passed for _, passed in asked[True] - asked[False]}:
+        return True
+    # A plain answer is stored at once, and later among those of the task that took it. One that was given by
+    # its interrupt's id leaves no trace before that.
+    writes = saver.heads[""].pending_writes or ()
+    answers = [(task, value) for task, channel, value in writes if channel == RESUME]
+    of_tasks = [value for task, value in answers if task != NULL_TASK_ID]
+    of_tasks += [one.value for one in below if one.channel == RESUME]
+    taken = [value[-1] for value in of_tasks if type(value) is list and value]
     return any(task == NULL_TASK_ID and value not in taken for task, value in answers)
 
 
@@ -137,16 +151,47 @@ def _raised(state: StateSnapshot) -> Iterator[tuple[str, str, str, tuple[Interru
                 yield from _raised(task.state)
 
 
-def _open_calls(state: StateSnapshot) -> Iterator[Entry]:
+def _calls_beside_a_question(state: StateSnapshot, graph: Graph) -> Iterator[Entry]:
+    """A ToolNode has run all its calls though one of them asks, and the answer makes it run them all again.
+
+    Which one has asked isn't stored, so that one counts as started too.
+    """
+    for task in state.tasks:
+        if not task.interrupts:
+            continue
+        node = nodes_of(graph).get(task.name)
+        if isinstance(task.state, StateSnapshot):
+            subgraphs: dict[str, Any] = dict(graph.get_subgraphs())
+            yield from _calls_beside_a_question(task.state, subgraphs[task.name])
+        elif isinstance(node.runnable if isinstance(node, RunnableWithFallbacks) else node, ToolNode):
+            calls = list(_open_calls(state.config, state.values))
+            if len(calls) > 1 and not is_sent_task(task_path_str(task.path)):
+                yield from calls
+
+
+async def _cut_off_calls(state: StateSnapshot, saver: SourceSaver) -> list[Entry]:
+    calls = {one.key: one for one in _open_calls_within(state)}
+    seen = set(saver.heads)
+    async for head in saver.heads_below():
+        if head.config["configurable"]["checkpoint_ns"] not in seen:
+            calls |= {one.key: one for one in _open_calls(head.config, head.checkpoint["channel_values"])}
+    return list(calls.values())
+
+
+def _open_calls_within(state: StateSnapshot) -> Iterator[Entry]:
+    yield from _open_calls(state.config, state.values)
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            yield from _open_calls_within(task.state)
+
+
+def _open_calls(config: RunnableConfig, values: Any) -> Iterator[Entry]:
     """Without an entry, the model would be told that the call didn't run, and the guard would run it."""
-    step = state.config["configurable"].get("checkpoint_id")
-    messages = messages_of(state.values)
+    step = config["configurable"].get("checkpoint_id")
+    messages = messages_of(values)
     if step and isinstance(messages, list) and (reply := ModelReply.latest(messages)):
         for call in reply.message.tool_calls:
             if call["id"] not in reply.answered:
                 ref = reply.ref(call)
                 key = digest("adopted", ref)
                 yield Entry(key, call["name"], step, ref, starts=1, by_position=False, call_id=call["id"])
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot):
-            yield from _open_calls(task.state)

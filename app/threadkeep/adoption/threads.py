@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import psycopg
-from langgraph.checkpoint.serde.types import ERROR
 from psycopg.rows import DictRow
 
 from threadkeep.adoption import records
@@ -29,7 +28,9 @@ from threadkeep.threads import records as thread_records
 from threadkeep.threads.locking import Locked
 from threadkeep.threads.records import PausedWith
 from threadkeep.tools import ledger
+from threadkeep.upstream.pregel import NULL_TASK_ID
 from threadkeep.upstream.source_saver import SourceSaver, latest_rows
+from threadkeep.upstream.stored_steps import ERROR, RESUME
 from threadkeep.wire import Json
 
 _STATUS = {"ended": "idle", "paused": "interrupted", "stopped": "error"}
@@ -175,6 +176,9 @@ class ThreadCopier:
         thread.repacker.add_blob(row, *self._adoption.encodings.storable(row.pop("type"), row.pop("blob")))
 
     def _add_write(self, thread: _Thread, row: DictRow) -> None:
+        # The last plain answer stays stored, and LangGraph would give it to the next question that is asked.
+        if (row["task_id"], row["channel"]) == (NULL_TASK_ID, RESUME):
+            return
         encoded = self._adoption.encodings.storable(row.pop("type"), row.pop("blob"))
         # An exception's text may quote a key.
         if row["channel"] == ERROR and isinstance(text := codec.STRICT.loads_typed(encoded), str):
@@ -306,6 +310,12 @@ class ThreadCopier:
         report.questions += len(standing.questions)
         for key in standing.lost_keys:
             report.note(f'The graph "{thread.copy.terms["graph"]}" no longer has the key "{key[:100]}".')
+        if standing.kind == "paused" and standing.calls:
+            names = ", ".join(dict.fromkeys(call.name for call in standing.calls))
+            detail = (
+                f"its answer will run all of {names} again. With `effect: once`, a person is asked first."
+            )
+            report.tell("Half-done", "thread", thread.listed.id, detail)
         if standing.kind == "stopped":
             nodes = ", ".join(dict.fromkeys(task.name for task in standing.state.tasks))
             detail = f"it was in {nodes}, which may have had its effect. Nothing runs it again by itself."

@@ -3,12 +3,12 @@
 # ruff: noqa: TID251
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any, Self
 
 import ormsgpack
 import psycopg
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import RESUME
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -17,12 +17,39 @@ from langgraph.pregel._algo import task_path_str
 from psycopg.rows import DictRow
 
 from threadkeep.upstream.postgres_saver import CHECKPOINT_ROWS, StockSaver
+from threadkeep.upstream.stored_steps import INTERRUPT, RESUME
 
-__all__ = ["RESUME", "task_path_str"]
+__all__ = ["task_path_str"]
 
 _Connection = psycopg.AsyncConnection[DictRow]
 Widen = Callable[[Collection[tuple[str, ...]]], SerializerProtocol]
 """Gives the serializer for a graph whose schema names these classes."""
+
+_BELOW = "thread_id = %(thread)s AND checkpoint_ns <> '' AND metadata->'parents'->>'' = %(head)s"
+_EXCHANGES = f"""
+    SELECT checkpoint_ns, channel, w.type, blob, EXISTS (
+        SELECT FROM checkpoints later
+        WHERE (later.thread_id, later.checkpoint_ns) = (w.thread_id, w.checkpoint_ns)
+          AND later.checkpoint_id > w.checkpoint_id AND later.metadata->>'source' = 'loop'
+    ) OR EXISTS (
+        SELECT FROM checkpoint_writes result
+        WHERE (result.thread_id, result.checkpoint_ns, result.checkpoint_id, result.task_id)
+            = (w.thread_id, w.checkpoint_ns, w.checkpoint_id, w.task_id) AND result.idx >= 0
+    ) AS is_over
+    FROM checkpoints JOIN checkpoint_writes w USING (thread_id, checkpoint_ns, checkpoint_id)
+    WHERE {_BELOW} AND channel IN ('{INTERRUPT}', '{RESUME}')
+"""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The questions that a task of a subgraph has stored, or the answers that it has taken."""
+
+    namespace: str
+    channel: str
+    value: Any
+    is_over: bool
+    """Whether the task has ended since."""
 
 
 class _CursorWithoutPaths(psycopg.AsyncCursor[DictRow]):
@@ -83,6 +110,30 @@ class SourceSaver(StockSaver):
         if saved:
             self.heads[namespace] = saved
         return saved
+
+    async def exchanges_below(self) -> list[Exchange]:
+        """In the subgraphs of the latest step, also those that a tool calls, which `aget_state` can't see."""
+        return [
+            Exchange(
+                row["checkpoint_ns"],
+                row["channel"],
+                self.serde.loads_typed((row["type"], row["blob"])),
+                row["is_over"],
+            )
+            for row in await self._rows_below(_EXCHANGES)
+        ]
+
+    async def heads_below(self) -> AsyncIterator[CheckpointTuple]:
+        """The latest checkpoint of each of those subgraphs."""
+        for row in await self._rows_below(f"SELECT DISTINCT checkpoint_ns FROM checkpoints WHERE {_BELOW}"):
+            if head := await self.aget_tuple(
+                {"configurable": {"thread_id": self._latest["thread_id"], **row}}
+            ):
+                yield head
+
+    async def _rows_below(self, query: str) -> list[DictRow]:
+        params = {"thread": self._latest["thread_id"], "head": self._latest["checkpoint_id"]}
+        return await (await self._given_cursor.execute(query, params)).fetchall()
 
 
 class _Allowed:
