@@ -97,6 +97,7 @@ def test_aegras_threads_owners_assistants_and_store_come_over(aegra_python, move
         bob.runs.wait("chat-1", "typed", input={"seen": []})
         ann.store.put_item(["memories"], "tea", {"likes": "tea"})
         bob.store.put_item(["memories"], "tea", {"likes": "coffee"})
+        bob.store.put_item([], "bare", {})
         bob.crons.create("support", schedule="0 0 1 1 *", input=saying("hello"), enabled=False)
         old, history = ann.threads.get(waiting), ann.threads.get_history(waiting, limit=100)
     before = contents(move.source)
@@ -122,7 +123,7 @@ def test_aegras_threads_owners_assistants_and_store_come_over(aegra_python, move
     [typed] = bob.threads.search(metadata={"adopted_from": "chat-1"})
     assert bob.runs.wait(typed["thread_id"], "typed", input={})["seen"] == ["Order", "Address"]
     likes = [one.store.get_item(["memories"], "tea")["value"]["likes"] for one in (ann, bob)]
-    assert likes == ["tea", "coffee"]
+    assert likes == ["tea", "coffee"] and bob.store.get_item(["users", "bob"], "bare")
 
     ann.assistants.update(assistant, name="renamed here")
     assert "Assistants: 1 changed here." in move.adopt()
@@ -167,6 +168,8 @@ EMBED = """
 from pathlib import Path
 
 def embed(texts):
+    if "too long" in texts:
+        raise ValueError("too many tokens")
     with Path(__file__).with_name("embedded.log").open("a") as file:
         file.write("x" * len(texts))
     return [[1, 0] if "tea" in text else [0, 1] for text in texts]
@@ -195,3 +198,9 @@ def test_vectors_are_copied_if_they_fit_and_made_anew_otherwise(tmp_path_factory
             found = server.post("/store/items/search", {"namespace_prefix": ["menu"], "query": drink})
             assert (found["items"][0]["key"], found["items"][0]["score"]) == (drink, 1)
         server.stop()
+        if embedded:
+            with move.store() as store:
+                for text in ("too long", "water"):
+                    store.put(("menu",), text, {"text": text})
+            assert "the embedding model failed on it" in move.adopt(code=3)
+            assert sql(url, "SELECT max(key), count(*) FROM store") == [("water", 3)]

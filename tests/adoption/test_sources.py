@@ -13,6 +13,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from support.adopting import EVERY_GRAPH, SUPPORT, at, contents, new_id, sql
 from support.server import until
 from threadkeep.cluster import account, programs
+from threadkeep.store.spaces import label_of
 
 WITH_AUTH = (
     SUPPORT
@@ -153,3 +154,74 @@ def test_a_standby_serves_as_the_source(move):
                 standby.terminate()
     finally:
         shutil.rmtree(folder)
+
+
+@pytest.mark.long
+def test_the_applications_database_url_never_gets_our_tables(move, new_database):
+    move.say("1", "hello")
+    live, before = move.source, contents(move.source)
+    # A restored backup is adopted, while .env still names the database in use.
+    move.source, move.target = new_database(migrated=False), live
+    move.say("1", "hello")
+    assert "Set THREADKEEP_DATABASE_URL" in move.adopt(code=1)
+    assert contents(live) == before
+
+    sql(live, "ALTER SCHEMA public RENAME TO agent; CREATE SCHEMA public")
+    move.source = make_conninfo(live, options="-csearch_path=agent")
+    assert "Set THREADKEEP_DATABASE_URL" in move.adopt(code=1)
+    # Our tables would come first on the application's search path, and hide its own.
+    hiding = make_conninfo(live, options="-csearch_path=public,agent")
+    assert "also the project's own" in move.adopt(code=1, env={"THREADKEEP_DATABASE_URL": hiding})
+    assert contents(live) == {}
+    assert "1 the same" in move.adopt(env={"THREADKEEP_DATABASE_URL": live})
+
+
+@pytest.mark.long
+def test_nobody_gets_a_thread_or_an_item_that_names_another_owner(move):
+    move.configure(WITH_AUTH)
+    move.say("anns", "hello", user_id="ann", owner="bob")
+    move.say("anns", "approved", user_id="manager")
+    move.say("nobodys", "hello")
+    with move.store() as store:
+        store.put(("memories", "ann"), "anns", {})
+        store.put(("notes",), "nobodys", {})
+    move.adopt("--owner-key", "user_id", "--store-owner", "memories.{owner}", code=3)
+    for rest in ("bpb", "bob"):
+        move.adopt("--owner", rest)
+        threads = "SELECT metadata->>'adopted_from', owner, metadata->>'owner' FROM threads ORDER BY 1"
+        assert sql(move.target, threads) == [("anns", "ann", "ann"), ("nobodys", rest, rest)]
+        items = sql(move.target, "SELECT prefix FROM store ORDER BY key")
+        assert items == [(f"{label_of('ann')}.memories.ann",), (f"{label_of(rest)}.notes",)]
+
+
+@pytest.mark.long
+def test_a_damaged_thread_or_a_refused_item_doesnt_stop_the_rest(move):
+    damage = {
+        "no-nodes": "checkpoint = jsonb_set(checkpoint, '{versions_seen}', 'null')",
+        "no-versions": "checkpoint = jsonb_set(checkpoint, '{channel_versions}', '[]')",
+        "no-object": "checkpoint = '7'",
+        "no-metadata": "metadata = '[]'",
+    }
+    for thread in ("fine", "well", "no-bytes", *damage):
+        move.say(thread, "ask_and_refund 7")
+    for thread, change in damage.items():
+        sql(move.source, f"UPDATE checkpoints SET {change} WHERE thread_id = %s", [thread])
+    sql(move.source, "UPDATE checkpoint_blobs SET blob = '\\xc1' WHERE thread_id = 'no-bytes'")
+    with move.store() as store:
+        for key in ("fine", "refused"):
+            store.put(("notes",), key, {})
+    sql(move.target, "ALTER TABLE store ADD CHECK (key <> 'refused')")
+    output = move.adopt(code=3)
+    assert "Threads: 5 skipped, 2 copied." in output and "2 the same." in output
+    assert "Skipped store item" in output and sql(move.target, "SELECT key FROM store") == [("fine",)]
+    assert "Traceback" not in output
+
+
+@pytest.mark.long
+def test_the_projects_time_to_live_counts_from_the_adoption(move):
+    move.configure(SUPPORT + "checkpointer: {ttl: {default_ttl: 60}}")
+    move.say("1", "hello")
+    sql(move.source, """UPDATE checkpoints SET checkpoint = checkpoint || '{"ts": "2020-01-01T00:00:00Z"}'""")
+    move.adopt()
+    query = "SELECT ttl_strategy, ttl_minutes, expires_at > now(), extract(year FROM updated_at) FROM threads"
+    assert sql(move.target, query) == [("delete", 60, True, 2020)]

@@ -1,11 +1,13 @@
 """Copies Aegra's assistants, each with its versions."""
 
+from collections.abc import Sequence
+
 from psycopg.rows import DictRow
 
 from threadkeep.adoption import records
 from threadkeep.adoption.naming import OLD_ID, assistant_id_for
 from threadkeep.adoption.parts import Adoption
-from threadkeep.adoption.records import WRITTEN, Copy
+from threadkeep.adoption.records import WRITTEN, Copy, Verdict
 from threadkeep.adoption.source import ANONYMOUS
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
@@ -53,15 +55,19 @@ async def _copy(adoption: Adoption, row: DictRow) -> None:
         copy = Copy(name, records.digest(row), str(assistant_id_for(name)), earlier, terms)
         [verdict] = await records.judge(conn, "assistant", [copy])
     if verdict in WRITTEN and not adoption.options.dry_run:
-        async with adoption.writing() as conn:
-            [verdict] = await records.judge(conn, "assistant", [copy], lock=True)
-            if verdict in WRITTEN and not await _write(conn, copy, latest, row["versions"]):
-                verdict = records.place_is_taken("assistant", copy)
+
+        async def write(conn: Connection, copies: Sequence[Copy]) -> list[Verdict]:
+            [again] = await records.judge(conn, "assistant", copies, lock=True)
+            if again in WRITTEN and not await _write(conn, copy, latest, row["versions"]):
+                return [records.place_is_taken("assistant", copy)]
+            return [again]
+
+        [verdict] = await adoption.write_each([copy], write)
     records.count(adoption.report, "assistant", copy, verdict)
 
 
 async def _write(conn: Connection, copy: Copy, latest: Json, versions: list[Json]) -> bool:
-    """In place, since deleting an assistant would delete its crons."""
+    """With the source's numbers and times. In place, since deleting an assistant would delete its crons."""
 
     def as_ours(given: Json) -> Json:
         settings = {name: given.get(name) or {} for name in ("config", "context", "metadata")}

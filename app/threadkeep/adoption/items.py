@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import orjson
-from langgraph.store.base import ensure_embeddings, get_text_at_path
+from langgraph.store.base import ensure_embeddings
 from langgraph.store.postgres.base import PostgresIndexConfig
 from psycopg.rows import DictRow
 
@@ -17,13 +17,16 @@ from threadkeep.adoption.report import Skip
 from threadkeep.adoption.source import ANONYMOUS
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
+from threadkeep.errors import Unavailable
 from threadkeep.store.spaces import SHARED, label_of
 from threadkeep.store.vectors import stored_dims
+from threadkeep.upstream.postgres_store import texts_to_embed
 from threadkeep.wire import Json, as_plain
 
 _ITEMS_AT_ONCE = 200
 _AEGRAS_USERS = "users"
 
+# The store's own `put` would set new times, and embed again.
 _PUT = """
     INSERT INTO store (prefix, key, value, created_at, updated_at, expires_at, ttl_minutes)
     SELECT prefix, key, value, created_at, updated_at, expires_at, ttl_minutes
@@ -105,15 +108,20 @@ class ItemCopier:
             )
         if wanted and not self._adoption.options.dry_run:
             if self._index and embeds:
-                await _embed(self._index, wanted)
-            async with self._adoption.writing() as conn:
-                final |= await self._write(conn, wanted)
+                final |= await _embed_each(self._index, wanted)
+                wanted = [one for one in wanted if final[one.copy.name] in WRITTEN]
+            verdicts = await self._adoption.write_each(wanted, self._write)
+            final |= zip([one.copy.name for one in wanted], verdicts, strict=True)
         for one in items:
             records.count(self._report, "store item", one.copy, final[one.copy.name])
 
     def _item(self, name: str, row: DictRow, earlier: Earlier | None) -> _Item:
-        prefix = self._prefix(row["prefix"].split("."), earlier)
+        labels, before = row["prefix"].split("."), earlier.terms if earlier else {}
+        named = self._named_owner(labels) or before.get("named_owner")
+        owner = named or self._adoption.options.owner or before.get("owner")
+        prefix = self._prefix(labels, owner)
         terms = {"updated_at": row["updated_at"].timestamp(), "dims": self._index and self._index["dims"]}
+        terms |= {"named_owner": named, "owner": owner}
         if earlier and terms["updated_at"] < earlier.terms["updated_at"]:
             raise Skip("a newer one was adopted under this key before, and stays.")
         # A read moves its expiry, which is no change that could clash with one made here.
@@ -123,33 +131,33 @@ class ItemCopier:
         vectors = row.pop("vectors") or {}
         return _Item(copy, {**row, "prefix": prefix, "value": orjson.Fragment(row["value"])}, vectors)
 
-    def _prefix(self, labels: list[str], earlier: Earlier | None) -> str:
-        """Where its owner's requests and graphs will look for it. Raises Skip."""
-        options, owner = self._adoption.options, None
-        # Aegra's API puts `users.<name>` before what a client asks for.
-        if self._source.is_aegra and labels[0] == _AEGRAS_USERS and len(labels) > 2:
-            if labels[1] == ANONYMOUS:
-                labels = labels[2:]
-            elif self._by_user:
-                return ".".join([label_of(labels[1]), *labels[2:]])
-        if not self._by_user or labels[0] == SHARED:
-            return ".".join(labels)
-        for pattern in (one.split(".") for one in options.store_owners):
+    def _named_owner(self, labels: list[str]) -> str | None:
+        for pattern in (one.split(".") for one in self._adoption.options.store_owners):
             pairs = list(zip(pattern, labels, strict=False))
             if len(pairs) == len(pattern) and all(
                 wanted in (label, "*", OWNER_LABEL) for wanted, label in pairs
             ):
-                owner = owner or labels[pattern.index(OWNER_LABEL)]
-        if owner := owner or options.owner:
+                return labels[pattern.index(OWNER_LABEL)]
+        return None
+
+    def _prefix(self, labels: list[str], owner: str | None) -> str:
+        """Where its owner's requests and graphs will look for it. Raises Skip."""
+        # Aegra's API puts `users.<name>` before what a client asks for. Here a namespace can't be empty.
+        if self._source.is_aegra and labels[0] == _AEGRAS_USERS and len(labels) > 1:
+            if labels[1] == ANONYMOUS:
+                labels = labels[2:] or labels
+            elif self._by_user:
+                return ".".join([label_of(labels[1]), *(labels[2:] or labels)])
+        if not self._by_user or labels[0] == SHARED:
+            return ".".join(labels)
+        if owner:
             return ".".join([label_of(owner), *labels])
-        if earlier and (before := str(json.loads(earlier.place)[0])).partition(".")[2] == ".".join(labels):
-            return before
         raise Skip(
             "with auth each user has a store of their own, and this item names none. Give --store-owner, "
             "such as 'memories.{owner}', or --owner."
         )
 
-    async def _write(self, conn: Connection, items: Sequence[_Item]) -> dict[str, Verdict]:
+    async def _write(self, conn: Connection, items: Sequence[_Item]) -> list[Verdict]:
         verdicts = await records.judge(conn, "store item", [one.copy for one in items], lock=True)
         final = dict(zip([one.copy.name for one in items], verdicts, strict=True))
         wanted = [one for one in items if final[one.copy.name] in WRITTEN]
@@ -180,21 +188,35 @@ class ItemCopier:
                 [codec.as_json(vectors)],
             )
         await records.remember(conn, "store item", [one.copy for one in written])
-        return final
+        return list(final.values())
 
 
 def _place(prefix: str, key: str) -> str:
     return json.dumps([prefix, key], ensure_ascii=False)
 
 
-async def _embed(index: PostgresIndexConfig, items: Sequence[_Item]) -> None:
-    """The texts and the names of their fields are those of the stock store's `put`."""
-    wanted = []
+async def _embed_each(index: PostgresIndexConfig, items: Sequence[_Item]) -> dict[str, Verdict]:
+    """Returns those that the model refuses, as it may a long text. Raises Unavailable if it refuses all."""
+    try:
+        await _embed(index, items)
+        return {}
+    except Unavailable:
+        await ensure_embeddings(index["embed"]).aembed_documents(["test"])
+    refused: dict[str, Verdict] = {}
     for one in items:
-        value = as_plain(one.row["value"])
-        for path in index.get("fields") or ["$"]:
-            texts = get_text_at_path(value, path)
-            wanted += [(one, f"{path}.{n}" if texts[1:] else path, text) for n, text in enumerate(texts)]
+        try:
+            await _embed(index, [one])
+        except Unavailable:
+            refused[one.copy.name] = Skip("the embedding model failed on it. The log above has the cause.")
+    return refused
+
+
+async def _embed(index: PostgresIndexConfig, items: Sequence[_Item]) -> None:
+    wanted = [
+        (one, field, text)
+        for one in items
+        for field, text in texts_to_embed(index, as_plain(one.row["value"]))
+    ]
     model = ensure_embeddings(index["embed"])
     vectors = await model.aembed_documents([text for _, _, text in wanted]) if wanted else []
     for (one, field, _), vector in zip(wanted, vectors, strict=True):

@@ -11,16 +11,14 @@ from threadkeep.adoption.records import Copy, Earlier
 from threadkeep.adoption.report import Skip
 from threadkeep.adoption.source import ANONYMOUS, Listed
 from threadkeep.assistants.directory import Directory
+from threadkeep.auth.caller import name_of
 from threadkeep.graphs.hosted import HostedGraph
-from threadkeep.runs.spec import RunSpec, unreserved
-from threadkeep.secrets import without_secrets
+from threadkeep.runs.spec import RunSpec, settings_in
 from threadkeep.service.client_ids import as_uuid, derived_id
 from threadkeep.wire import Json
 
 OLD_ID = "adopted_from"
 """The key of the metadata that holds the id at the source."""
-LANGGRAPHS_KEYS = ("source", "step", "parents", "counters_since_delta_snapshot", "delta_writes_versioned")
-"""In a checkpoint's metadata."""
 
 
 def assistant_id_for(given: str) -> UUID:
@@ -36,7 +34,8 @@ class Naming:
     def copy_of(self, listed: Listed, earlier: Earlier | None) -> Copy:
         """What an earlier run was told holds until a flag says otherwise. Raises Skip."""
         before = earlier.terms if earlier else {}
-        owner = self._owner(listed) or before.get("owner")
+        named = self._named_owner(listed) or before.get("named_owner")
+        owner = named or self.options.owner or before.get("owner")
         thread_id = as_uuid(listed.id)
         # Once given, an id mustn't change because a twin has come or gone.
         keeps_uuid = before.get("keeps_uuid", thread_id is not None and not listed.has_twin)
@@ -44,18 +43,18 @@ class Naming:
             # The one that AG-UI, A2A and MCP derive when its owner sends the old id.
             thread_id = derived_id(owner if self.has_auth else None, listed.id)
         terms = {"owner": owner, "graph": self._graph(listed, before.get("graph")), "head": listed.head}
-        terms |= {"keeps_uuid": keeps_uuid, "has_auth": self.has_auth}
+        terms |= {"named_owner": named, "keeps_uuid": keeps_uuid, "has_auth": self.has_auth}
         if renamed := before.get("modules", {}).keys() - self.options.modules.keys():
             raise Skip(f"it was adopted with --module {min(renamed)}=…, so give that again.")
         terms["modules"] = dict(self.options.modules)
         return Copy(listed.id, listed.digest, str(thread_id), earlier, terms)
 
-    def _owner(self, listed: Listed) -> str | None:
+    def _named_owner(self, listed: Listed) -> str | None:
         thread = listed.aegra["thread"]
         if thread.get("user_id") not in (None, ANONYMOUS):
             return str(thread["user_id"])
         named = (thread.get("metadata_json") or {}).get(self.options.owner_key)
-        return str(named or listed.named_owner or self.options.owner or "") or None
+        return str(named or listed.named_owner or "") or None
 
     def _graph(self, listed: Listed, before: str | None) -> str | None:
         graphs = self.directory.graphs
@@ -87,9 +86,10 @@ class Naming:
     def metadata(self, listed: Listed, copy: Copy) -> Json:
         """Without a row of its own, a thread gets the plain values of its last run's config."""
         thread, graph_id, owner = listed.aegra["thread"], copy.terms["graph"], copy.terms["owner"]
-        metadata = dict(thread.get("metadata_json") or {}) if thread else _of_the_caller(listed.metadata)
-        if owner and metadata.get("owner") in (None, ANONYMOUS):
-            metadata["owner"] = owner  # What `@auth.on` handlers usually filter on.
+        metadata = dict(thread.get("metadata_json") or {}) if thread else settings_in(listed.metadata)
+        # What `@auth.on` handlers usually filter on. A key of that name in a run's config may mean anyone.
+        if owner and (not thread or metadata.get("owner") in (None, ANONYMOUS)):
+            metadata["owner"] = owner
         if graph_id:
             metadata |= {"graph_id": graph_id, "assistant_id": str(self.assistant_id(listed, graph_id))}
         return {**metadata, OLD_ID: listed.id}
@@ -97,7 +97,7 @@ class Naming:
     def spec(self, listed: Listed) -> RunSpec:
         """The settings of its last run, as far as the source has them."""
         if not (run := listed.aegra["run"]):
-            return RunSpec(config={"configurable": _of_the_caller(listed.metadata)})
+            return RunSpec(config={"configurable": settings_in(listed.metadata)})
         behaviour = (run.get("execution_params") or {}).get("behavior") or {}
         return RunSpec(
             config=run.get("config") or None,
@@ -112,7 +112,7 @@ class Naming:
             return None
         user = (listed.aegra["run"].get("execution_params") or {}).get("user") or {}
         known = {name: value for name, value in user.items() if value is not None}
-        return known if user.get("identity") == owner else {"identity": owner}
+        return known if "identity" in known and name_of(known) == owner else {"identity": owner}
 
 
 def _fits(ran: set[str], hosted: HostedGraph, all_hosted: list[HostedGraph]) -> bool:
@@ -123,15 +123,6 @@ def _fits(ran: set[str], hosted: HostedGraph, all_hosted: list[HostedGraph]) -> 
         len(ran & one.source.nodes.keys() - {START}) for one in (hosted, *all_hosted) if not one.is_factory
     ]
     return 0 < known[0] == max(known)
-
-
-def _of_the_caller(metadata: Json) -> Json:
-    """The stock saver copies each plain value of a run's config into its checkpoints' metadata."""
-    return {
-        key: value
-        for key, value in unreserved(without_secrets(metadata)).items()
-        if key not in (*LANGGRAPHS_KEYS, "writes") and not key.startswith(("ls_", "lc_"))
-    }
 
 
 def _breakpoints(given: Any) -> Any:

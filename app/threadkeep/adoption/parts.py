@@ -1,16 +1,22 @@
 """What the steps of an adoption share."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from typing import TypeVar
+
+import psycopg
 
 from threadkeep.adoption.encodings import Encodings
 from threadkeep.adoption.naming import Naming
 from threadkeep.adoption.options import Options
-from threadkeep.adoption.report import Report
+from threadkeep.adoption.records import Verdict
+from threadkeep.adoption.report import Report, Skip
 from threadkeep.adoption.source import Source
-from threadkeep.db.pool import Connection, Database
+from threadkeep.db.pool import Connection, Database, is_transient
 from threadkeep.settings.project import Project
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,3 +38,19 @@ class Adoption:
         assert self.db is not None and not self.options.dry_run
         async with self.db.transaction(idle_seconds=60) as conn:
             yield conn
+
+    async def write_each(
+        self, wanted: Sequence[T], write: Callable[[Connection, Sequence[T]], Awaitable[list[Verdict]]]
+    ) -> list[Verdict]:
+        """Together, unless PostgreSQL refuses one of them."""
+        if not wanted:
+            return []
+        try:
+            async with self.writing() as conn:
+                return await write(conn, wanted)
+        except (psycopg.DataError, psycopg.IntegrityError, psycopg.OperationalError) as error:
+            if is_transient(error):
+                raise
+            if len(wanted) == 1:
+                return [Skip(f"PostgreSQL refused it ({str(error).splitlines()[0]}).")]
+        return [verdict for one in wanted for verdict in await self.write_each([one], write)]

@@ -51,14 +51,17 @@ _KNOWN_BY = {
 }
 _WHICH_TABLES = """
     SELECT datname, d.oid, c.oid FROM pg_database d, pg_class c
-    WHERE datname = current_database() AND relname IN ('checkpoints', 'store') AND {}
+    WHERE datname = current_database() AND relname IN ('checkpoints', 'store') AND pg_table_is_visible(c.oid)
 """
 
 # A task's error, interrupt and answers are the only writes that the stock saver replaces.
 _CHECKPOINTS = """
     LEFT JOIN LATERAL (
         SELECT checkpoint_id AS head, metadata, checkpoint->>'ts' AS last_at, md5(checkpoint::text) AS whole,
-            ARRAY(SELECT jsonb_object_keys(checkpoint->'versions_seen')) AS nodes
+            ARRAY(
+                SELECT jsonb_object_keys(seen) FROM jsonb_extract_path(checkpoint, 'versions_seen') AS seen
+                WHERE jsonb_typeof(seen) = 'object'
+            ) AS nodes
         FROM checkpoints WHERE thread_id = page.id AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1
     ) AS head ON true
     LEFT JOIN LATERAL (
@@ -69,7 +72,7 @@ _CHECKPOINTS = """
         SELECT metadata->>%(key)s AS named_owner FROM checkpoints
         WHERE %(key)s::text IS NOT NULL AND thread_id = page.id AND checkpoint_ns = ''
           AND metadata->>%(key)s <> ''
-        ORDER BY checkpoint_id DESC LIMIT 1
+        ORDER BY checkpoint_id LIMIT 1
     ) AS owner ON true,
     LATERAL ({history}) AS history,
     LATERAL (
@@ -110,7 +113,7 @@ class Listed:
     nodes: list[str]
     """Those that it has run."""
     named_owner: str | None
-    """By the latest checkpoint whose metadata has the owner's key."""
+    """By the first checkpoint whose metadata has the owner's key. A later one may be an approver's."""
     created_at: datetime
     updated_at: datetime
     state_updated_at: datetime
@@ -285,10 +288,9 @@ def require_apart(source_url: str, target_url: str) -> None:
     Two URLs say little: a pooler, a standby and a second host name all lead to the same tables.
     """
     with psycopg.connect(**connect_options(source_url, only_reads=True)) as conn:
-        read = conn.execute(_WHICH_TABLES.format("pg_table_is_visible(c.oid)")).fetchall()
+        read = conn.execute(_WHICH_TABLES).fetchall()
     with psycopg.connect(**connect_options(target_url)) as conn:
-        in_own_schema = "relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
-        written = conn.execute(_WHICH_TABLES.format(in_own_schema)).fetchall()
+        written = conn.execute(_WHICH_TABLES).fetchall()
     if set(read) & set(written):
         raise StartupError(
             "The source is also the project's own database, or a replica of it, and adopting never changes "

@@ -16,7 +16,7 @@ from threadkeep.adoption.source import Listed
 from threadkeep.approvals.records import Question
 from threadkeep.auth.caller import user_of
 from threadkeep.checkpoints.run_saver import in_order
-from threadkeep.runs.spec import RunSpec, hits
+from threadkeep.runs.spec import RunSpec
 from threadkeep.tools.ledger import Entry, digest
 from threadkeep.tools.transcript import ModelReply, messages_of
 from threadkeep.upstream.graph_parts import nodes_of
@@ -125,11 +125,9 @@ def _is_paused(state: StateSnapshot, graph: Graph, spec: RunSpec, saver: SourceS
         )
     if state.interrupts or len(left) < len(state.tasks):
         return False
-    before = spec.interrupt_before or graph.interrupt_before_nodes
-    after = spec.interrupt_after or graph.interrupt_after_nodes
     was_edited = (state.metadata or {}).get("source") == "update"
     ran = _ran_last(saver.heads[state.config["configurable"]["checkpoint_ns"]])
-    return was_edited or hits(before, state.next) or hits(after, ran)
+    return was_edited or spec.pauses_before(graph, state.next) or spec.pauses_after(graph, ran)
 
 
 def _ran_last(head: CheckpointTuple) -> list[str]:

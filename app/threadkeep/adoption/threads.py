@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 import psycopg
 from psycopg.rows import DictRow
 
 from threadkeep.adoption import records
-from threadkeep.adoption.naming import LANGGRAPHS_KEYS
 from threadkeep.adoption.parts import Adoption
 from threadkeep.adoption.records import WRITTEN, Copy, Verdict
 from threadkeep.adoption.report import Skip
@@ -18,15 +16,17 @@ from threadkeep.adoption.source import Listed, Pages
 from threadkeep.adoption.standing import Standing, read_standing
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Asker
-from threadkeep.checkpoints import tables
 from threadkeep.checkpoints.repacking import Repacker
 from threadkeep.db import codec, rows
-from threadkeep.db.pool import Connection, is_transient
+from threadkeep.db.pool import Connection
 from threadkeep.events.feed import Feed
+from threadkeep.runs.spec import LANGGRAPHS_KEYS
 from threadkeep.secrets import described, scrubbed, without_secrets
+from threadkeep.threads import archive
 from threadkeep.threads import records as thread_records
 from threadkeep.threads.locking import Locked
-from threadkeep.threads.records import PausedWith
+from threadkeep.threads.records import NewThread, PausedWith
+from threadkeep.threads.writing import EXPIRY
 from threadkeep.tools import ledger
 from threadkeep.upstream.pregel import NULL_TASK_ID
 from threadkeep.upstream.source_saver import SourceSaver, latest_rows
@@ -36,16 +36,18 @@ from threadkeep.wire import Json
 _STATUS = {"ended": "idle", "paused": "interrupted", "stopped": "error"}
 _COLUMNS = """
     thread_id, owner, metadata, created_at, updated_at, state_updated_at, rest_status, cut_short,
-    holds_messages, graph_id, graph_version, checkpoint_id, ttl_minutes, ttl_strategy, expires_at
+    holds_messages, graph_id, graph_version, checkpoint_id, ttl_minutes, ttl_strategy
 """
+# Unlike `threads.writing`, it keeps the source's times, and replaces an earlier copy.
 # JSON travels as text, which alone can hold U+0000.
 _PUT = f"""
-    INSERT INTO threads ({_COLUMNS}, state, paused_with)
-    SELECT {_COLUMNS}, (state #>> '{{}}')::json, (paused_with #>> '{{}}')::json
-    FROM json_populate_recordset(NULL::threads, %s)
-    ON CONFLICT (thread_id) DO UPDATE SET ({_COLUMNS}, state, paused_with) = (
+    INSERT INTO threads ({_COLUMNS}, expires_at, state, paused_with)
+    SELECT {_COLUMNS}, coalesce(expires_at, {EXPIRY}),
+        (state #>> '{{}}')::json, (paused_with #>> '{{}}')::json
+    FROM json_populate_recordset(NULL::threads, %s) AS given
+    ON CONFLICT (thread_id) DO UPDATE SET ({_COLUMNS}, expires_at, state, paused_with) = (
         {", ".join(f"excluded.{name.strip()}" for name in _COLUMNS.split(","))},
-        excluded.state, excluded.paused_with
+        excluded.expires_at, excluded.state, excluded.paused_with
     ) WHERE threads.thread_id = ANY(%s::uuid[])
     RETURNING thread_id::text
 """
@@ -107,7 +109,10 @@ class ThreadCopier:
                 threads = await self._wanted(page)
                 await self._read(threads)
             if not self._adoption.options.dry_run:
-                await self._write_each([one for one in threads if one.verdict in WRITTEN])
+                wanted = [one for one in threads if one.verdict in WRITTEN]
+                verdicts = await self._adoption.write_each(wanted, self._write)
+                for one, verdict in zip(wanted, verdicts, strict=True):
+                    one.verdict = verdict
             for one in threads:
                 self._count(one)
             done += len(page)
@@ -158,9 +163,10 @@ class ThreadCopier:
                     if (one := by_id[row["thread_id"]]).verdict in WRITTEN:
                         with one.skipped_on_failure():
                             add(one, row)
+        readable = [one for one in threads if one.verdict in WRITTEN]
         async with self._source.cursor() as cursor:
-            latest = await latest_rows(cursor, list(by_id))
-            for one in [one for one in threads if one.verdict in WRITTEN]:
+            latest = await latest_rows(cursor, [one.listed.id for one in readable])
+            for one in readable:
                 with one.skipped_on_failure():
                     if not one.follows_earlier:
                         raise Skip(
@@ -205,7 +211,7 @@ class ThreadCopier:
             "rest_status": _STATUS[standing.kind if standing else "ended"],
             "cut_short": standing is not None and standing.kind != "ended",
             "holds_messages": False,
-            **self._ttl(listed),
+            **self._ttl(listed, copy),
         }
         if standing is None:
             return row
@@ -223,34 +229,15 @@ class ThreadCopier:
             row["paused_with"] = codec.as_text(paused)
         return row
 
-    def _ttl(self, listed: Listed) -> Json:
+    def _ttl(self, listed: Listed, copy: Copy) -> Json:
         """The project's own counts from now, or the next sweep would delete what has just come."""
         if own := listed.aegra["ttl"]:
             return {
                 "ttl_strategy": own["strategy"],
                 **{key: own[key] for key in ("ttl_minutes", "expires_at")},
             }
-        if (ttl := self._adoption.project.checkpointer.ttl) is None or ttl.default_ttl is None:
-            return {}
-        expiry = datetime.now(UTC) + timedelta(minutes=ttl.default_ttl)
-        return {"ttl_strategy": ttl.strategy, "ttl_minutes": ttl.default_ttl, "expires_at": expiry}
-
-    async def _write_each(self, threads: Sequence[_Thread]) -> None:
-        """Together, unless PostgreSQL refuses one of them."""
-        try:
-            if threads:
-                async with self._adoption.writing() as conn:
-                    verdicts = await self._write(conn, threads)
-                for one, verdict in zip(threads, verdicts, strict=True):
-                    one.verdict = verdict
-        except (psycopg.DataError, psycopg.IntegrityError, psycopg.OperationalError) as error:
-            if is_transient(error):
-                raise
-            if len(threads) == 1:
-                threads[0].verdict = Skip(f"PostgreSQL refused it ({str(error).splitlines()[0]}).")
-            else:
-                for one in threads:
-                    await self._write_each([one])
+        new = NewThread(UUID(copy.place), None).with_default_ttl(self._adoption.project.checkpointer.ttl)
+        return {"ttl_strategy": new.ttl_strategy, "ttl_minutes": new.ttl_minutes}
 
     async def _write(self, conn: Connection, threads: Sequence[_Thread]) -> list[Verdict]:
         # Again, under the threads' locks: a server may be running.
@@ -324,6 +311,6 @@ class ThreadCopier:
 
 async def _clear(conn: Connection, thread_id: str, *, keep_row: bool) -> None:
     """Removes an earlier copy that nobody has touched."""
-    await tables.delete_thread(conn, thread_id)
-    for table in ("approvals", "effects") if keep_row else ("threads",):
-        await conn.execute(f"DELETE FROM {table} WHERE thread_id = %s", [thread_id], prepare=False)
+    await archive.delete_rows(conn, thread_id, [*archive.TABLES, "approvals"])
+    if not keep_row:
+        await thread_records.delete(conn, thread_id)

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, ExitStack, contextmanager
 from dataclasses import replace
 
 import psycopg
-import structlog
 import uvloop
 from langgraph.store.memory import InMemoryStore
 
@@ -32,7 +31,7 @@ from threadkeep.db.silence import connect_patiently
 from threadkeep.db.url import connect_options, reachable
 from threadkeep.errors import StartupError, Unavailable, did_you_mean
 from threadkeep.graphs.importing import import_module_of
-from threadkeep.process.database import DatabaseUrls, database_urls, database_warnings
+from threadkeep.process.database import DatabaseUrls, database_urls, require_not_an_applications
 from threadkeep.process.loading import Loader
 from threadkeep.process.wiring import wire_up
 from threadkeep.queue.jobs import Queue
@@ -42,9 +41,8 @@ from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.store.vectors import create_table
 from threadkeep.telemetry.logs import configure_logs
+from threadkeep.upstream.sdk_server import has_handlers
 from threadkeep.webhooks.outbox import Outbox
-
-log = structlog.get_logger(__name__)
 
 _LOCK = int.from_bytes(b"tkadopts")
 # The tables grow fast, and a plan from when they were empty would read all of them for each thread.
@@ -71,8 +69,7 @@ def adopt(settings: Settings, project: Project, source_url: str, options: Option
             if settings.database_url or not options.dry_run or locate(settings.data_dir).major_version():
                 urls = stack.enter_context(database_urls(settings, pgvector=project.store.index is not None))
                 require_apart(source_url, urls.direct)
-                for warning in database_warnings(settings, urls):
-                    log.warning(warning)
+                require_not_an_applications(settings, urls)
             uvloop.run(_adopt(settings, project, source_url, urls, options, report))
     except (psycopg.Error, Unavailable) as error:
         cause = scrubbed(str(error).partition("\n")[0]).rstrip(".")
@@ -117,6 +114,11 @@ async def _adopt(
 
         if source.is_aegra:
             await copy_assistants(adoption)
+            if loaded.auth and has_handlers(loaded.auth):
+                report.note(
+                    "Aegra kept users apart whatever your @auth.on handlers returned. Here a handler decides "
+                    "alone, so check that each one filters by owner before you serve."
+                )
             if "crons" in source.columns:
                 report.note("Aegra's crons don't come over. Create them again.", await source.count("crons"))
         if "store" in source.columns:

@@ -8,7 +8,12 @@ from threadkeep.cluster.private import private_cluster
 from threadkeep.db.migrate import foreign_tables
 from threadkeep.db.pool import Database
 from threadkeep.db.url import reachable
+from threadkeep.errors import StartupError
 from threadkeep.settings.env import Settings
+
+_NAME_ONE = (
+    "Set THREADKEEP_DATABASE_URL to another database, to `private`, or to this one if that is what you want."
+)
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,22 @@ def database_urls(settings: Settings, *, pgvector: bool) -> Iterator[DatabaseUrl
 
 
 def database_warnings(settings: Settings, urls: DatabaseUrls) -> list[str]:
+    if not (found := _of_another_application(settings, urls)):
+        return []
+    return [f"{found}, and Threadkeep keeps its own beside them. {_NAME_ONE}"]
+
+
+def require_not_an_applications(settings: Settings, urls: DatabaseUrls) -> None:
+    """Raises StartupError where `database_warnings` would warn."""
+    if found := _of_another_application(settings, urls):
+        raise StartupError(f"{found}, so nothing was written. {_NAME_ONE}")
+
+
+def _of_another_application(settings: Settings, urls: DatabaseUrls) -> str | None:
     """A project's .env often has a DATABASE_URL that was meant for its own code."""
     if settings.database_url is None or settings.own_database_url is not None:
-        return []
+        return None
     if not (tables := foreign_tables(urls.direct)):
-        return []
+        return None
     some = ", ".join(tables[:3]) + (f" and {len(tables) - 3} more" if tables[3:] else "")
-    return [
-        f"DATABASE_URL names a database that holds another application's tables ({some}), and Threadkeep "
-        "keeps its own beside them. Set THREADKEEP_DATABASE_URL to another database, to `private`, or to "
-        "this one if that is what you want."
-    ]
+    return f"DATABASE_URL names a database that holds another application's tables ({some})"

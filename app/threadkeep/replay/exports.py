@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from threadkeep.replay.record import Turn
-from threadkeep.runs.spec import RunSpec, unreserved
+from threadkeep.runs.spec import RunSpec, settings_in
 from threadkeep.settings.project import Project
 from threadkeep.threads.archive import Archive
 from threadkeep.wire import Json
-
-_OF_THE_CHECKPOINT = ("source", "step", "parents", "writes", "created_by")
 
 
 @dataclass(frozen=True)
@@ -36,8 +34,7 @@ class Export:
         for run in self.archive.runs:
             if str(run.run_id) == metadata.get("run_id"):
                 return self._graph_of(metadata), RunSpec(config=run.config, context=run.context), run.user
-        # Without the run there is only this: LangGraph copies each plain value of its config here.
-        plain = {key: value for key, value in unreserved(metadata).items() if key not in _OF_THE_CHECKPOINT}
+        plain = settings_in(metadata)
         has_an_owner = "owner" in self.archive.model_fields_set
         user = self.archive.owner if has_an_owner else metadata.get("user_id")
         spec = RunSpec(config={"configurable": plain, "metadata": plain})

@@ -26,6 +26,7 @@ from threadkeep.runs import records, statements
 from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.dispatch import Dispatcher, run_of
 from threadkeep.runs.records import COLUMNS, UNFINISHED, CancelAction, Run
+from threadkeep.threads import records as thread_records
 from threadkeep.threads.locking import Locked, Locks
 from threadkeep.usage.totals import added_up
 from threadkeep.webhooks.outbox import Outbox
@@ -137,7 +138,7 @@ class Runs:
         await self.approvals.keep_past_deletion(locked)
         await tables.delete_thread(locked.conn, thread_id)
         await event_log.delete(locked.conn, thread_id)
-        await locked.conn.execute("DELETE FROM threads WHERE thread_id = %s", [thread_id])
+        await thread_records.delete(locked.conn, thread_id)
         locked.wake_readers()
 
     async def state_was_edited(

@@ -42,6 +42,8 @@ _RESERVED = frozenset(
     }
 )
 _RESERVED_PREFIXES = ("__", "checkpoint_", "langgraph_")
+LANGGRAPHS_KEYS = ("source", "step", "parents", "counters_since_delta_snapshot", "delta_writes_versioned")
+"""In a checkpoint's metadata."""
 
 
 class Steering(TypedDict, total=False):
@@ -162,6 +164,14 @@ class RunSpec:
         """Whether it is `goto: "__end__"` alone, with which frontends give up what a thread is paused on."""
         return self.command in ({"goto": END}, {"goto": [END]})
 
+    def pauses_before(self, graph: Graph, nodes: Sequence[str]) -> bool:
+        """Whether one of them has a breakpoint. A run's own replace the graph's."""
+        return _hits(self.interrupt_before or graph.interrupt_before_nodes, nodes)
+
+    def pauses_after(self, graph: Graph, nodes: Sequence[str]) -> bool:
+        """As `pauses_before`."""
+        return _hits(self.interrupt_after or graph.interrupt_after_nodes, nodes)
+
     def over(self, base: "RunSpec") -> "RunSpec":
         """This spec, with all that it leaves out taken from `base`: an assistant's, or a paused run's.
 
@@ -195,8 +205,7 @@ _SETTINGS = ("config", "context", "webhook", "durability", "interrupt_before", "
 _MERGED = ("configurable", "metadata")
 
 
-def hits(breakpoints: str | Sequence[str], nodes: Sequence[str]) -> bool:
-    """Whether one of the nodes has a breakpoint."""
+def _hits(breakpoints: str | Sequence[str], nodes: Sequence[str]) -> bool:
     return any(node != START and (breakpoints == "*" or node in breakpoints) for node in nodes)
 
 
@@ -221,6 +230,18 @@ def unreserved(values: Json) -> Json:
         key: value
         for key, value in values.items()
         if key not in _RESERVED and not key.startswith(_RESERVED_PREFIXES)
+    }
+
+
+def settings_in(metadata: Json) -> Json:
+    """What a checkpoint's metadata tells of its run's config, each plain value of which is copied there."""
+    return {
+        key: value
+        for key, value in unreserved(without_secrets(metadata)).items()
+        if key not in (*LANGGRAPHS_KEYS, "writes")
+        and not key.startswith(("ls_", "lc_"))
+        # Other servers mark a graph's own assistant so.
+        and (key, value) != ("created_by", "system")
     }
 
 

@@ -38,8 +38,7 @@ class ThreadAccess:
         grant = await self.authorizer.grant(
             caller, "threads", "create", thread_id=thread_id, metadata=metadata, if_exists=if_exists
         )
-        minutes, strategy = (self.ttl.default_ttl, self.ttl.strategy) if self.ttl else (None, None)
-        return NewThread(thread_id, caller.name, metadata, ttl_minutes=minutes, ttl_strategy=strategy), grant
+        return NewThread(thread_id, caller.name, metadata).with_default_ttl(self.ttl), grant
 
     async def grant(self, caller: Caller, action: str, thread_id: UUID | None, /, **more: Any) -> Grant:
         return await self.authorizer.grant(caller, "threads", action, thread_id=thread_id, **more)

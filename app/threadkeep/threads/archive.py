@@ -202,6 +202,12 @@ async def read_rows(conn: Connection, thread_id: UUID) -> dict[str, list[DictRow
     }
 
 
+async def delete_rows(conn: Connection, thread_id: UUID | str, tables: Iterable[str] = TABLES) -> None:
+    """To make room for others. The thread itself stays."""
+    for table in tables:
+        await conn.execute(f"DELETE FROM {table} WHERE thread_id = %s", [str(thread_id)])
+
+
 async def insert_rows(conn: Connection, thread_id: UUID, archive: Archive) -> None:
     for checkpoint in archive.checkpoints:
         if "thread_id" in checkpoint.metadata:

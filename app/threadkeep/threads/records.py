@@ -14,6 +14,7 @@ from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_one
 from threadkeep.db.search import Search
 from threadkeep.errors import Conflict, NotFound
+from threadkeep.settings.project import ThreadTtl
 from threadkeep.usage.totals import Usage
 from threadkeep.wire import Json
 
@@ -124,6 +125,9 @@ class NewThread:
     ttl_minutes: float | None = None
     ttl_strategy: str | None = None
 
+    def with_default_ttl(self, ttl: ThreadTtl | None) -> "NewThread":
+        return replace(self, ttl_minutes=ttl.default_ttl, ttl_strategy=ttl.strategy) if ttl else self
+
     def as_temporary(self) -> "NewThread":
         """For a stateless run: left out of searches, and soon deleted."""
         return replace(self, temporary=True, ttl_minutes=_TEMPORARY_MINUTES, ttl_strategy="delete")
@@ -134,6 +138,11 @@ async def find(conn: Connection, thread_id: UUID, *, lock: bool = False) -> Thre
     locking = "FOR NO KEY UPDATE" if lock else ""
     row = await fetch_one(conn, f"SELECT {COLUMNS} FROM threads WHERE thread_id = %s {locking}", [thread_id])
     return Thread(**row) if row else None
+
+
+async def delete(conn: Connection, thread_id: UUID | str) -> None:
+    """Its runs, approvals, ledger and crons go with it, but not its checkpoints or events."""
+    await conn.execute("DELETE FROM threads WHERE thread_id = %s", [thread_id])
 
 
 def not_found(thread_id: UUID) -> NotFound:

@@ -32,7 +32,7 @@ _TIMES = ("created_at", "updated_at", "state_updated_at")
 _SEEN = f"""
     {_VERSION} AS version, octet_length(concat(threads.metadata, threads.state, threads.paused_with)) AS size
 """
-_EXPIRY = "now() + given.ttl_minutes * interval '1 minute'"
+EXPIRY = "now() + given.ttl_minutes * interval '1 minute'"
 
 _AS_SEEN = Check(
     "thread_as_seen",
@@ -54,7 +54,7 @@ _INSERT = Change(
             thread_id, owner, metadata, temporary, ttl_minutes, ttl_strategy, expires_at,
             created_at, updated_at
         )
-        SELECT thread_id, owner, metadata, temporary, ttl_minutes, ttl_strategy, {_EXPIRY},
+        SELECT thread_id, owner, metadata, temporary, ttl_minutes, ttl_strategy, {EXPIRY},
             statement_timestamp(), statement_timestamp()
         FROM {{given}} AS given ON CONFLICT DO NOTHING RETURNING {COLUMNS}, {_SEEN}
     )""",
@@ -74,7 +74,7 @@ _SAVE = Change(
         UPDATE threads SET {", ".join(_SET)},
             updated_at = CASE WHEN changed THEN statement_timestamp() ELSE updated_at END,
             state_updated_at = CASE WHEN moved THEN statement_timestamp() ELSE state_updated_at END,
-            expires_at = CASE WHEN changed THEN {_EXPIRY} ELSE expires_at END
+            expires_at = CASE WHEN changed THEN {EXPIRY} ELSE expires_at END
         FROM {{given}} AS given
         WHERE threads.thread_id = given.thread_id
           AND threads.thread_id = ANY(ARRAY(SELECT thread_id FROM {{given}}))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import psycopg
-from langgraph.store.base import Result, SearchOp, TTLConfig
+from langgraph.store.base import PutOp, Result, SearchOp, TTLConfig
 from langgraph.store.postgres.aio import AsyncPostgresStore
-from langgraph.store.postgres.base import PostgresIndexConfig
+from langgraph.store.postgres.base import BasePostgresStore, PostgresIndexConfig, _ensure_index_config
 from psycopg.rows import DictRow
 
 _Connect = Callable[[], AbstractAsyncContextManager[psycopg.AsyncConnection[DictRow]]]
@@ -75,6 +75,14 @@ class StockStore(AsyncPostgresStore):
         if op in _COMPARISONS:
             return _compared([key], op, value)
         return super()._get_filter_condition(key, op, value)
+
+
+def texts_to_embed(index: PostgresIndexConfig, value: dict[str, Any]) -> list[tuple[str, str]]:
+    """What `put` would give the embedding model for this value, each with the name of its field."""
+    store = BasePostgresStore[Any]()
+    store.index_config = _ensure_index_config(index)[1]
+    _, request = store._prepare_batch_PUT_queries([(0, PutOp(("any",), "any", value))])
+    return [(field, text) for _, _, field, text in request[1]] if request else []
 
 
 def _nested(path: list[str], wanted: Any) -> tuple[str, list[Any]]:

@@ -20,6 +20,10 @@ def authenticator_of(auth: Auth) -> Callable[..., Any] | None:
     return auth._authenticate_handler
 
 
+def has_handlers(auth: Auth) -> bool:
+    return bool(auth._handlers or auth._global_handlers)
+
+
 def has_handler_for(auth: Auth, resource: str) -> bool:
     """Whether a handler is for this resource in particular."""
     return any(named == resource for named, _ in auth._handlers)

@@ -13,7 +13,7 @@ from threadkeep.errors import NotFound
 from threadkeep.graphs.contexts import fitted
 from threadkeep.runs.attempts import Attempt
 from threadkeep.runs.records import Run
-from threadkeep.runs.spec import as_command, hits
+from threadkeep.runs.spec import as_command
 from threadkeep.tools.open_calls import answered_call, with_true_results
 from threadkeep.upstream.pregel import Graph
 from threadkeep.upstream.state_edits import end_what_follows
@@ -91,12 +91,11 @@ async def stopped_at_breakpoint(run: Run, graph: Graph, state: StateSnapshot, co
     """Whether an earlier attempt had reached a breakpoint. To continue from there would step over it."""
     if not state.next or (state.metadata or {}).get("source") != "loop":
         return False
-    if hits(run.spec.interrupt_before or graph.interrupt_before_nodes, state.next):
+    if run.spec.pauses_before(graph, state.next):
         return True
-    after = run.spec.interrupt_after or graph.interrupt_after_nodes
-    if not after or state.parent_config is None:
+    if not run.spec.pauses_after(graph, list(graph.nodes)) or state.parent_config is None:
         return False
     before = await graph.aget_state(
         {"configurable": config["configurable"] | state.parent_config["configurable"]}
     )
-    return hits(after, [task.name for task in before.tasks])
+    return run.spec.pauses_after(graph, [task.name for task in before.tasks])
