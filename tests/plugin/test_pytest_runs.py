@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -40,6 +41,13 @@ def run(folder, *command):
 
 def run_pytest(folder, *args):
     return run(folder, *PYTEST, f"--basetemp={folder.parent / 'temp'}", *args)
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def init(folder):
@@ -206,11 +214,36 @@ def test_no_process_outlives_a_pytest_that_is_killed_with_its_group(folder):
         finally:
             os.killpg(process.pid, signal.SIGKILL)
 
-    def is_gone(one):
-        try:
-            return one.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     assert len(started) > 4
     until(lambda: all(map(is_gone, started)), what="the server and PostgreSQL to end")
+
+
+@pytest.mark.long
+def test_a_process_that_a_tool_has_started_ends_with_pytest(folder):
+    tools = '''
+        import pathlib, subprocess
+        from langchain_core.tools import tool
+
+        @tool
+        def render() -> str:
+            """Start a long job."""
+            pathlib.Path("pid").write_text(str(subprocess.Popen(["sleep", "100"]).pid))
+            return "Started."
+    '''
+    test = """
+        from threadkeep.testing import call
+
+        def test_renders(threadkeep):
+            threadkeep.script(call("render"), "Done.")
+            threadkeep.send("Render it")
+    """
+    write(folder, "tools.py", tools)
+    write(folder, "threadkeep.yaml", "agents: {a: {model: m, tools: [./tools.py:render]}}")
+    write(folder, "test_it.py", test)
+    assert "1 passed" in run_pytest(folder).stdout
+    with suppress(psutil.NoSuchProcess):
+        job = psutil.Process(int((folder / "pid").read_text()))
+        try:
+            until(lambda: is_gone(job), timeout=20, what="the tool's process to end")
+        finally:
+            job.kill()

@@ -1,6 +1,7 @@
 """Starts servers as forks of a process that has done the imports, which are most of a start.
 
-That process reads orders from a pipe. When the pipe closes, however its parent ended, it kills its forks.
+That process reads orders from a pipe. When the pipe closes, however its parent ended, it kills its forks
+and their children.
 """
 
 import atexit
@@ -140,8 +141,8 @@ def take_orders() -> None:
         for pid in running:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-        # Python's own way out takes a second, with all that is imported.
-        os._exit(0)
+        # Its group is its own, and has what the forks' tools have started and left running.
+        os.killpg(os.getpid(), signal.SIGKILL)
 
 
 def _become(function: str, argument: Any, cwd: str, env: dict[str, str], log: str) -> NoReturn:
