@@ -84,6 +84,38 @@ def test_an_export_holds_no_secret_even_where_a_tool_quoted_one(api, model):
     assert "kept ***" in api.post("/threads/import", document)["values"]["messages"][2]["content"]
 
 
+def test_an_export_masks_the_secret_of_a_run_that_has_brought_an_answer(api, model, tmp_path):
+    pay = call("pay", receipts=str(tmp_path / "receipts"))
+    thread, script = api.thread(), model.script(pay, call("echo", text="kept crm-5c07b2"), "Done.")
+    api.wait(thread, "agent", script.prompt)
+    config = {"configurable": {"crm_password": "crm-5c07b2"}}
+    api.wait(thread, "agent", command={"resume": {"type": "approve"}}, config=config)
+    imported = api.post("/threads/import", api.get(f"/threads/{thread}/export"))
+    assert imported["values"]["messages"][-2]["content"] == "kept **********"
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_an_import_of_any_format_takes_no_owner_run_or_past_question_from_the_file(api, exported, version):
+    content = json.loads(exported)["content"]
+    [run] = content["runs"]
+    question = {"interrupt_id": "i", "task_id": "t", "run_id": run["run_id"], "graph_id": "agent"}
+    question |= {"checkpoint_id": None, "value": {"type": "tool_approval"}, "response_schema": None}
+    content |= {"owner": "mallory", "closed_questions": [question]}
+    # A name that looks like a key is left out of an export.
+    del run["user"]
+    document = {**sealed(content), "version": version}
+    if version < 4:
+        older = {key: content[key] for key in content.keys() - {"owner", "runs", "closed_questions"}}
+        document = {**sealed(older), "version": version}
+
+    copy = api.post("/threads/import", document)["thread_id"]
+
+    owners = "SELECT owner FROM threads WHERE thread_id = %s"
+    assert api.sql(owners, [copy]) == api.sql(owners, [api.thread()])
+    assert api.get(f"/threads/{copy}/runs") == api.get("/approvals", thread_id=copy, status="all") == []
+    assert api.messages(copy)[-1]["content"] == "Done."
+
+
 def test_an_export_keeps_a_setting_that_is_only_named_like_a_key(api, model):
     script = model.script(call("echo", text="by created_at"), call("pay", receipts="none"))
     thread = api.thread(metadata={"sort_key": "created_at"})
@@ -158,7 +190,7 @@ def test_an_export_that_makes_no_sense_leaves_no_thread(api, exported, edit, cau
 def test_a_class_that_an_export_names_is_not_revived(api, exported, tmp_path):
     content, folder = json.loads(exported)["content"], tmp_path / "made-by-the-import"
     constructor = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["os", "mkdir", str(folder)])))
-    for row in content["checkpoint_blobs"]:
+    for row in (row for row in content["checkpoint_blobs"] if row["channel"] == "messages"):
         row.update(type="msgpack", blob=base64.b64encode(constructor).decode())
     copy = api.post("/threads/import", sealed(content))["thread_id"]
     assert api.messages(copy) == str(folder) and not folder.exists()

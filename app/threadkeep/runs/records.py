@@ -142,14 +142,8 @@ async def newest_first(conn: Connection, thread_id: UUID, status: RunStatus | No
     return await _where(conn, condition, [thread_id, status, page.limit, page.offset])
 
 
-async def settings_of(conn: Connection, thread_id: UUID) -> list[Json]:
-    """The id, config, context and user's name of each run that brought no answer. They may hold secrets."""
-    # Not by PostgreSQL's JSON operators, which refuse an input that holds U+0000.
-    runs = await _where(conn, "thread_id = %s AND answers IS NULL ORDER BY position", [thread_id])
-    return [
-        {"run_id": run.run_id, "config": run.spec.config, "context": run.spec.context, "user": run.created_by}
-        for run in runs
-    ]
+async def all_on(conn: Connection, thread_id: UUID) -> list[Run]:
+    return await _where(conn, "thread_id = %s ORDER BY position", [thread_id])
 
 
 async def last_output_keys(conn: Connection, thread_id: UUID) -> OutputKeys | None:

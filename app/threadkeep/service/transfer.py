@@ -19,7 +19,7 @@ from threadkeep.checkpoints.packing import Packed, StateReader
 from threadkeep.checkpoints.savers import Savers
 from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
-from threadkeep.runs.records import settings_of
+from threadkeep.runs.records import Run, all_on
 from threadkeep.runs.spec import RunSpec
 from threadkeep.secrets import secrets_in, without_secrets
 from threadkeep.service.thread_access import ThreadAccess
@@ -69,7 +69,7 @@ class TransferService:
                 await _paused_on(locked.conn, thread_id),
                 await archive.read_rows(locked.conn, thread_id),
             )
-            runs, closed = await settings_of(locked.conn, thread_id), await closed_on(locked.conn, thread_id)
+            runs, closed = await all_on(locked.conn, thread_id), await closed_on(locked.conn, thread_id)
         thread, paused = locked.thread, locked.thread.paused_with
         shown = {name: getattr(thread, name) for name in ThreadPart.model_fields}
         shown["metadata"] = without_secrets(thread.metadata)
@@ -85,10 +85,11 @@ class TransferService:
             "questions": list(map(_as_part, questions)),
             **rows,
             "owner": thread.owner,
-            "runs": list(map(without_secrets, runs)),
+            "runs": [without_secrets(_settings_of(run)) for run in runs if run.answers is None],
             "closed_questions": list(map(_as_part, closed)),
         }
-        secrets = {*self.secrets, *secrets_in([paused, runs], surely=True)}
+        given = [[run.spec.config, run.spec.context, run.metadata, run.acting_for] for run in runs]
+        secrets = {*self.secrets, *secrets_in([paused, given], surely=True)}
         return await asyncio.to_thread(archive.sealed, content, secrets)
 
     async def import_(self, caller: Caller, document: Any) -> Thread:
@@ -178,6 +179,15 @@ class TransferService:
 
 async def _paused_on(conn: Connection, thread_id: UUID) -> list[Approval]:
     return [approval for approval in await pending(conn, [thread_id]) if not approval.live]
+
+
+def _settings_of(run: Run) -> Json:
+    return {
+        "run_id": run.run_id,
+        "config": run.spec.config,
+        "context": run.spec.context,
+        "user": run.created_by,
+    }
 
 
 def _as_part(question: Approval) -> Json:

@@ -76,7 +76,8 @@ class RunPart(_Part):
     run_id: UUID
     config: Json | None
     context: Json | None
-    user: str | None
+    user: str | None = None
+    """Left out if the name has the form of a credential."""
 
 
 class CheckpointRow(_Part):
