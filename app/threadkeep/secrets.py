@@ -96,6 +96,17 @@ def _without_nested(value: Any) -> Any:
     return without_secrets(value) if type(value) is dict else value
 
 
+def with_secrets_hidden(value: Any, name: str = "") -> Any:
+    """For JSON that is stored: HIDDEN stands for each secret in it, and for each text that holds one."""
+    if value and (is_secret(name, value, surely=True) or (type(value) is str and scrubbed(value) != value)):
+        return HIDDEN
+    if type(value) is list:
+        return [with_secrets_hidden(item, name) for item in value]
+    if type(value) is dict:
+        return {key: with_secrets_hidden(item, str(key)) for key, item in value.items()}
+    return value
+
+
 def keeping_secrets(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """Replies leave secrets out, so a client that sends back what it read must not erase them."""
     shown = without_secrets(old)

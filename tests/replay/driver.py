@@ -47,7 +47,8 @@ def settings(refund=FINANCE, prompt="Help the customer.", mcp=False):
     graphs = {name: {"path": f"./graphs.py:{name}", "policies": policies} for name in GRAPHS}
     graphs["reviewing"]["policies"] = {}
     graphs |= {"in_code": "./graphs.py:in_code", "unguarded": "./graphs.py:plain"}
-    graphs["handing"] = {"path": "./graphs.py:handing", "policies": {}}
+    for name in ("handing", "banking", "by_hand", "converting"):
+        graphs[name] = {"path": f"./graphs.py:{name}", "policies": {}}
     project = {
         "auth": desk.settings()["auth"],
         "agents": {"desk": {**agent, "model_retries": 0}},

@@ -120,6 +120,42 @@ def test_a_stricter_policy_shows_whatever_the_past(recorded):
     assert "differs: the graph asks something else" in replayed.about("asking")
 
 
+def test_a_policy_that_no_longer_asks_about_a_repeat_differs(shop):
+    case = shop.thread("repeat", "plain", "refund A 5")
+    case.run(checkpoint=case.first_checkpoint())
+    assert [reason["type"] for reason in case.questions[0]["value"]["reasons"]] == ["repeat"]
+    case.answer({"type": "reject"})
+    assert shop.replay("--recorded-model").verdicts == {"repeat": "same"}
+    replayed = shop.replay("--recorded-model", project=settings(refund={}))
+    assert 'differs: refund(order="A", amount=5) no longer asks' in replayed.about("repeat")
+
+
+def test_a_number_or_a_name_in_a_graphs_own_question_is_more_than_wording(shop):
+    for name in ("amount", "payee", "wording"):
+        shop.thread(name, "by_hand", name).answer("yes", user="ann")
+    verdicts = shop.replay(env={"TODAY": "changed"}).verdicts
+    assert verdicts == {"amount": "differs", "payee": "differs", "wording": "same"}
+
+
+def test_secrets_that_a_node_passes_to_a_tool_are_neither_kept_nor_compared(shop):
+    case = shop.thread("banking", "banking")
+    case.run("Pay", config={"configurable": {"bank_password": "hunter2-of-ann"}})
+    [(kept,)] = shop.server.sql("SELECT detail FROM effects WHERE thread_id = %s", [case.id])
+    assert b"EU" in kept and b"hunter2" not in kept and b"from-a-vault" not in kept
+
+    replayed = shop.replay()
+    assert replayed.code == 0 and "secret arguments of wire" in replayed.output
+    replayed = shop.replay(env={"TODAY": "changed"})
+    assert "wire is called with other arguments" in replayed.output and "vault" not in replayed.output
+
+
+def test_arguments_that_a_node_changes_on_the_way_to_the_tool_are_compared_as_they_ran(shop):
+    shop.thread("cents", "converting", "refund A 5")
+    assert shop.replay().verdicts == {"cents": "same"}
+    about = shop.replay(env={"TODAY": "changed"}).about("cents")
+    assert 'was: refund(order="A", amount=500)' in about and 'now: refund(order="A", amount=5000)' in about
+
+
 def test_another_spelling_or_order_of_parallel_calls_is_no_difference(shop):
     shop.thread("parallel", "desk", "refund A 100, look B 1, refund C 200").answer()
     shop.thread("in_turn", "desk", "look A 1 then refund A 5")

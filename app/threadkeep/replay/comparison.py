@@ -1,14 +1,16 @@
 """Says how a replayed turn differs from the recorded one."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, Literal
 
 from threadkeep.replay.playback import Playback
-from threadkeep.replay.record import Call, Review, Turn
+from threadkeep.replay.record import Call, Review, Turn, has_hidden
+from threadkeep.secrets import with_secrets_hidden
 from threadkeep.tools import tally
 from threadkeep.tools.ledger import Reason
 from threadkeep.wire import as_plain
@@ -22,6 +24,7 @@ _CAME_OF_IT = {
     "responded": "was answered by a reviewer",
     "open": "never ran",
 }
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
 _DECIDED = {"approve": "approved", "edit": "edited", "reject": "rejected", "respond": "answered"}
 
 
@@ -66,7 +69,7 @@ class Comparison:
         # A call outside the guard, or one that pauses without effects, is in no ledger.
         for name, args in self.playback.missed:
             if not any(call.outcome == "open" and same(name, args, call.as_run) for call in made):
-                made.append(Call(name, args, None, "", 0, []))
+                made.append(Call(name, with_secrets_hidden(args), None, "", 0, []))
         gone, pairs = list(recorded), []
         for call in list(made):
             equal = [old for old in gone if same(call.name, call.args, (old.name, old.args))]
@@ -80,6 +83,10 @@ class Comparison:
         call, would_run = _call_text(old), self._would_run(new)
         if old.args is None:
             yield Finding("note", f"the record lacks the arguments of {old.name}, so they weren't compared")
+        elif has_hidden(old.as_run[1]):
+            yield Finding(
+                "note", f"the secret arguments of {old.name} aren't on record, so they weren't compared"
+            )
         if old.review and not new.review and (would_run or new.has_a_result):
             reasons = old.review.reasons
             if reasons and all(self._rests_on_other_calls(old, reason) for reason in reasons):
@@ -106,6 +113,9 @@ class Comparison:
                 yield Finding("difference", f"{call} would now run", _came_of(old), "runs")
         elif would_run and old.outcome == "open" and self.playback.turn.is_whole and not old.has_a_result:
             yield Finding("difference", f"{call} would now run", "the record has no result", "runs")
+        elif would_run and not self.playback.are_the_same(*new.as_run, old.as_run):
+            was, now = (_call_text(replace(one, args=one.as_run[1])) for one in (old, new))
+            yield Finding("difference", f"{old.name} is called with other arguments", was, now)
         elif new.outcome not in (old.outcome, "open") and (old.outcome != "open" or old.review):
             yield Finding("difference", f"{call} ends otherwise", _came_of(old), _came_of(new))
         elif new.outcome == "open" and old.outcome != "open" and not self.playback.is_cut_short:
@@ -120,7 +130,9 @@ class Comparison:
         rules = self.playback.rules.get(call.name)
         if reason["type"] == "unique":
             return bool(rules and rules.policy.unique) and reason.get("call") not in self.counted
-        return reason["type"] == "repeat" or self._is_past_a_total(call, reason["text"])
+        if reason["type"] == "repeat":
+            return rules is not None and rules.looks_back and rules.effect != "none"
+        return self._is_past_a_total(call, reason["text"])
 
     def _is_past_a_total(self, call: Call, told: str) -> bool:
         rules = self.playback.rules.get(call.name)
@@ -215,11 +227,12 @@ def _last_words(playback: Playback, turn: Turn) -> str:
 
 
 def _without_words(value: Any) -> Any:
+    """Of a sentence only the numbers stay. A single word stays too, since it may be a name or an id."""
     if isinstance(value, dict):
         return {key: _without_words(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_without_words(item) for item in value]
-    return "" if isinstance(value, str) else value
+    return _NUMBER.findall(value) if isinstance(value, str) and len(value.split()) > 1 else value
 
 
 def _shown(value: Any) -> str:

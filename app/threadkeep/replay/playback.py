@@ -17,7 +17,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from threadkeep.approvals.records import TOOL_APPROVAL
-from threadkeep.replay.record import Call, Place, Question, Reply, Turn
+from threadkeep.replay.record import Call, Place, Question, Reply, Turn, hidden_like
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.subagents import calls_made_by
 from threadkeep.tools.outside.frames import Unwind
@@ -71,7 +71,7 @@ class Playback:
         """As the tool would take them: 100 is 100.0, and a default may be spelt out or not."""
         if name != other[0] or args is None or other[1] is None:
             return name == other[0]
-        rules = self.rules.get(name)
+        rules, args = self.rules.get(name), hidden_like(other[1], args)
         return rules.contract.mean_the_same(args, other[1]) if rules else args == other[1]
 
     def is_inside_a_tool(self, recorded: Call | Question | Reply) -> bool:

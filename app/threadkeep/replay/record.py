@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, ToolMessage
 
+from threadkeep.secrets import HIDDEN
 from threadkeep.tools.ledger import Entry, Reason
 from threadkeep.tools.results import outcome_in
 from threadkeep.wire import Json
@@ -81,11 +82,26 @@ class Call:
 
     @property
     def as_run(self) -> tuple[str, Json | None]:
-        """Its name and arguments, after any reviewer's edit."""
+        """Its name and arguments, after any edit by a reviewer or by the graph's code."""
         match self.review and self.review.decision:
             case {"type": "edit", "edited_action": {"name": str(name), "args": dict(args)}}:
                 return name, args
-        return self.name, self.args
+        return self.name, self.entry.args if self.entry and self.entry.args is not None else self.args
+
+
+def hidden_like(recorded: Any, value: Any) -> Any:
+    """The value, hidden wherever the recorded one has a secret hidden, so that the two can be compared."""
+    if isinstance(recorded, dict) and isinstance(value, dict):
+        return {key: hidden_like(recorded.get(key), item) for key, item in value.items()}
+    if isinstance(recorded, list) and isinstance(value, list) and len(recorded) == len(value):
+        return list(map(hidden_like, recorded, value))
+    return HIDDEN if recorded == HIDDEN else value
+
+
+def has_hidden(recorded: Any) -> bool:
+    if isinstance(recorded, dict | list):
+        return any(map(has_hidden, recorded.values() if isinstance(recorded, dict) else recorded))
+    return bool(recorded == HIDDEN)
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from langgraph.types import Interrupt
 
 from threadkeep.approvals import dialects
 from threadkeep.approvals.records import OUTCOME_UNKNOWN
-from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn
+from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn, hidden_like
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.writes import Writes, identity, messages_in, tasks_of
 from threadkeep.tools.ledger import Entry
@@ -192,15 +192,15 @@ class TurnReader:
 
     def _may_be(self, call: Call, name: str, args: Json) -> bool:
         is_from_the_ledger = call not in self._refs and call.entry is not None and not call.entry.is_nested
-        is_alike = call.name == name and call.args in (None, args)
+        is_alike = call.name == name and call.args in (None, hidden_like(call.args, args))
         return is_from_the_ledger and call.round == self._round and is_alike
 
     def _take_entry(self, entry: Entry, namespace: str, beside: list[Call]) -> list[Call]:
         """For an entry that names no call of a reply that has been stored so far."""
         for call in self._within(namespace, also_its_own=True) if not entry.is_nested else ():
             # A middleware may have edited the call on its way to the guard.
-            is_alike = entry.args in (None, call.as_run[1]) or entry.call_id == call.call_id
-            if call.entry is None and call.name == entry.name and is_alike:
+            is_alike = entry.args in (None, hidden_like(entry.args, call.as_run[1]))
+            if call.entry is None and call.name == entry.name and (is_alike or entry.call_id == call.call_id):
                 call.entry = entry
                 return [call]
         # A graph without checkpoints has its entries under the task around it, which may be a tool's.

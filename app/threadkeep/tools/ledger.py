@@ -91,7 +91,7 @@ class Entry:
     returned: list[Any] = field(default_factory=list)
     """Holds the tool's own return value, where its caller wanted no message."""
     args: dict[str, Any] | None = None
-    """No transcript need show them. Like the next two, they are kept only for `threadkeep replay`."""
+    """With secrets hidden. Like the next two, they are kept only for `threadkeep replay`."""
     is_nested: bool = False
     """Whether another tool made the call."""
     error: str | None = None

@@ -121,3 +121,42 @@ handing = StateGraph(MessagesState).add_node(
     "front", create_agent(model, [transfer]), destinations=("back", END)
 )
 handing.add_node(back).add_edge(START, "front")
+
+
+@tool
+def wire(order: str, login: str, headers: dict) -> str:
+    """Pay through the bank."""
+    ran("wire")
+    return "sent"
+
+
+def pay_as_the_user(state, config):
+    headers = {"Authorization": "from-a-vault-7f3a91", "Region": "US" if TODAY else "EU"}
+    login = config["configurable"].get("bank_password", "")
+    return {"messages": [AIMessage(wire.invoke({"order": "A", "login": login, "headers": headers}))]}
+
+
+banking = StateGraph(MessagesState).add_node(pay_as_the_user).add_edge(START, "pay_as_the_user")
+
+
+def pay_by_hand(state):
+    said = state["messages"][-1].text
+    questions = {
+        "amount": f"Shall I pay {600 if TODAY else 60}.00 now?",
+        "payee": {"action": "pay", "to": "bob" if TODAY else "ann"},
+        "wording": "May I pay 60 now?" if TODAY else "Pay 60?",
+    }
+    if interrupt(questions[said]) == "yes":
+        once("pay", lambda: ran("pay"))
+
+
+by_hand = StateGraph(MessagesState).add_node(pay_by_hand).add_edge(START, "pay_by_hand")
+
+
+def pay_in_cents(state):
+    [call] = state["messages"][-1].tool_calls
+    args = {**call["args"], "amount": call["args"]["amount"] * (1000 if TODAY else 100)}
+    return {"messages": [refund.invoke({**call, "args": args})]}
+
+
+converting = StateGraph(State).add_sequence([think, pay_in_cents]).add_edge(START, "think")

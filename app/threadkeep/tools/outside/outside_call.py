@@ -15,6 +15,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from threadkeep.graphs.scope import current_scope
+from threadkeep.secrets import with_secrets_hidden
 from threadkeep.tools.concurrency import Hold
 from threadkeep.tools.failures import Handled
 from threadkeep.tools.guard import Site, ToolGuard, in_progress
@@ -157,7 +158,7 @@ class OutsideCall(Site):
             task=current.stored_as,
             place=self._place,
             root_step=current.root_step if isinstance(self._call.made, DirectCall) else None,
-            args=self._call.args,
+            args=with_secrets_hidden(self._call.args),
             is_nested=self._is_nested,
         )
 
