@@ -107,7 +107,8 @@ def test_no_value_of_dotenv_and_no_exported_secret_reaches_the_server(threadkeep
     assert [name for name, value in found.items() if "real-" in value or "/real" in value] == []
     assert "dummy" in found["STRIPE_KEY"] and "dummy" in found["DATABASE_URL"]
     assert (found["BANK_KEY"], found["CHAT_MODEL"], found["SHOP_NAME"]) == ("sandbox", "gpt-4.1", "Lamps")
-    assert not {"LANGSMITH_TRACING", "THREADKEEP_WORKERS", "OTEL_EXPORTER_OTLP_ENDPOINT"} & found.keys()
+    assert found["LANGSMITH_TRACING"] == found["LANGSMITH_TRACING_V2"] == "false"
+    assert not {"THREADKEEP_WORKERS", "OTEL_EXPORTER_OTLP_ENDPOINT"} & found.keys()
 
 
 def test_the_script_answers_however_the_model_is_made(threadkeep):

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from threadkeep import json_schema
-from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, TOOL_APPROVAL
 from threadkeep.errors import Invalid
 from threadkeep.wire import Json
 

@@ -10,7 +10,8 @@ from referencing.exceptions import Unresolvable
 
 from threadkeep import json_schema
 from threadkeep.approvals import decisions, dialects, records
-from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, TOOL_APPROVAL
+from threadkeep.approvals.records import Approval
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.settings.policies import Decision
 from threadkeep.threads.locking import Locked

@@ -1,8 +1,13 @@
 """JSON Schemas for what a person may decide about a tool call."""
 
 from collections.abc import Callable, Iterable
+from typing import get_args
 
 from threadkeep.json_schema import Schema
+from threadkeep.settings.policies import Decision
+
+ON_AN_UNKNOWN_OUTCOME = ("retry", "skip", "respond")
+KINDS = (*get_args(Decision), *ON_AN_UNKNOWN_OUTCOME)
 
 _MESSAGE = {"message": {"type": "string"}}
 

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from threadkeep.approvals import keeping, records
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN
 from threadkeep.approvals.notices import Notices
 from threadkeep.approvals.records import COLUMNS, Approval, ApprovalStatus, Asker, Question
 from threadkeep.auth.caller import Caller
@@ -72,7 +73,7 @@ class Approvals:
         seconds, role = policy.get("expires_after"), policy.get("role")
         holds = (policy.get("on_message") or self._config.on_message) == "wait" and not question.live
         # An approval's time limit is no reason to give up on a lost call, unless messages wait for that.
-        is_exempt = not holds and policy and question.value.get("type") == records.OUTCOME_UNKNOWN
+        is_exempt = not holds and policy and question.value.get("type") == OUTCOME_UNKNOWN
         if is_exempt or isinstance(seconds, bool) or not (isinstance(seconds, int | float) and seconds > 0):
             seconds = self._config.expires_after
         seconds = question.seconds or seconds

@@ -8,7 +8,8 @@ import re
 from datetime import UTC
 from typing import Any
 
-from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL, Approval
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, TOOL_APPROVAL
+from threadkeep.approvals.records import Approval
 from threadkeep.db import codec
 from threadkeep.secrets import scrubbed, without_secrets
 from threadkeep.wire import Json

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from typing_extensions import TypedDict
 
-from threadkeep.approvals import deciders
+from threadkeep.approvals import deciders, kinds
 from threadkeep.auth.caller import Caller, Grant
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, Database, fetch_all, fetch_one
@@ -18,8 +18,6 @@ from threadkeep.threads.locking import Locked
 from threadkeep.wire import Json, Shown
 
 ApprovalStatus = Literal["pending", "decided", "expired", "superseded", "withdrawn"]
-TOOL_APPROVAL = "tool_approval"
-OUTCOME_UNKNOWN = "outcome_unknown"
 
 
 class RecordedResult(TypedDict):
@@ -94,21 +92,15 @@ class Approval(ShownApproval):
 
     @property
     def kind(self) -> Any:
-        return self.value.get("type") if isinstance(self.value, dict) else None
+        return kinds.kind_of(self.value)
 
     @property
     def guards_a_tool(self) -> bool:
-        return self.kind in (TOOL_APPROVAL, OUTCOME_UNKNOWN) or self.is_batch
+        return kinds.is_about_one_call(self.value) or self.is_batch
 
     @property
     def is_batch(self) -> bool:
-        """Whether HumanInTheLoopMiddleware asked in its older way, about several calls at once."""
-        # A tool approval has the same fields, for the frontends' sake.
-        value = self.value if isinstance(self.value, dict) and self.kind != TOOL_APPROVAL else {}
-        actions, reviews = value.get("action_requests"), value.get("review_configs")
-        if not (isinstance(actions, list) and isinstance(reviews, list) and len(actions) == len(reviews)):
-            return False
-        return all(isinstance(one, dict) for one in [*actions, *reviews])
+        return kinds.is_batch(self.value)
 
     def public(self) -> Json:
         return ShownApproval.of(self)

@@ -16,6 +16,7 @@ from threadkeep.cli.thread_files import read_document
 from threadkeep.errors import Invalid, StartupError, did_you_mean
 from threadkeep.secrets import configured_secrets, hide_in_this_process, scrubbed
 from threadkeep.settings.env import read_settings
+from threadkeep.settings.offline import model_key_names
 from threadkeep.settings.project import Project
 from threadkeep.telemetry.logs import configure_logs
 
@@ -35,18 +36,6 @@ _VERDICT_OF = {"note": _SAME, "difference": _DIFFERS, "error": _NOT_JUDGED}
 _UNUSED = ("auth", "approvals", "webhooks")
 _LONGEST_TITLE = 70
 _LONGEST_VALUE = 300
-# These models' classes refuse to be made without a key, even if they are never called.
-_PROVIDERS = (
-    "OPENAI",
-    "AZURE_OPENAI",
-    "ANTHROPIC",
-    "GOOGLE",
-    "MISTRAL",
-    "GROQ",
-    "DEEPSEEK",
-    "XAI",
-    "OPENROUTER",
-)
 
 
 def run(args: Namespace) -> int:
@@ -69,7 +58,7 @@ def _replay(args: Namespace) -> int:
     settings, printer = read_settings(), _Printer()
     hide_in_this_process(configured_secrets(settings, project))
     configure_logs(settings.log_level if "log_level" in settings.model_fields_set else "critical")
-    for name in (f"{provider}_API_KEY" for provider in _PROVIDERS) if args.recorded_model else ():
+    for name in model_key_names() if args.recorded_model else ():
         os.environ[name] = os.environ.get(name) or "unused-in-a-replay"
 
     # Only now: the environment is complete.

@@ -16,7 +16,7 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from threadkeep.approvals.records import TOOL_APPROVAL
+from threadkeep.approvals.kinds import TOOL_APPROVAL
 from threadkeep.replay.record import Call, Place, Question, Reply, Turn, hidden_like
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.subagents import calls_made_by

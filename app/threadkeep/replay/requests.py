@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from threadkeep.approvals.records import TOOL_APPROVAL
+from threadkeep.approvals.kinds import TOOL_APPROVAL, is_batch
 from threadkeep.tools.ledger import Reason
 from threadkeep.wire import Json
 
@@ -28,8 +28,8 @@ def calls_asked_about(value: Any) -> list[AskedCall]:
             terms = {key: policy[key] for key in _WHO_DECIDES if policy.get(key)}
             call_id, reasons = value.get("tool_call_id"), value.get("reasons", [])
             return [AskedCall(name, args, call_id, terms, reasons, "review_configs" in value)]
-        case {"action_requests": list(actions), "review_configs": list()} if all(
-            isinstance(one, dict) and isinstance(one.get("args"), dict) for one in actions
+        case {"action_requests": actions} if is_batch(value) and all(
+            isinstance(one.get("args"), dict) for one in actions
         ):
             return [AskedCall(str(one.get("name")), one["args"], None, {}, [], False) for one in actions]
     return []

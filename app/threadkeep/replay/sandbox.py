@@ -18,24 +18,16 @@ from threadkeep.service.facade import Service
 from threadkeep.settings.access import ApprovalConfig
 from threadkeep.settings.env import Settings
 from threadkeep.settings.http import HttpConfig
+from threadkeep.settings.offline import NO_TRACES
 from threadkeep.settings.project import CheckpointerConfig, Project, SerdeConfig, StoreConfig
 from threadkeep.tools.coverage import tools_of
 from threadkeep.tools.outside.discovery import FoundTools
 
-_NO_TRACES = {
-    **{
-        f"{maker}_{name}": "false"
-        for maker in ("LANGSMITH", "LANGCHAIN")
-        for name in ("TRACING", "TRACING_V2")
-    },
-    "LANGFUSE_TRACING_ENABLED": "false",
-    "OTEL_SDK_DISABLED": "true",
-}
 _USE_INVOKE = "To replay it, keep the tool's work in its function or `_run`, and call it by `invoke`."
 
 
 def switch_off_traces() -> None:
-    os.environ.update(_NO_TRACES)
+    os.environ.update(NO_TRACES)
 
 
 def narrowed(project: Project, names: Collection[str]) -> Project:

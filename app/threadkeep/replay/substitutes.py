@@ -21,9 +21,10 @@ from threadkeep.tools.guard import ToolGuard, outer_guard
 from threadkeep.tools.paging import read_result
 from threadkeep.tools.rules import Rules
 from threadkeep.tools.transcript import messages_of
+from threadkeep.upstream.chat_models import replace_chat_models
 from threadkeep.upstream.stored_steps import nodes_in
-from threadkeep.upstream.substitutes import replace_chat_models, replace_tools
 from threadkeep.upstream.tool_hooks import without_injected
+from threadkeep.upstream.tool_runs import replace_tools
 from threadkeep.wire import Json, as_plain
 
 _SUMMARY = "(A summary of the earlier messages stood here.)"

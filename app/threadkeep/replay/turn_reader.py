@@ -12,13 +12,14 @@ from langgraph.constants import START
 from langgraph.types import Interrupt
 
 from threadkeep.approvals import dialects
-from threadkeep.approvals.records import OUTCOME_UNKNOWN
+from threadkeep.approvals.decisions import KINDS
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, kind_of
 from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn, hidden_like
 from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.writes import Writes, identity, messages_in, tasks_of
 from threadkeep.tools.ledger import Entry
 from threadkeep.tools.paging import read_result
-from threadkeep.tools.results import message_in, outcome_in
+from threadkeep.tools.results import message_in, outcome_in, reason_for_rejection
 from threadkeep.tools.transcript import ModelReply, with_usable_calls
 from threadkeep.upstream.stored_steps import (
     ERROR,
@@ -243,7 +244,7 @@ class TurnReader:
                 for position, one in enumerate(about):
                     self._review(one, decisions[position] if position < len(decisions) else None)
                 # The first release asked by position too, so a call that it asked about twice has more.
-                asked = [one for one in asked if not _is_a_decision(one.answer)]
+                asked = [one for one in asked if kind_of(one.answer) not in KINDS]
         self.turn.questions += asked
 
     def _review(self, asked: AskedCall, decision: Any = None) -> None:
@@ -261,12 +262,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _is_of_a_crash(question: Any) -> bool:
-    return isinstance(question, dict) and question.get("type") == OUTCOME_UNKNOWN
-
-
-def _is_a_decision(answer: Any) -> bool:
-    kinds = ("approve", "edit", "reject", "respond", "retry", "skip")
-    return isinstance(answer, dict) and answer.get("type") in kinds
+    return bool(kind_of(question) == OUTCOME_UNKNOWN)
 
 
 def _decision_behind(call: Call) -> Json | None:
@@ -275,7 +271,7 @@ def _decision_behind(call: Call) -> Json | None:
     edited = (entry and entry.edited_args) or (message and message.response_metadata.get("edited_args"))
     if message and not (entry and entry.starts):
         if outcome_in(message) == "rejected":
-            reason = message.text.partition("Reason: ")[2]
+            reason = reason_for_rejection(message)
             return {"type": "reject", **({"message": reason} if reason else {})}
         if outcome_in(message) == "responded":
             return {"type": "respond", "message": message.text}

@@ -13,8 +13,9 @@ from threadkeep.db.pool import fetch_all
 from threadkeep.errors import Conflict, TooManyRequests
 from threadkeep.graphs.versions import majors_differ, version_for
 from threadkeep.runs.lifecycle import Runs
-from threadkeep.runs.records import UNFINISHED, Run
+from threadkeep.runs.records import Run
 from threadkeep.runs.spec import NewRun, no_checkpoint
+from threadkeep.runs.statuses import UNFINISHED
 from threadkeep.secrets import hide_in_this_context
 from threadkeep.settings.access import SpendLimit
 from threadkeep.threads.locking import Locked

@@ -8,7 +8,8 @@ from threadkeep.checkpoints.packing import OutputKeys, Packed
 from threadkeep.checkpoints.savers import Head
 from threadkeep.db.rows import Rows
 from threadkeep.events.log import Event
-from threadkeep.runs.records import Run, RunError, RunStatus
+from threadkeep.runs.records import Run, RunError
+from threadkeep.runs.statuses import RunStatus
 from threadkeep.usage.totals import Usage
 
 

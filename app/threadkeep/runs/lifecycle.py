@@ -25,7 +25,8 @@ from threadkeep.queue.journal import JournalWriter
 from threadkeep.runs import records, statements
 from threadkeep.runs.attempts import Attempt, Outcome
 from threadkeep.runs.dispatch import Dispatcher, run_of
-from threadkeep.runs.records import COLUMNS, UNFINISHED, CancelAction, Run
+from threadkeep.runs.records import COLUMNS, CancelAction, Run
+from threadkeep.runs.statuses import UNFINISHED
 from threadkeep.threads import records as thread_records
 from threadkeep.threads.locking import Locked, Locks
 from threadkeep.usage.totals import added_up

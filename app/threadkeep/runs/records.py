@@ -16,11 +16,11 @@ from threadkeep.db.pool import Connection, Database, Params, fetch_all
 from threadkeep.db.search import Page
 from threadkeep.errors import NotFound
 from threadkeep.runs.spec import RunSpec, Strategy
+from threadkeep.runs.statuses import UNFINISHED, RunStatus
 from threadkeep.telemetry.origin import Origin
 from threadkeep.usage.totals import Usage
 from threadkeep.wire import Json, Shown
 
-RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
 CancelAction = Literal["interrupt", "rollback"]
 
 
@@ -105,7 +105,6 @@ class Run(ShownRun):
 BRIEF = ", ".join(f"runs.{name}" for name in Run.__dataclass_fields__ if name != "spec")
 """For those who don't need the spec, whose input may be megabytes."""
 COLUMNS = f"{BRIEF}, runs.kwargs"
-UNFINISHED = "runs.status IN ('pending', 'running')"
 
 
 async def _where(conn: Connection, condition: str, params: Params, *, brief: bool = False) -> list[Run]:

@@ -3,14 +3,14 @@
 This only puts them in the right inbox at once. It is the guard that refuses a decision from the wrong person.
 """
 
-from threadkeep.approvals import records
+from threadkeep.approvals import kinds, records
 from threadkeep.assistants.directory import Directory
 from threadkeep.db.pool import Database
 
 
 async def tighten_waiting_approvals(db: Database, directory: Directory) -> None:
     for approval, version in await records.pending_without_all_terms(db):
-        if approval.kind not in (records.TOOL_APPROVAL, records.OUTCOME_UNKNOWN):
+        if not kinds.is_about_one_call(approval.value):
             continue
         hosted = approval.graph_id in directory.graphs and directory.graph(approval.graph_id, version)
         if hosted and hosted.policy_of and isinstance(name := approval.value.get("name"), str):

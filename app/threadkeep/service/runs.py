@@ -16,7 +16,7 @@ from threadkeep.runs import records
 from threadkeep.runs.admission import Admission
 from threadkeep.runs.following import RunFollower, ThreadFollower
 from threadkeep.runs.lifecycle import Runs
-from threadkeep.runs.records import CancelAction, Run, RunStatus
+from threadkeep.runs.records import CancelAction, Run
 from threadkeep.runs.spec import (
     Idempotency,
     NewRun,
@@ -26,6 +26,7 @@ from threadkeep.runs.spec import (
     require_plain_update,
     spec_of,
 )
+from threadkeep.runs.statuses import RunStatus
 from threadkeep.service.answers import AnswerService, Submission
 from threadkeep.service.assistants import AssistantService
 from threadkeep.service.thread_access import ThreadAccess

@@ -27,11 +27,14 @@ def find_project(config: Path | None) -> Path | None:
         if not config.exists():
             raise ConfigError(f"{config}: no such file. `threadkeep init` writes a project to start from.")
         return config
-    folder = config or Path()
-    found = next((folder / name for name in PROJECT_FILES if (folder / name).exists()), None)
+    found = project_file_in(config or Path())
     if found is None and config is not None:
         raise ConfigError(f"{config}: this folder has no threadkeep.yaml or langgraph.json")
     return found
+
+
+def project_file_in(folder: Path) -> Path | None:
+    return next((folder / name for name in PROJECT_FILES if (folder / name).exists()), None)
 
 
 def load_project(

@@ -35,14 +35,15 @@ from threadkeep.testing.servers import USER_HEADER, ChildOrders
 from threadkeep.testing.variables import dummy, for_tests, safe_environment
 from threadkeep.tools import effects
 from threadkeep.tools.ledger import Entry
-from threadkeep.upstream import scripting
+from threadkeep.upstream.chat_models import redirect_chat_models
+from threadkeep.upstream.tool_runs import watch_tools
 
 
 def serve(given: dict[str, Any]) -> None:
     orders = ChildOrders(**given)
     watch = partial(_watching, orders.model_server)
-    scripting.redirect_chat_models(f"{orders.model_server}/v1", name_of)
-    scripting.watch_tools(watch)
+    redirect_chat_models(f"{orders.model_server}/v1", name_of)
+    watch_tools(watch)
     keyed = effects.keyed
 
     @contextmanager

@@ -9,9 +9,10 @@ from typing import Any
 
 import httpx
 
+from threadkeep.approvals.kinds import is_about_one_call
 from threadkeep.errors import ThreadkeepError, did_you_mean
 from threadkeep.settings.extending import merged, read_layers
-from threadkeep.settings.loader import PROJECT_FILES, served_names
+from threadkeep.settings.loader import project_file_in, served_names
 from threadkeep.testing.completions import Body, ScriptedCall
 from threadkeep.testing.forking import until
 from threadkeep.testing.script import Step
@@ -111,8 +112,7 @@ class Harness:
                 advice = " Say which: decide(answer, threadkeep.waiting()[0])." if waiting else ""
                 raise AssertionError(f"{len(waiting)} approvals are waiting.{advice}")
             [approval] = waiting
-        kind = approval["value"].get("type") if isinstance(approval["value"], dict) else None
-        if isinstance(answer, str) and kind in ("tool_approval", "outcome_unknown"):
+        if isinstance(answer, str) and is_about_one_call(approval["value"]):
             answer = {"type": answer}
         body = {"resume": answer, **{key: approval[key] for key in ("interrupt_id", "approval_id")}}
         with self.client(user=user, roles=roles) as client:
@@ -226,9 +226,8 @@ def _find_project(start: Path, config: str | os.PathLike[str] | None) -> Path:
     __tracebackhide__ = True
     for folder in (start, *start.parents):
         named = folder / (config or "")
-        for path in [named / name for name in PROJECT_FILES] if named.is_dir() else [named]:
-            if path.is_file():
-                return path.resolve()
+        if path := named if named.is_file() else project_file_in(named):
+            return path.resolve()
     raise AssertionError(
         f"There is no {config or 'threadkeep.yaml or langgraph.json'} in {start} or above it. "
         "Name the project file with threadkeep.serve(PATH)."

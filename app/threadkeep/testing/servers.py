@@ -17,6 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from threadkeep.cluster.private import private_cluster
 from threadkeep.errors import StartupError
+from threadkeep.runs.statuses import UNFINISHED
 from threadkeep.settings.loader import has_store_index
 from threadkeep.testing.forking import Forked, forker, until
 from threadkeep.testing.model_server import ModelServer
@@ -34,7 +35,7 @@ _TABLES = """
     SELECT tablename FROM pg_tables WHERE schemaname = 'public'
     AND tablename NOT IN ('threadkeep_schema', 'seal_key') AND tablename NOT LIKE 'procrastinate%'
 """
-_ACTIVE = "job_id IS NOT NULL AND status IN ('pending', 'running')"
+_ACTIVE = f"job_id IS NOT NULL AND {UNFINISHED}"
 
 
 @dataclass(frozen=True)

@@ -5,27 +5,14 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from threadkeep.secrets import is_secret
+from threadkeep.settings.offline import NO_TRACES, model_key_names
 
 _DROPPED = ("THREADKEEP_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "PG")
 _URL = re.compile(r"([a-z][\w+.-]*)://", re.IGNORECASE)
 _LOOPBACK = "localhost,127.0.0.1,::1"
 
-# What each provider's class wants before it can be made. Only for the installed ones, since a project may
-# choose its provider by the keys that it finds.
-_KEYS = {
-    "langchain_anthropic": ["ANTHROPIC_API_KEY"],
-    "langchain_aws": ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"],
-    "langchain_cohere": ["COHERE_API_KEY"],
-    "langchain_deepseek": ["DEEPSEEK_API_KEY"],
-    "langchain_fireworks": ["FIREWORKS_API_KEY"],
-    "langchain_google_genai": ["GOOGLE_API_KEY"],
-    "langchain_groq": ["GROQ_API_KEY"],
-    "langchain_mistralai": ["MISTRAL_API_KEY"],
-    "langchain_openai": ["OPENAI_API_KEY"],
-    "langchain_openrouter": ["OPENROUTER_API_KEY"],
-    "langchain_together": ["TOGETHER_API_KEY"],
-    "langchain_xai": ["XAI_API_KEY"],
-}
+# Without these, AWS's client would take the real ones from the user's home folder.
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 # They only choose a model, which can't be made without them.
 _NAMES_A_MODEL = re.compile(r"MODEL|DEPLOYMENT|API_VERSION|_REGION$")
 
@@ -58,14 +45,13 @@ def safe_environment(variables: Mapping[str, str]) -> dict[str, str]:
 
 def pointing_at(model_server: str, given: Mapping[str, str]) -> dict[str, str]:
     """The variables that lead a server to the scripted model and nowhere else, then those of the test."""
-    keys = {name: dummy(name) for package, names in _KEYS.items() if find_spec(package) for name in names}
-    variables = keys | {
+    keys = [*model_key_names(), *(_AWS_KEYS if find_spec("langchain_aws") else ())]
+    variables = {
+        **{name: dummy(name) for name in keys},
+        **NO_TRACES,
         "OPENAI_BASE_URL": f"{model_server}/v1",
         "OPENAI_API_BASE": f"{model_server}/v1",
         "ANTHROPIC_BASE_URL": model_server,
-        # The first of the names that LangSmith tries, so it wins over what the project's code sets.
-        "LANGSMITH_TRACING_V2": "false",
-        "OTEL_SDK_DISABLED": "true",
         "HTTP_PROXY": model_server,
         "HTTPS_PROXY": model_server,
         **given,

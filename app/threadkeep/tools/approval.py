@@ -12,13 +12,14 @@ from typing import Any
 from langchain_core.messages import ToolCall, ToolMessage
 
 from threadkeep.approvals import binding, decisions, dialects
+from threadkeep.approvals.kinds import TOOL_APPROVAL
 from threadkeep.json_schema import Schema
 from threadkeep.settings.policies import Policy
 from threadkeep.tools.asking import Asking
 from threadkeep.tools.contract import Refusal
 from threadkeep.tools.history import CallHistory
 from threadkeep.tools.ledger import ApprovalRequest, Entry, Ledger, Reason
-from threadkeep.tools.results import answer, unreported
+from threadkeep.tools.results import answer, rejection, unreported
 from threadkeep.tools.rules import Rules
 from threadkeep.wire import Json
 
@@ -105,10 +106,7 @@ class CallApproval:
         match decision:
             # Always honoured, since it is also how an expired approval arrives.
             case {"type": "reject"}:
-                why = f"Reason: {decision['message']}" if decision.get("message") else "No reason was given."
-                return answer(
-                    call, "rejected", f"Rejected, so not run. Don't try again unless asked to. {why}"
-                )
+                return rejection(call, decision.get("message"))
             case {"type": kind} if kind not in rules.policy.decisions:
                 problem = f"The decision must be one of: {', '.join(rules.policy.decisions)}."
             case {"type": "respond", "message": str(message)}:
@@ -141,7 +139,7 @@ class CallApproval:
         terms = terms_of(policy)
         optional = {"policy": terms or None, "facts": question["facts"], "problem": problem or None}
         return {
-            "type": "tool_approval",
+            "type": TOOL_APPROVAL,
             "tool_call_id": self.call["id"],
             "name": name,
             "args": args,

@@ -13,6 +13,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 
 from threadkeep.approvals import decisions
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN
 from threadkeep.db import codec
 from threadkeep.errors import Superseded, ThreadkeepError
 from threadkeep.json_schema import Schema
@@ -71,7 +72,7 @@ class UnknownOutcome:
         while self._retries < entry.starts - entry.finished:
             self._retries += 1
             question = {
-                "type": "outcome_unknown",
+                "type": OUTCOME_UNKNOWN,
                 "name": entry.name,
                 **self._details,
                 "starts": self._retries,
@@ -93,7 +94,7 @@ class UnknownOutcome:
 
 
 def _decisions() -> Schema:
-    return decisions.schema(["retry", "skip", "respond"])
+    return decisions.schema(decisions.ON_AN_UNKNOWN_OUTCOME)
 
 
 @overload

@@ -37,6 +37,7 @@ CallOutcome = Literal[
 
 STRUCTURED = "structured_content"
 MAY_HAVE_HAPPENED = "It may have happened all the same. Check, or ask the user, before calling it again."
+_REASON = "Reason: "
 
 
 def answer(call: ToolCall | InvalidToolCall, outcome: CallOutcome, text: str, **details: Any) -> ToolMessage:
@@ -52,6 +53,16 @@ def answer(call: ToolCall | InvalidToolCall, outcome: CallOutcome, text: str, **
 def refusal(call: ToolCall, reason: object) -> ToolMessage:
     text = f"Not run: {str(reason).rstrip('.')}. Correct the call and try again, or tell the user."
     return answer(call, "refused", text)
+
+
+def rejection(call: ToolCall, reason: object) -> ToolMessage:
+    why = f"{_REASON}{reason}" if reason else "No reason was given."
+    return answer(call, "rejected", f"Rejected, so not run. Don't try again unless asked to. {why}")
+
+
+def reason_for_rejection(message: ToolMessage) -> str:
+    """The one that `rejection` was given, or an empty text."""
+    return message.text.partition(_REASON)[2]
 
 
 def unreported(call: ToolCall | InvalidToolCall) -> ToolMessage:

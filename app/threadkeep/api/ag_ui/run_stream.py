@@ -12,7 +12,7 @@ from threadkeep.api import plain_text, sse
 from threadkeep.api.ag_ui import message_forms
 from threadkeep.api.ag_ui.submitting import AgUiRequest, ThreadView
 from threadkeep.api.ag_ui.translator import Events, Translator
-from threadkeep.approvals.records import TOOL_APPROVAL
+from threadkeep.approvals.kinds import TOOL_APPROVAL
 from threadkeep.checkpoints.packing import only_output
 from threadkeep.db.pool import is_transient, until_available
 from threadkeep.errors import RequestError, Unavailable

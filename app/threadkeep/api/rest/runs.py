@@ -17,7 +17,8 @@ from threadkeep.api.sizes import FEW, FEW_PARTS
 from threadkeep.api.sse import EVENT_STREAM
 from threadkeep.db.search import Page
 from threadkeep.errors import Invalid, NotFound, RequestError
-from threadkeep.runs.records import CancelAction, RunStatus, ShownRun
+from threadkeep.runs.records import CancelAction, ShownRun
+from threadkeep.runs.statuses import RunStatus
 from threadkeep.wire import Json
 
 router = new_router("Runs")

@@ -13,7 +13,7 @@ from typing import Any, Literal
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from threadkeep.approvals.records import OUTCOME_UNKNOWN, TOOL_APPROVAL
+from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, TOOL_APPROVAL
 from threadkeep.errors import Superseded
 from threadkeep.upstream.tool_hooks import Task
 

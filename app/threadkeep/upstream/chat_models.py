@@ -1,21 +1,20 @@
-"""Hooks for the pytest plugin's server: all chat models ask one address, and tools say when they run."""
+"""Takes all LangChain chat models away from their providers, for the rest of a process's life.
+
+A test redirects them to its scripted server, so that streams and errors are real. A replay has whole recorded
+messages, and gives those in place of any call.
+"""
 
 import json
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache, wraps
-from typing import Any
+from functools import cache
+from typing import Any, NoReturn
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage
-from langchain_core.outputs import ChatGenerationChunk, ChatResult
-from langchain_core.tools import BaseTool
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai.chat_models.base import BaseChatOpenAI
 from pydantic import SecretStr
-
-Watcher = Callable[[str, Any], AbstractContextManager[None]]
-"""Is given a tool's name and arguments, and goes around its run."""
 
 _Messages = list[BaseMessage]
 
@@ -107,28 +106,29 @@ def _tools_in(options: dict[str, Any]) -> list[dict[str, Any]]:
     return [tool for tool in found if "function" in tool]
 
 
-def watch_tools(watcher: Watcher) -> None:
-    """Call it before `tool_hooks.install`, so that it sees only the calls that the guard lets through."""
-    run, arun = BaseTool.run, BaseTool.arun
+def replace_chat_models(
+    reply: Callable[[list[BaseMessage], dict[str, Any], dict[str, Any]], AIMessage],
+) -> None:
+    """`reply` gets the messages, the call's metadata, and its options, such as `tools`."""
 
-    def around(tool: BaseTool, given: Any, options: dict[str, Any]) -> AbstractContextManager[None]:
-        is_mapping = isinstance(given, dict)
-        try:
-            tool._to_args_and_kwargs(dict(given) if is_mapping else given, options.get("tool_call_id"))
-        # A project's validator may raise anything. The tool's own code won't run.
-        except Exception:
-            return nullcontext()
-        return watcher(tool.name, tool._filter_injected_args(given) if is_mapping else given)
+    def generate(
+        self: BaseChatModel, messages: Any, stop: Any = None, run_manager: Any = None, **options: Any
+    ) -> ChatResult:
+        message = reply(messages, run_manager.metadata if run_manager else {}, options)
+        return ChatResult(generations=[ChatGeneration(message=message)])
 
-    @wraps(run)
-    def watched_run(self: BaseTool, tool_input: Any, *more: Any, **options: Any) -> Any:
-        with around(self, tool_input, options):
-            return run(self, tool_input, *more, **options)
+    async def agenerate(self: BaseChatModel, *given: Any, **options: Any) -> ChatResult:
+        return generate(self, *given, **options)
 
-    @wraps(arun)
-    async def watched_arun(self: BaseTool, tool_input: Any, *more: Any, **options: Any) -> Any:
-        with around(self, tool_input, options):
-            return await arun(self, tool_input, *more, **options)
+    def refuse(*_: Any, **__: Any) -> NoReturn:
+        raise NotImplementedError("a model's stream_events() can't be given recorded replies")
 
-    for name, method in [("run", watched_run), ("arun", watched_arun)]:
-        setattr(BaseTool, name, method)
+    for name, replaced in [
+        ("_generate_with_cache", generate),
+        ("_agenerate_with_cache", agenerate),
+        # With this, stream() goes the way of invoke().
+        ("_should_stream", lambda *_, **__: False),
+        ("_iter_v2_events", refuse),
+        ("_aiter_v2_events", refuse),
+    ]:
+        setattr(BaseChatModel, name, replaced)
