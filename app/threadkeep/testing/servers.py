@@ -73,7 +73,7 @@ class ProjectServer:
             if self.process.poll() is not None:
                 raise AssertionError(
                     f"{orders.project_file} can't be served:\n{self.log_from(seen)}\n"
-                    "Tests get no values from .env, and dummies for keys and URLs. "
+                    "Of .env, tests get only the names of models and regions, and dummies for keys and URLs. "
                     "Give what the project needs with threadkeep.serve(env={...})."
                 )
             return BANNER.search(self.log_from(seen))
