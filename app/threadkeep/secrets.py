@@ -140,6 +140,18 @@ def secrets_in(value: Any, name: str = "", *, surely: bool = False, nested: bool
             yield text
 
 
+def secret_arguments(value: Any, name: str = "") -> Iterator[str]:
+    """Only where the name leaves no doubt: among a tool's arguments, a `key` or `token` is often an id."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from secret_arguments(item, str(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from secret_arguments(item, name)
+    elif isinstance(value, str) and is_secret(name, "", surely=True):
+        yield value
+
+
 def _credentials_in(text: str) -> Iterator[str]:
     for pattern in _CREDENTIALS:
         for _, credential in pattern.findall(text, 0, _LONGEST_SEARCHED):

@@ -49,6 +49,7 @@ def settings(refund=FINANCE, prompt="Help the customer.", mcp=False):
     graphs |= {"in_code": "./graphs.py:in_code", "unguarded": "./graphs.py:plain"}
     for name in ("handing", "banking", "by_hand", "converting"):
         graphs[name] = {"path": f"./graphs.py:{name}", "policies": {}}
+    graphs["asks_to_bank"] = {"path": "./graphs.py:banking", "policies": {"wire": {"approval": "always"}}}
     project = {
         "auth": desk.settings()["auth"],
         "agents": {"desk": {**agent, "model_retries": 0}},

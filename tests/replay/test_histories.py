@@ -1,5 +1,6 @@
 """Threads with every kind of past are the same when nothing has changed, and show what has."""
 
+import base64
 import json
 import shutil
 from pathlib import Path
@@ -147,6 +148,15 @@ def test_secrets_that_a_node_passes_to_a_tool_are_neither_kept_nor_compared(shop
     assert replayed.code == 0 and "secret arguments of wire" in replayed.output
     replayed = shop.replay(env={"TODAY": "changed"})
     assert "wire is called with other arguments" in replayed.output and "vault" not in replayed.output
+
+
+def test_a_secret_argument_that_an_approval_has_shown_is_in_no_export(shop):
+    shop.thread("approved", "asks_to_bank", "Pay").answer(user="ann")
+    assert shop.replay().verdicts == {"approved": "same"}
+    content = json.loads((shop.folder / "approved.json").read_text())["content"]
+    blobs = [base64.b64decode(row["detail"]) for row in content["effects"]]
+    blobs += [base64.b64decode(row["blob"]) for row in content["checkpoint_writes"]]
+    assert content["closed_questions"] and "from-a-vault" not in f"{content} {blobs}"
 
 
 def test_arguments_that_a_node_changes_on_the_way_to_the_tool_are_compared_as_they_ran(shop):

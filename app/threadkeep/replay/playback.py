@@ -72,7 +72,7 @@ class Playback:
         if name != other[0] or args is None or other[1] is None:
             return name == other[0]
         rules, args = self.rules.get(name), hidden_like(other[1], args)
-        return rules.contract.mean_the_same(args, other[1]) if rules else args == other[1]
+        return rules.contract.mean_the_same(args, other[1]) if rules else bool(args == other[1])
 
     def is_inside_a_tool(self, recorded: Call | Question | Reply) -> bool:
         """Whether it came from the body of a tool, which a replay doesn't run, and isn't made again."""

@@ -95,13 +95,18 @@ def hidden_like(recorded: Any, value: Any) -> Any:
         return {key: hidden_like(recorded.get(key), item) for key, item in value.items()}
     if isinstance(recorded, list) and isinstance(value, list) and len(recorded) == len(value):
         return list(map(hidden_like, recorded, value))
-    return HIDDEN if recorded == HIDDEN else value
+    return recorded if _is_hidden(recorded) else value
 
 
 def has_hidden(recorded: Any) -> bool:
     if isinstance(recorded, dict | list):
         return any(map(has_hidden, recorded.values() if isinstance(recorded, dict) else recorded))
-    return bool(recorded == HIDDEN)
+    return _is_hidden(recorded)
+
+
+def _is_hidden(value: Any) -> bool:
+    """An export's mask is as long as the secret."""
+    return isinstance(value, str) and value.startswith(HIDDEN) and not value.strip("*")
 
 
 @dataclass(eq=False)

@@ -21,7 +21,7 @@ from threadkeep.db.pool import Connection
 from threadkeep.errors import Conflict, Invalid
 from threadkeep.runs.records import Run, all_on
 from threadkeep.runs.spec import RunSpec
-from threadkeep.secrets import secrets_in, without_secrets
+from threadkeep.secrets import secret_arguments, secrets_in, without_secrets
 from threadkeep.service.thread_access import ThreadAccess
 from threadkeep.threads import archive, records
 from threadkeep.threads.archive import Archive, QuestionPart, ThreadPart
@@ -90,6 +90,7 @@ class TransferService:
         }
         given = [[run.spec.config, run.spec.context, run.metadata, run.acting_for] for run in runs]
         secrets = {*self.secrets, *secrets_in([paused, given], surely=True)}
+        secrets.update(secret_arguments([one.value for one in [*questions, *closed] if one.guards_a_tool]))
         return await asyncio.to_thread(archive.sealed, content, secrets)
 
     async def import_(self, caller: Caller, document: Any) -> Thread:
