@@ -51,6 +51,18 @@ def test_init_overwrites_nothing(write, capsys):
     assert "old/threadkeep.yml exists already" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("existing", [None, "test_threadkeep.py"])
+def test_init_puts_its_test_with_the_projects_own(write, threadkeep, tmp_path, existing):
+    write("langgraph.json", '{"graphs": {"a": "./absent.py:graph"}}')
+    write("tests/test_mine.py", "")
+    if existing:
+        write(existing, "# mine")
+    done = threadkeep("init")
+    expected = existing or "tests/test_threadkeep.py"
+    assert list(tmp_path.rglob("test_threadkeep.py")) == [tmp_path / expected]
+    assert f"pytest {expected}" in done.stdout
+
+
 def test_migrate_needs_the_projects_database_but_not_its_keys(write, threadkeep, new_database):
     url = new_database(migrated=False)
     write("db.env", f'DATABASE_URL="{url}"')

@@ -23,10 +23,11 @@ def run(args: Namespace) -> int:
     for path in [*(folder / name for name in PROJECT_FILES), *written]:
         if path != base and path.exists():
             raise StartupError(f"{path} exists already. Name a new folder: threadkeep init FOLDER")
-    if os.path.lexists(folder / _TEST):
-        print(f"{folder / _TEST} exists already, and is left as it is.")
+    test = _place_for_test(folder)
+    if os.path.lexists(folder / test):
+        print(f"{folder / test} exists already, and is left as it is.")
     else:
-        written.append(folder / _TEST)
+        written.append(folder / test)
     try:
         if extends:
             # Absolute first, since the project's code may change the working folder as it is imported.
@@ -43,12 +44,18 @@ def run(args: Namespace) -> int:
     print(f"Wrote {', '.join(map(str, written))}. Next:\n")
     if folder.resolve() != Path.cwd():
         print(f"  cd {shlex.quote(str(folder))}")
-    print(f"  pytest {_TEST}    # after pip install pytest")
+    print(f"  pytest {test}    # after pip install pytest")
     if extends:
-        print("  threadkeep check\n  threadkeep serve    # writes to .threadkeep/, so have git ignore that")
+        print("  threadkeep check\n  threadkeep serve")
     else:
         print("  threadkeep serve --reload\n  threadkeep chat    # in another terminal")
     return 0
+
+
+def _place_for_test(folder: Path) -> Path:
+    # A project with a tests/ folder often has pytest look nowhere else.
+    is_with_others = (folder / "tests").is_dir() and not os.path.lexists(folder / _TEST)
+    return Path("tests", _TEST) if is_with_others else Path(_TEST)
 
 
 def _keep_out_of_git(gitignore: Path) -> None:
