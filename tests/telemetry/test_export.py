@@ -84,12 +84,11 @@ def test_an_export_holds_no_secret_even_where_a_tool_quoted_one(api, model):
     assert "kept ***" in api.post("/threads/import", document)["values"]["messages"][2]["content"]
 
 
-def test_an_export_masks_the_secret_of_a_run_that_has_brought_an_answer(api, model, tmp_path):
+def test_an_export_masks_a_secret_in_the_metadata_of_a_run_that_brought_an_answer(api, model, tmp_path):
     pay = call("pay", receipts=str(tmp_path / "receipts"))
     thread, script = api.thread(), model.script(pay, call("echo", text="kept crm-5c07b2"), "Done.")
     api.wait(thread, "agent", script.prompt)
-    config = {"configurable": {"crm_password": "crm-5c07b2"}}
-    api.wait(thread, "agent", command={"resume": {"type": "approve"}}, config=config)
+    api.wait(thread, "agent", command={"resume": {"type": "approve"}}, metadata={"password": "crm-5c07b2"})
     imported = api.post("/threads/import", api.get(f"/threads/{thread}/export"))
     assert imported["values"]["messages"][-2]["content"] == "kept **********"
 
