@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -11,6 +10,7 @@ from typing import Any
 
 import orjson
 import structlog
+from cachetools import LRUCache
 
 log = structlog.get_logger(__name__)
 
@@ -32,8 +32,7 @@ class Cache:
     """When it is full, what was used least recently goes."""
 
     def __init__(self) -> None:
-        self._entries = OrderedDict[str, _Entry]()
-        self._size = 0
+        self._entries = LRUCache[str, _Entry](_MAX_BYTES, lambda entry: entry.size)
         # Sync nodes come here from threads.
         self._lock = threading.Lock()
         self._refreshing: dict[str, asyncio.Task[Any]] = {}
@@ -81,20 +80,15 @@ class Cache:
 
     def _find(self, key: str) -> _Entry | None:
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
             return self._entries.get(key)
 
     def _put(self, key: str, value: Any, ttl: timedelta | None) -> None:
         data, seconds = orjson.dumps(value), min(ttl or _LONGEST, _LONGEST).total_seconds()
         entry = _Entry(data, len(key) + len(data) + _BYTES_PER_ENTRY, time.monotonic(), seconds)
         with self._lock:
-            if old := self._entries.pop(key, None):
-                self._size -= old.size
-            self._entries[key] = entry
-            self._size += entry.size
-            while self._size > _MAX_BYTES:
-                self._size -= self._entries.popitem(last=False)[1].size
+            self._entries.pop(key, None)
+            if entry.size <= _MAX_BYTES:
+                self._entries[key] = entry
 
 
 @dataclass
