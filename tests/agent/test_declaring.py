@@ -57,6 +57,7 @@ def project_with(folder, lines):
 async def test_each_mistake_is_reported_with_its_line_and_what_to_do(tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.delenv("OPENAI_API_BASE", raising=False)
     monkeypatch.setattr(sys, "path", [*sys.path])
     # The tools of a server that is down can't be checked, so these must pass.
     sound = project_with(tmp_path, "tools: [mail__send]\npolicies: {mail__send: {approval: never}}")
@@ -81,6 +82,16 @@ def test_check_warns_of_more_tools_than_openai_takes(tmp_path, monkeypatch, caps
     _check_agent("ops", project, Supervisor(project.mcp_servers, tmp_path), Report())
 
     assert ("has 129 tools" in "".join(capsys.readouterr())) == warns
+
+
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "OPENAI_API_BASE"])
+def test_either_variable_for_the_url_is_enough_for_a_local_model(tmp_path, monkeypatch, variable):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv(variable, "http://127.0.0.1:1/v1")
+    project = project_with(tmp_path, "tools: []")
+    model = load_model(ModelConfig(name="local"), project, ("agents", "ops", "model"))
+    assert (model.openai_api_base, model.use_responses_api) == ("http://127.0.0.1:1/v1", False)
 
 
 def test_openais_newest_models_use_responses_and_a_default_keeps_an_agents_version(tmp_path, monkeypatch):

@@ -57,15 +57,14 @@ def _arguments(config: ModelConfig, *, has_tools: bool) -> dict[str, Any]:
         "max_retries": 0,
     }
     # Only where it must be, since Responses turns a reply's content from a string into a list of blocks.
-    url = _base_url(config) or os.environ.get("OPENAI_API_BASE") or None
-    if has_tools and config.provider in (None, "openai") and is_openai(url):
+    if has_tools and config.provider in (None, "openai") and is_openai(_base_url(config)):
         given["use_responses_api"] = _needs_responses(config) or None
     chosen = {name: value for name, value in given.items() if value is not None}
     return in_its_own_terms(config.provider, chosen, config.options)
 
 
 def _base_url(config: ModelConfig) -> str | None:
-    return config.base_url or os.environ.get("OPENAI_BASE_URL") or None
+    return config.base_url or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE") or None
 
 
 def _headers(config: ModelConfig) -> dict[str, str]:
