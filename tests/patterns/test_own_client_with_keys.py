@@ -85,6 +85,16 @@ def test_a_crons_graph_loses_a_role_that_the_project_file_has_taken_away(serve):
     until(lambda: server.get(f"/threads/{anns}")["values"]["result"] == 404)
 
 
+@pytest.mark.parametrize("public_url", ["https://api", "https://api/api/"])
+def test_the_public_url_may_leave_out_the_mount_prefix(serve, public_url):
+    given = files(None)
+    config = json.loads(given["langgraph.json"]) | {"http": {"mount_prefix": "/api"}}
+    server = serve(given | {"langgraph.json": json.dumps(config)}, env={"THREADKEEP_PUBLIC_URL": public_url})
+    run = {"assistant_id": "calls", "input": {"job": "ask_another"}}
+    told = server.post("/api/runs/wait", run)["result"]["seen"]["configurable"]
+    assert told["langgraph_api_url"] == "https://api/api"
+
+
 def test_without_auth_a_graph_calls_as_anyone_and_has_no_user_id(serve):
     server = serve(files(None), env={"THREADKEEP_PUBLIC_URL": "https://agents.example/api/"})
     told = server.wait(server.thread(), "calls", {"job": "ask_another"})["result"]["seen"]["configurable"]

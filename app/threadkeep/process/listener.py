@@ -124,7 +124,7 @@ class Listener:
         """Of the API, from this machine."""
         host, port = self._socket.getsockname()[:2]
         host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        return f"http://{host}:{port}{self._project.http.mount_prefix}"
+        return self._project.http.api_url(f"http://{host}:{port}")
 
     def _print_banner(self, graphs: Mapping[str, HostedGraph]) -> None:
         url = self.url

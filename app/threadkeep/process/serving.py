@@ -51,17 +51,17 @@ def serve(settings: Settings, project: Project, notes: Sequence[str]) -> None:
             run_copies(settings.workers, serve_here)
 
 
-def _tell_url(settings: Settings, listener: Listener) -> None:
+def _tell_url(settings: Settings, project: Project, listener: Listener) -> None:
     """Graphs find it in their config, and in the variable that `langgraph dev` sets."""
     own = None if settings.role == "worker" else listener.url
-    if url := str(settings.public_url).rstrip("/") if settings.public_url else own:
+    if url := project.http.api_url(settings.public_url) if settings.public_url else own:
         origin.api_url.set(url)
         os.environ.setdefault("LANGGRAPH_API_URL", url)
 
 
 async def _serve(settings: Settings, project: Project, urls: DatabaseUrls, listener: Listener) -> None:
     asyncio.get_running_loop().set_default_executor(SharingExecutor())
-    _tell_url(settings, listener)
+    _tell_url(settings, project, listener)
     died = asyncio.get_running_loop().create_future()
 
     def on_death(task: str) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -96,3 +97,8 @@ class HttpConfig(Section):
         return {
             name: value for name, value in given.items() if value is not None or name not in cls.model_fields
         }
+
+    def api_url(self, address: object) -> str:
+        """Where the routes lie, given the server's address with or without `mount_prefix`."""
+        url = str(address).rstrip("/")
+        return url if urlsplit(url).path.endswith(self.mount_prefix) else url + self.mount_prefix

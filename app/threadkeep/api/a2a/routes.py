@@ -28,9 +28,8 @@ _BODY = {"requestBody": {"content": {"application/json": {"schema": {"type": "ob
 
 @cards.get("/a2a/{assistant}/.well-known/agent-card.json", response_model=Json)
 async def get_agent_card(assistant: str, call: Authenticated) -> Response:
-    request, public_url = call.request, call.api.settings.public_url
-    prefix = call.api.project.http.mount_prefix or ""
-    base = str(public_url or request.base_url).rstrip("/").removesuffix(prefix) + prefix
+    request = call.request
+    base = call.api.project.http.api_url(call.api.settings.public_url or request.base_url)
     found = await call.service.assistants.get(call.caller, assistant)
     card = await agent_card(call, found, f"{base}/a2a/{quote(assistant, safe='')}")
     tag = f'"{hashlib.sha256(wire.dumps(card)).hexdigest()[:32]}"'
