@@ -115,6 +115,32 @@ def test_the_test_beside_a_langgraph_json_passes(folder, graph, written):
 
 
 @pytest.mark.long
+def test_the_test_beside_a_langgraph_json_passes_with_the_manuals_conftest(folder):
+    source = (Path(__file__).parent / "project/graphs.py").read_text()
+    needs = "import os\nos.environ['PAYMENTS_FILE']"
+    write(folder, "agent.py", f"{source}\n{needs}\ngraph = lambda: create_agent(ChatOpenAI(), [refund])")
+    write(folder, "langgraph.json", '{"graphs": {"shop": "./agent.py:graph"}, "env": ".env"}')
+    write(folder, ".env", "OPENAI_API_KEY=real-key\nPAYMENTS_FILE=real.log")
+    init(folder)
+    page = (ROOT / "docs/how-to/test-an-agent.md").read_text()
+    write(folder, "conftest.py", page.partition("# conftest.py\n")[2].partition("```")[0])
+    done = run_pytest(folder, "-v")
+    assert "1 passed" in done.stdout and "is_served" in done.stdout, done.stdout
+
+
+@pytest.mark.long
+def test_the_test_beside_a_langgraph_json_fails_on_a_misspelt_policy(folder):
+    source = (Path(__file__).parent / "project/graphs.py").read_text()
+    graph = "create_agent(ChatOpenAI(), [refund], response_format=Verdict)"
+    write(folder, "agent.py", f"{source}\ngraph = {graph}")
+    write(folder, "langgraph.json", '{"graphs": {"shop": "./agent.py:graph"}}')
+    init(folder)
+    write(folder, "threadkeep.yaml", "extends: ./langgraph.json\ngraphs: {shop: {policies: {refnud: {}}}}")
+    output = run_pytest(folder, "-v").stdout
+    assert "1 failed" in output and "is_served" in output and "refnud" in output, output
+
+
+@pytest.mark.long
 def test_each_way_to_fail_says_why_from_a_subfolder(folder):
     init(folder)
     write(folder, "broken.yaml", "graphs: {a: ./broken.py:graph}")

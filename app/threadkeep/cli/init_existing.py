@@ -45,7 +45,10 @@ _APPROVALS = {
 _NOT_TEXT_IN_YAML = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 
 _TEST = '''\
-"""Run it with `pytest`. The model is scripted and the database is thrown away, but the tools really run."""
+"""Run it with `pytest`. The model is scripted and the database is thrown away, but the tools really run.
+
+Tests get few of your .env values. If your code needs one, begin with `threadkeep.serve(env={{"NAME": ...}})`.
+"""
 
 from threadkeep.testing import Harness
 
@@ -75,8 +78,7 @@ def test_the_agent_answers_and_keeps_its_thread_across_a_crash(threadkeep: Harne
 """
 _LOADS = """\
 def test_the_project_is_served_with_its_policies(threadkeep: Harness) -> None:
-    # This fails if a graph can't be imported, or if a policy names a tool that its graph doesn't have.
-    threadkeep.serve()
+    # This starts the server, which fails if a graph can't be imported or a policy names a tool that it lacks.
     assert threadkeep.waiting() == []
 """
 
