@@ -38,6 +38,8 @@ PROJECT = """
           files__edit_file: {approval: always}
 """
 LITTER = [".env", ".env.production", ".threadkeep/cluster/data/PG_VERSION", ".venv/pyvenv.cfg"]
+# What the manual has people write in their project's folder.
+LITTER += ["production.env", "threads/refund.json", "approvals.csv", "backup.dump"]
 
 
 @pytest.fixture(scope="module")
