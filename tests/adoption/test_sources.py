@@ -12,6 +12,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.adopting import EVERY_GRAPH, SUPPORT, at, contents, new_id, sql
 from support.server import until
+from threadkeep.cli.entry import main
 from threadkeep.cluster import account, programs
 from threadkeep.store.spaces import label_of
 
@@ -36,6 +37,27 @@ def test_the_sources_password_is_not_printed(move):
     given = make_conninfo(move.source, dbname="missing", password="hunter2-hunter2")
     output = move.adopt(source=given, code=1)
     assert "Can't connect to PostgreSQL" in output and "hunter2" not in output
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["postgresql://ann:hunter2/ü#hunter2@db/old", "host=db password=hunter2", "jdbc:x://db?password=hunter2"],
+)
+@pytest.mark.parametrize("before", [[], ["adopt", "support"], ["adopt", "--dry-run", "old", "--to"]])
+def test_a_mistyped_command_doesnt_print_the_password(before, source, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([*before, source])
+    output = capsys.readouterr().err
+    assert "threadkeep: error: " in output and "hunter2" not in output
+
+
+@pytest.mark.long
+def test_an_unset_variable_as_the_source_doesnt_stand_for_the_default_database(move):
+    move.say("1", "hello")
+    names = {"host": "PGHOST", "port": "PGPORT", "user": "PGUSER", "dbname": "PGDATABASE"}
+    env = {names[key]: value for key, value in conninfo_to_dict(move.source).items() if key in names}
+    move.source = ""
+    assert "The source's URL is empty" in move.adopt(code=1, env=env)
 
 
 @pytest.mark.long

@@ -22,6 +22,9 @@ INCOMPLETE = 3
 
 
 def run(args: Namespace) -> int:
+    # To libpq it would mean the default database.
+    if not args.source.strip():
+        raise StartupError("The source's URL is empty. If it comes from a variable, check that it is set.")
     modules = {old: new for old, _, new in (pair.partition("=") for pair in args.module)}
     if not all([*modules, *modules.values()]):
         raise StartupError("Write --module as OLD=NEW, as in __main__=agent.")

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -14,10 +15,17 @@ from threadkeep.errors import StartupError
 _ELSEWHERE = {"export": ("thread_files", "export"), "import": ("thread_files", "import_")}
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse quotes the arguments that it can't place, and one may be a database's URL."""
+        from threadkeep.secrets import HIDDEN, scrubbed
+
+        # All of a URL, since a password that isn't percent-encoded has no clear end.
+        super().error(scrubbed(re.sub(r"(?<=://)\S*[^\s']", HIDDEN, message)))
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="threadkeep", description="A self-hosted server for threaded LangGraph agents."
-    )
+    parser = _Parser(prog="threadkeep", description="A self-hosted server for threaded LangGraph agents.")
     parser.add_argument("--version", action="version", version=f"threadkeep {version('threadkeep')}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
 
