@@ -50,6 +50,23 @@ def test_files_as_editors_save_them_are_read_and_damaged_ones_are_named(shop):
     assert "Grüße" in replayed.output and "\x1b" not in replayed.output
 
 
+def test_a_folder_gives_every_export_in_it_and_no_hidden_file(shop):
+    shop.thread("lower", "plain", "Hello")
+    shop.thread("upper", "plain", "Hello")
+    shop.export()
+    for folder in ("older.json", ".ipynb_checkpoints", "empty"):
+        (shop.folder / folder).mkdir()
+    (shop.folder / "upper.json").rename(shop.folder / "older.json" / "UPPER.JSON")
+    # macOS leaves the first beside each file in an archive.
+    for name in ("._lower.json", ".ipynb_checkpoints/lower.json", "README.md"):
+        (shop.folder / name).write_bytes(b"\0\5\x16\7")
+
+    replayed = shop.replay()
+    assert replayed.code == 0 and "2 threads, 2 turns: 2 same" in replayed.output
+    replayed = shop.replay(shop.folder / "empty")
+    assert replayed.code == 2 and "empty has no .json files" in replayed.output
+
+
 def test_nothing_goes_to_the_projects_destinations_and_their_secrets_are_not_needed(shop):
     case = shop.thread("asks", "plain", "refund A 500")
     case.answer()

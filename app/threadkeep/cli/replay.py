@@ -72,10 +72,20 @@ def _replay(args: Namespace) -> int:
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
-        found = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+        found = _json_files_in(path) if path.is_dir() else [path]
         if not found:
             raise StartupError(f"{path} has no .json files. Write some with `threadkeep export`.")
         yield from found
+
+
+def _json_files_in(folder: Path) -> list[Path]:
+    """Without hidden ones, which editors and macOS leave beside an export."""
+    return sorted(
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() == ".json" and not file.is_dir()
+        if not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    )
 
 
 def _read(files: Iterator[Path], project: Project, graph: str | None, printer: "_Printer") -> list["Export"]:
