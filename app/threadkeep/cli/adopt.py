@@ -12,7 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from threadkeep.adoption.options import OWNER_LABEL, Options
 from threadkeep.adoption.report import Fate, Report
-from threadkeep.cli.startup import read_project
+from threadkeep.cli.startup import require_hosted, require_project
 from threadkeep.cli.terminal import Terminal
 from threadkeep.errors import StartupError
 from threadkeep.settings.env import read_settings
@@ -36,11 +36,8 @@ def run(args: Namespace) -> int:
             raise StartupError(
                 f"--store-owner needs {OWNER_LABEL} as one label, as in 'memories.{OWNER_LABEL}'."
             )
-    if (project := read_project(args.config)) is None:
-        raise StartupError(
-            "There is no threadkeep.yaml or langgraph.json here. Run this in the project that hosts the "
-            "threads' graphs, or give --config."
-        )
+    project = require_project(args.config)
+    require_hosted(project, options.graph)
     settings = read_settings()
     gc.set_threshold(20_000, 10, 10)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -3,17 +3,14 @@
 import asyncio
 from argparse import Namespace
 
-from threadkeep.cli.startup import read_project
-from threadkeep.errors import StartupError
+from threadkeep.cli.startup import require_project
 from threadkeep.secrets import configured_secrets, hide_in_this_process
 from threadkeep.settings.env import read_settings
 from threadkeep.telemetry.logs import configure_logs
 
 
 def run(args: Namespace) -> int:
-    project = read_project(args.config, needs_model_keys=False)
-    if project is None:
-        raise StartupError("There is no threadkeep.yaml or langgraph.json here. Give --config, or run init.")
+    project = require_project(args.config, needs_model_keys=False)
     settings = read_settings()
     hide_in_this_process(configured_secrets(settings, project))
     # The report says what the logs would.

@@ -10,10 +10,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from threadkeep.cli.startup import read_project
-from threadkeep.cli.terminal import Terminal, harmless
+from threadkeep.cli.startup import require_hosted, require_project
+from threadkeep.cli.terminal import Terminal, counted, harmless
 from threadkeep.cli.thread_files import read_document
-from threadkeep.errors import Invalid, StartupError, did_you_mean
+from threadkeep.errors import Invalid, StartupError
 from threadkeep.secrets import configured_secrets, hide_in_this_process, scrubbed
 from threadkeep.settings.env import read_settings
 from threadkeep.settings.offline import model_key_names
@@ -50,11 +50,8 @@ def run(args: Namespace) -> int:
 
 
 def _replay(args: Namespace) -> int:
-    project = read_project(args.config, needs_model_keys=not args.recorded_model, without=_UNUSED)
-    if project is None:
-        raise StartupError(
-            "There is no project here. Run this in its folder, or name its file with --config."
-        )
+    project = require_project(args.config, needs_model_keys=not args.recorded_model, without=_UNUSED)
+    require_hosted(project, args.graph)
     settings, printer = read_settings(), _Printer()
     hide_in_this_process(configured_secrets(settings, project))
     configure_logs(settings.log_level if "log_level" in settings.model_fields_set else "critical")
@@ -93,10 +90,7 @@ def _read(files: Iterator[Path], project: Project, graph: str | None, printer: "
     from threadkeep.replay.exports import Export
     from threadkeep.threads.archive import unsealed
 
-    hosted = [*project.graphs, *project.agents, *project.versions]
-    if graph and graph not in hosted:
-        hint = did_you_mean(graph, hosted, f"It has: {', '.join(hosted)}.")
-        raise StartupError(f'--graph: the project has no agent or graph called "{graph}".{hint}')
+    hosted = project.hosted_names
     by_thread: dict[object, Export] = {}
     for file in dict.fromkeys(files):
         try:
@@ -142,7 +136,7 @@ class _Printer:
             return
         kinds = [_VERDICT_OF[finding.kind] for turn in result.turns for finding in turn.findings]
         self._turns += len(result.turns)
-        about = f"{result.about}, {_counted(len(result.turns), 'turn')}"
+        about = f"{result.about}, {counted(len(result.turns), 'turn')}"
         self._heading(max(kinds, default=_SAME), f"{result.file}: {about}")
         for turn in result.turns:
             if turn.findings:
@@ -152,7 +146,7 @@ class _Printer:
 
     def end(self) -> int:
         counts = self._verdicts
-        threads = f"{_counted(counts.total(), 'thread')}, {_counted(self._turns, 'turn')}"
+        threads = f"{counted(counts.total(), 'thread')}, {counted(self._turns, 'turn')}"
         self._terminal.line(
             f"\n{threads}: {counts[_SAME]} same, {counts[_DIFFERS]} different, "
             f"{counts[_NOT_JUDGED]} not judged."
@@ -187,7 +181,3 @@ class _Printer:
 def _shortened(text: str, longest: int) -> str:
     text = scrubbed(text)
     return text if len(text) <= longest else f"{text[: longest - 3]}..."
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

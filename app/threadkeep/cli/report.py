@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from threadkeep.cli.terminal import Terminal
+from threadkeep.cli.terminal import Terminal, counted
 from threadkeep.errors import StartupError
 
 
@@ -33,8 +33,7 @@ class Report:
             self.fault(str(error))
 
     def sum_up(self) -> None:
-        counts = {"fault": self.faults, "warning": self.warnings}
-        self._terminal.line(", ".join(f"{n} {word}{'' if n == 1 else 's'}" for word, n in counts.items()))
+        self._terminal.line(f"{counted(self.faults, 'fault')}, {counted(self.warnings, 'warning')}")
 
     def _show(self, label: str, style: str, text: str) -> None:
         self._terminal.write(f"{label:8}", style)

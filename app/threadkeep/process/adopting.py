@@ -29,7 +29,7 @@ from threadkeep.db.hub import Hub
 from threadkeep.db.migrate import current_revision, known_revisions, migrate
 from threadkeep.db.silence import connect_patiently
 from threadkeep.db.url import connect_options, reachable
-from threadkeep.errors import StartupError, Unavailable, did_you_mean
+from threadkeep.errors import StartupError, Unavailable
 from threadkeep.graphs.importing import import_module_of
 from threadkeep.process.database import DatabaseUrls, database_urls, require_not_an_applications
 from threadkeep.process.loading import Loader
@@ -87,9 +87,6 @@ async def _adopt(
     async with AsyncExitStack() as stack:
         source = await stack.enter_async_context(open_source(source_url))
         loaded = await Loader(project).load(stack)
-        if options.graph is not None and options.graph not in loaded.graphs:
-            hint = did_you_mean(options.graph, loaded.graphs, f"Hosted here: {', '.join(loaded.graphs)}.")
-            raise StartupError(f'--graph: no agent or graph is called "{options.graph}".{hint}')
         encodings = _encodings(project, options, report, is_aegra=source.is_aegra)
         if urls and not options.dry_run:
             stack.enter_context(_alone(urls.direct))

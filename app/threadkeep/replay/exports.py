@@ -41,6 +41,5 @@ class Export:
         return self._graph_of(metadata), spec, None if user is None else str(user)
 
     def _graph_of(self, metadata: Json) -> str | None:
-        named, project = metadata.get("graph_id"), self.project
-        is_hosted = isinstance(named, str) and named in {*project.graphs, *project.agents, *project.versions}
-        return named if is_hosted and not self.chosen_graph else self.graph
+        named = metadata.get("graph_id")
+        return named if named in self.project.hosted_names and not self.chosen_graph else self.graph

@@ -150,6 +150,11 @@ class Project(Section):
     def prompt_files(self) -> list[Path]:
         return self._prompt_files
 
+    @property
+    def hosted_names(self) -> list[str]:
+        """Every name that a run can ask for: of a graph, an agent, or a set of versions."""
+        return [*self.graphs, *self.agents, *self.versions]
+
     def policies_with_a_role(self) -> list[Location]:
         """The place of each one's `role`."""
         owners = {("agents", name): agent.policies for name, agent in self.agents.items()}
