@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,9 @@ import sys
 import textwrap
 import tomllib
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -78,6 +81,11 @@ def test_a_run_that_does_not_ask_for_it_imports_starts_and_writes_nothing(folder
     assert (threads, has_hooks) == (1, False)
     assert sorted(path.name for path in folder.iterdir()) == ["test_plain.py", "threadkeep.yaml"]
     assert not [name for name in PROJECT["dependencies"] if "pytest" in name]
+
+
+def test_loading_it_needs_nothing_that_an_old_pytest_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pytest", SimpleNamespace(fixture=pytest.fixture))
+    assert "threadkeep" in runpy.run_path(find_spec(PLUGIN).origin)
 
 
 def test_init_leaves_a_test_that_is_there(folder):
