@@ -16,7 +16,7 @@ from threadkeep.adoption import records
 from threadkeep.adoption.parts import Adoption
 from threadkeep.adoption.records import Copy
 from threadkeep.adoption.report import Fate
-from threadkeep.adoption.source import HISTORY, Listed, Pages
+from threadkeep.adoption.source import HISTORY, ListedThread, Pages
 from threadkeep.adoption.standing import read_standing
 from threadkeep.auth.caller import Caller, user_of
 from threadkeep.db import codec
@@ -55,7 +55,9 @@ class Comparer:
         if total:
             self._report.show("Comparing", done, done)
 
-    async def _comparable(self, page: Sequence[Listed]) -> tuple[list[tuple[Listed, Copy]], list[str]]:
+    async def _comparable(
+        self, page: Sequence[ListedThread]
+    ) -> tuple[list[tuple[ListedThread, Copy]], list[str]]:
         """Also returns the names of those that can never be compared, as they have changed here."""
         async with self._db.connection() as conn:
             found = await records.earlier(conn, "thread", [one.id for one in page])
@@ -77,13 +79,13 @@ class Comparer:
                 pairs.append((listed, Copy(listed.id, was.digest, was.place, was, was.terms)))
         return pairs, settled
 
-    async def _at_the_source(self, pairs: Sequence[tuple[Listed, Copy]]) -> list[_Reading]:
+    async def _at_the_source(self, pairs: Sequence[tuple[ListedThread, Copy]]) -> list[_Reading]:
         async with self._source.cursor() as cursor:
             latest = await latest_rows(cursor, [listed.id for listed, _ in pairs])
             return [await self._read_source(cursor, latest.pop(pair[0].id, None), *pair) for pair in pairs]
 
     async def _read_source(
-        self, cursor: psycopg.AsyncCursor[DictRow], row: DictRow | None, listed: Listed, copy: Copy
+        self, cursor: psycopg.AsyncCursor[DictRow], row: DictRow | None, listed: ListedThread, copy: Copy
     ) -> _Reading:
         if row is None:
             return {"history": listed.history}
@@ -99,14 +101,14 @@ class Comparer:
         inbox = {one.id: one.value for one in waiting}
         return _shown(standing.state, standing.state.values, inbox) | {"history": listed.history}
 
-    async def _here(self, pairs: Sequence[tuple[Listed, Copy]]) -> list[_Reading]:
+    async def _here(self, pairs: Sequence[tuple[ListedThread, Copy]]) -> list[_Reading]:
         query = f"SELECT * FROM unnest(%s::text[]) AS page (id), LATERAL ({HISTORY}) AS history"
         async with self._db.connection() as conn:
             found = await conn.execute(query, [[copy.place for _, copy in pairs]], prepare=False)
             histories = {row["id"]: row["history"] for row in await found.fetchall()}
         room = asyncio.Semaphore(_AT_ONCE)
 
-        async def read(listed: Listed, copy: Copy) -> _Reading:
+        async def read(listed: ListedThread, copy: Copy) -> _Reading:
             try:
                 async with room:
                     shown = await self._read_here(listed, copy) if listed.head else {}
@@ -118,7 +120,7 @@ class Comparer:
 
         return await asyncio.gather(*[read(*pair) for pair in pairs])
 
-    async def _read_here(self, listed: Listed, copy: Copy) -> Json:
+    async def _read_here(self, listed: ListedThread, copy: Copy) -> Json:
         threads, thread_id = self._service.threads, UUID(copy.place)
         caller = Caller(user_of(self._adoption.naming.acting_for(listed, copy.terms["owner"])))
         thread = await threads.get(caller, thread_id)
@@ -127,7 +129,7 @@ class Comparer:
         return _shown(state, await threads.values_of(thread), inbox)
 
     async def _judge(
-        self, pairs: Sequence[tuple[Listed, Copy]], theirs: Sequence[_Reading], ours: Sequence[_Reading]
+        self, pairs: Sequence[tuple[ListedThread, Copy]], theirs: Sequence[_Reading], ours: Sequence[_Reading]
     ) -> list[str]:
         """Returns the names of those that need no other look."""
         settled = []

@@ -12,7 +12,7 @@ from psycopg.rows import DictRow
 from threadkeep.adoption import records
 from threadkeep.adoption.options import OWNER_LABEL
 from threadkeep.adoption.parts import Adoption
-from threadkeep.adoption.records import WRITTEN, Copy, Earlier, Verdict
+from threadkeep.adoption.records import WRITTEN, Copy, EarlierCopy, Verdict
 from threadkeep.adoption.report import Skip
 from threadkeep.adoption.source import ANONYMOUS
 from threadkeep.db import codec
@@ -115,7 +115,7 @@ class ItemCopier:
         for one in items:
             records.count(self._report, "store item", one.copy, final[one.copy.name])
 
-    def _item(self, name: str, row: DictRow, earlier: Earlier | None) -> _Item:
+    def _item(self, name: str, row: DictRow, earlier: EarlierCopy | None) -> _Item:
         labels, before = row["prefix"].split("."), earlier.terms if earlier else {}
         named = self._named_owner(labels) or before.get("named_owner")
         owner = named or self._adoption.options.owner or before.get("owner")

@@ -7,9 +7,9 @@ from uuid import UUID
 from langgraph.constants import START
 
 from threadkeep.adoption.options import Options
-from threadkeep.adoption.records import Copy, Earlier
+from threadkeep.adoption.records import Copy, EarlierCopy
 from threadkeep.adoption.report import Skip
-from threadkeep.adoption.source import ANONYMOUS, Listed
+from threadkeep.adoption.source import ANONYMOUS, ListedThread
 from threadkeep.assistants.directory import Directory
 from threadkeep.auth.caller import name_of
 from threadkeep.graphs.hosted import HostedGraph
@@ -31,7 +31,7 @@ class Naming:
     directory: Directory
     has_auth: bool
 
-    def copy_of(self, listed: Listed, earlier: Earlier | None) -> Copy:
+    def copy_of(self, listed: ListedThread, earlier: EarlierCopy | None) -> Copy:
         """What an earlier run was told holds until a flag says otherwise. Raises Skip."""
         before = earlier.terms if earlier else {}
         named = self._named_owner(listed) or before.get("named_owner")
@@ -49,14 +49,14 @@ class Naming:
         terms["modules"] = dict(self.options.modules)
         return Copy(listed.id, listed.digest, str(thread_id), earlier, terms)
 
-    def _named_owner(self, listed: Listed) -> str | None:
+    def _named_owner(self, listed: ListedThread) -> str | None:
         thread = listed.aegra["thread"]
         if thread.get("user_id") not in (None, ANONYMOUS):
             return str(thread["user_id"])
         named = (thread.get("metadata_json") or {}).get(self.options.owner_key)
         return str(named or listed.named_owner or "") or None
 
-    def _graph(self, listed: Listed, before: str | None) -> str | None:
+    def _graph(self, listed: ListedThread, before: str | None) -> str | None:
         graphs = self.directory.graphs
         own = (listed.aegra["thread"].get("metadata_json") or {}).get("graph_id")
         named = own or listed.metadata.get("graph_id")
@@ -78,12 +78,12 @@ class Naming:
             "Run this again with its own --graph."
         )
 
-    def assistant_id(self, listed: Listed, graph_id: str) -> UUID:
+    def assistant_id(self, listed: ListedThread, graph_id: str) -> UUID:
         named = listed.aegra["run"] or listed.aegra["thread"].get("metadata_json") or {}
         given = str(named.get("assistant_id") or graph_id)
         return self.directory.id_of(given) if given in self.directory.own else assistant_id_for(given)
 
-    def metadata(self, listed: Listed, copy: Copy) -> Json:
+    def metadata(self, listed: ListedThread, copy: Copy) -> Json:
         """Without a row of its own, a thread gets the plain values of its last run's config."""
         thread, graph_id, owner = listed.aegra["thread"], copy.terms["graph"], copy.terms["owner"]
         metadata = dict(thread.get("metadata_json") or {}) if thread else settings_in(listed.metadata)
@@ -94,7 +94,7 @@ class Naming:
             metadata |= {"graph_id": graph_id, "assistant_id": str(self.assistant_id(listed, graph_id))}
         return {**metadata, OLD_ID: listed.id}
 
-    def spec(self, listed: Listed) -> RunSpec:
+    def spec(self, listed: ListedThread) -> RunSpec:
         """The settings of its last run, as far as the source has them."""
         if not (run := listed.aegra["run"]):
             return RunSpec(config={"configurable": settings_in(listed.metadata)})
@@ -106,7 +106,7 @@ class Naming:
             interrupt_after=_breakpoints(behaviour.get("interrupt_after")),
         ).over(RunSpec())
 
-    def acting_for(self, listed: Listed, owner: str | None) -> Json | None:
+    def acting_for(self, listed: ListedThread, owner: str | None) -> Json | None:
         """The user as whom a paused run goes on."""
         if not (self.has_auth and owner):
             return None

@@ -11,8 +11,8 @@ from threadkeep.adoption.encodings import Encodings
 from threadkeep.adoption.naming import Naming
 from threadkeep.adoption.options import Options
 from threadkeep.adoption.records import Verdict
-from threadkeep.adoption.report import Report, Skip
-from threadkeep.adoption.source import Source
+from threadkeep.adoption.report import AdoptionReport, Skip
+from threadkeep.adoption.source import SourceDatabase
 from threadkeep.db.pool import Connection, Database, is_transient
 from threadkeep.settings.project import Project
 
@@ -21,14 +21,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Adoption:
-    source: Source
+    source: SourceDatabase
     db: Database | None
     """None in a dry run for which there is no database yet."""
     project: Project
     options: Options
     naming: Naming
     encodings: Encodings
-    report: Report
+    report: AdoptionReport
 
     def reading(self) -> AbstractAsyncContextManager[Connection | None]:
         return self.db.connection() if self.db else nullcontext()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID, uuid5
 
-from threadkeep.adoption.report import Kind, Report, Skip
+from threadkeep.adoption.report import AdoptionReport, Kind, Skip
 from threadkeep.db import codec
 from threadkeep.db.pool import Connection, fetch_all
 from threadkeep.wire import Json
@@ -41,13 +41,14 @@ def digest(*parts: Any) -> UUID:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierCopy:
     """What an earlier run copied."""
 
     digest: UUID
     place: str
     terms: Json
     mark: str
+    """What `marks` gave for it once it was written. Any other means that it has changed here."""
     compared: bool
 
 
@@ -58,17 +59,22 @@ class Copy:
     name: str
     """Its id at the source."""
     digest: UUID
+    """Of its content at the source."""
     place: str
-    earlier: Earlier | None
+    """Its id here."""
+    earlier: EarlierCopy | None
     terms: Json = field(default_factory=dict)
-    """Such as its owner. With other terms it is copied again, though the source hasn't changed."""
+    """The choices that it is copied with, such as its owner.
+
+    With other terms it is copied again, though the source hasn't changed.
+    """
 
     @property
     def old_place(self) -> str | None:
         return self.earlier.place if self.earlier else None
 
 
-async def earlier(conn: Connection | None, kind: Kind, names: Iterable[str]) -> dict[str, Earlier]:
+async def earlier(conn: Connection | None, kind: Kind, names: Iterable[str]) -> dict[str, EarlierCopy]:
     """Without a connection, there is no database yet."""
     if conn is None:
         return {}
@@ -79,7 +85,7 @@ async def earlier(conn: Connection | None, kind: Kind, names: Iterable[str]) -> 
         [kind, codec.as_array(by_digest)],
         prepare=False,
     )
-    return {by_digest[row.pop("source")]: Earlier(**row) for row in await found.fetchall()}
+    return {by_digest[row.pop("source")]: EarlierCopy(**row) for row in await found.fetchall()}
 
 
 async def marks(
@@ -124,7 +130,7 @@ def place_is_taken(kind: Kind, copy: Copy) -> Skip:
     return Skip(f"another {kind} here is {copy.place} already, and stays. Delete it to get this one.")
 
 
-def count(report: Report, kind: Kind, copy: Copy, verdict: Verdict) -> None:
+def count(report: AdoptionReport, kind: Kind, copy: Copy, verdict: Verdict) -> None:
     if isinstance(verdict, Skip):
         report.skipped(kind, copy.name, verdict)
     else:

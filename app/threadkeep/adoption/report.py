@@ -27,7 +27,7 @@ class Skip(Exception):
     """One thread, assistant or item can't come over. The text says why, and what to do."""
 
 
-class Report:
+class AdoptionReport:
     """It keeps no list of names, which would grow with the database."""
 
     def __init__(self, say: Callable[[str], None], show: Callable[[str, int, int], None]) -> None:

@@ -102,7 +102,7 @@ _LAST_RUN = """(
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedThread:
     """A thread at the source."""
 
     id: str
@@ -122,11 +122,14 @@ class Listed:
     has_twin: bool
     """Whether another thread has the same id in lower case."""
     history: str
+    """As `HISTORY` gives it."""
     digest: UUID
+    """It changes whenever the thread does."""
     size: int
+    """Of its rows, in bytes."""
 
 
-class Source:
+class SourceDatabase:
     def __init__(self, conn: Connection, columns: dict[str, set[str]]) -> None:
         self.conn = conn
         self.columns = columns
@@ -157,7 +160,7 @@ class Source:
     def thread_table(self) -> str:
         return "thread" if self.is_aegra else "checkpoints"
 
-    async def threads(self, after: str | None, limit: int, owner_key: str | None) -> list[Listed]:
+    async def threads(self, after: str | None, limit: int, owner_key: str | None) -> list[ListedThread]:
         """In the order of their ids. Call it in a snapshot."""
         aegra = {
             "thread": "(SELECT to_jsonb(thread) FROM thread WHERE thread_id = page.id)",
@@ -190,14 +193,14 @@ class Source:
 class Pages:
     """Walks the source's threads. Each page is read, and worked on, in a snapshot of its own."""
 
-    def __init__(self, source: Source, owner_key: str | None) -> None:
+    def __init__(self, source: SourceDatabase, owner_key: str | None) -> None:
         self._source, self._owner_key = source, owner_key
         self._after: str | None = None
         self._limit = _THREADS_AT_ONCE
 
-    async def next(self) -> list[Listed]:
+    async def next(self) -> list[ListedThread]:
         """Empty at the end. Call it in a snapshot."""
-        page, size = list[Listed](), 0
+        page, size = list[ListedThread](), 0
         for listed in await self._source.threads(self._after, self._limit, self._owner_key):
             if page and size + listed.size > _BYTES_AT_ONCE:
                 break
@@ -207,10 +210,10 @@ class Pages:
         return page
 
 
-def _listed(row: DictRow) -> Listed:
+def _listed(row: DictRow) -> ListedThread:
     aegra = {name: value or {} for name, value in row["aegra"].items()}
     last_at = _time(row["last_at"]) or _time(aegra["thread"].get("updated_at")) or row["now"]
-    return Listed(
+    return ListedThread(
         row["id"],
         row["head"],
         row["metadata"] if isinstance(row["metadata"], dict) else {},
@@ -235,7 +238,7 @@ def _time(text: Any) -> datetime | None:
 
 
 @asynccontextmanager
-async def open_source(url: str) -> AsyncIterator[Source]:
+async def open_source(url: str) -> AsyncIterator[SourceDatabase]:
     """Raises StartupError if there is nothing to adopt, or it can't be read."""
     options = connect_options(url, only_reads=True)
     # No prepared statements, which a pooler may not know.
@@ -246,7 +249,9 @@ async def open_source(url: str) -> AsyncIterator[Source]:
         await conn.set_isolation_level(psycopg.IsolationLevel.REPEATABLE_READ)
         await conn.set_read_only(True)
         found = await fetch_all(conn, _TABLES, [list(_KNOWN_BY)])
-        yield Source(conn, _usable([one for one in found if _KNOWN_BY[one["name"]] <= set(one["columns"])]))
+        yield SourceDatabase(
+            conn, _usable([one for one in found if _KNOWN_BY[one["name"]] <= set(one["columns"])])
+        )
 
 
 def _usable(tables: list[DictRow]) -> dict[str, set[str]]:

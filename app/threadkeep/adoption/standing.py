@@ -12,7 +12,7 @@ from langgraph.types import Interrupt, StateSnapshot
 from threadkeep.adoption.naming import Naming
 from threadkeep.adoption.records import Copy
 from threadkeep.adoption.report import Skip
-from threadkeep.adoption.source import Listed
+from threadkeep.adoption.source import ListedThread
 from threadkeep.approvals.records import Question
 from threadkeep.auth.caller import user_of
 from threadkeep.checkpoints.run_saver import in_order
@@ -40,7 +40,7 @@ class Standing:
     """Of the state, which the graph no longer has."""
 
 
-async def read_standing(naming: Naming, listed: Listed, copy: Copy, saver: SourceSaver) -> Standing:
+async def read_standing(naming: Naming, listed: ListedThread, copy: Copy, saver: SourceSaver) -> Standing:
     """Runs the graph's reducers, and its factory. Raises Skip, or whatever they do."""
     graph_id, spec = copy.terms["graph"], naming.spec(listed)
     user = user_of(naming.acting_for(listed, copy.terms["owner"]))

@@ -12,7 +12,7 @@ from threadkeep.adoption import records
 from threadkeep.adoption.parts import Adoption
 from threadkeep.adoption.records import WRITTEN, Copy, Verdict
 from threadkeep.adoption.report import Skip
-from threadkeep.adoption.source import Listed, Pages
+from threadkeep.adoption.source import ListedThread, Pages
 from threadkeep.adoption.standing import Standing, read_standing
 from threadkeep.approvals.lifecycle import Approvals
 from threadkeep.approvals.records import Asker
@@ -57,11 +57,12 @@ _PUT = f"""
 class _Thread:
     """One that is on its way over."""
 
-    listed: Listed
+    listed: ListedThread
     copy: Copy
     repacker: Repacker
     verdict: Verdict
     follows_earlier: bool
+    """Whether it has the checkpoint that was its latest when it was last adopted. True the first time."""
     standing: Standing | None = None
     row: Json | None = None
 
@@ -117,7 +118,7 @@ class ThreadCopier:
                 self._count(one)
             done += len(page)
 
-    async def _wanted(self, page: Sequence[Listed]) -> list[_Thread]:
+    async def _wanted(self, page: Sequence[ListedThread]) -> list[_Thread]:
         named = []
         async with self._adoption.reading() as conn:
             earlier = await records.earlier(conn, "thread", [one.id for one in page])
@@ -229,7 +230,7 @@ class ThreadCopier:
             row["paused_with"] = codec.as_text(paused)
         return row
 
-    def _ttl(self, listed: Listed, copy: Copy) -> Json:
+    def _ttl(self, listed: ListedThread, copy: Copy) -> Json:
         """The project's own counts from now, or the next sweep would delete what has just come."""
         if own := listed.aegra["ttl"]:
             return {

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from threadkeep.adoption.options import OWNER_LABEL, Options
-from threadkeep.adoption.report import Fate, Report
+from threadkeep.adoption.report import AdoptionReport, Fate
 from threadkeep.cli.startup import require_hosted, require_project
 from threadkeep.cli.terminal import Terminal
 from threadkeep.errors import StartupError
@@ -59,7 +59,7 @@ def run(args: Namespace) -> int:
             progress.start()
         progress.update(bars[step], completed=done, total=total)
 
-    report = Report(terminal.line, show)
+    report = AdoptionReport(terminal.line, show)
     try:
         adopt(settings, project, args.source, options, report)
     except KeyboardInterrupt:
@@ -73,7 +73,7 @@ def run(args: Namespace) -> int:
     return 0 if report.is_complete else INCOMPLETE
 
 
-def _summary(report: Report, options: Options, seconds: float) -> list[str]:
+def _summary(report: AdoptionReport, options: Options, seconds: float) -> list[str]:
     def listed(counts: Counter[Fate]) -> str:
         return ", ".join(f"{number:,} {fate}" for fate, number in counts.most_common())
 

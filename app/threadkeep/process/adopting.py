@@ -17,7 +17,7 @@ from threadkeep.adoption.items import ItemCopier
 from threadkeep.adoption.naming import Naming
 from threadkeep.adoption.options import Options
 from threadkeep.adoption.parts import Adoption
-from threadkeep.adoption.report import Report
+from threadkeep.adoption.report import AdoptionReport
 from threadkeep.adoption.source import open_source, require_apart
 from threadkeep.adoption.threads import Inbox, ThreadCopier
 from threadkeep.approvals.lifecycle import Approvals
@@ -49,7 +49,9 @@ _LOCK = int.from_bytes(b"tkadopts")
 _SESSION = "SET enable_seqscan = off; SET jit = off"
 
 
-def adopt(settings: Settings, project: Project, source_url: str, options: Options, report: Report) -> None:
+def adopt(
+    settings: Settings, project: Project, source_url: str, options: Options, report: AdoptionReport
+) -> None:
     """Raises StartupError. What it has copied by then stays."""
     configure_logs("warning")
     # It would log each class that it doesn't revive, with advice that doesn't hold here.
@@ -82,7 +84,7 @@ async def _adopt(
     source_url: str,
     urls: DatabaseUrls | None,
     options: Options,
-    report: Report,
+    report: AdoptionReport,
 ) -> None:
     async with AsyncExitStack() as stack:
         source = await stack.enter_async_context(open_source(source_url))
@@ -127,7 +129,7 @@ async def _adopt(
                 await comparer.compare_all()
 
 
-def _encodings(project: Project, options: Options, report: Report, *, is_aegra: bool) -> Encodings:
+def _encodings(project: Project, options: Options, report: AdoptionReport, *, is_aegra: bool) -> Encodings:
     def tell(name: str, _: str) -> None:
         report.note(
             f"Objects of {name} come back as plain data. If that is a class of yours, list it in "

@@ -38,7 +38,7 @@ class Finding:
 
 
 @dataclass
-class Comparison:
+class TurnComparison:
     playback: Playback
     now: Turn
     counted: set[str]

@@ -17,8 +17,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from threadkeep.approvals.kinds import TOOL_APPROVAL
+from threadkeep.replay.asked_calls import AskedCall, calls_asked_about
 from threadkeep.replay.record import Call, Place, Question, Reply, Turn, hidden_like
-from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.subagents import calls_made_by
 from threadkeep.tools.outside.frames import Unwind
 from threadkeep.tools.rules import Rules
@@ -30,7 +30,7 @@ _MOST_ASKS_OF_A_CALL = 3
 
 
 @dataclass(frozen=True)
-class Given:
+class RecordedAnswer:
     """An answer to an interrupt, and when it was given if that is known."""
 
     answer: Any
@@ -143,7 +143,7 @@ class Playback:
             kept += [reply] if stored[_content_of(reply)] >= 0 else []
         self.replied = kept
 
-    def answer_to(self, interrupt_id: str, value: Any) -> Given | None:
+    def answer_to(self, interrupt_id: str, value: Any) -> RecordedAnswer | None:
         """None if the record has none, which ends the replay of whatever waits for it."""
         if value == _END:
             return None
@@ -155,9 +155,9 @@ class Playback:
             return None
         given = [one for one in decided if one]
         is_alone = value.get("type") == TOOL_APPROVAL
-        return given[0] if is_alone else Given({"decisions": [one.answer for one in given]})
+        return given[0] if is_alone else RecordedAnswer({"decisions": [one.answer for one in given]})
 
-    def _decision(self, label: str, asked: AskedCall, value: Json) -> Given | None:
+    def _decision(self, label: str, asked: AskedCall, value: Json) -> RecordedAnswer | None:
         label = f"{asked.name} {asked.call_id}" if asked.is_the_guards else label
         fitting = [
             call
@@ -180,9 +180,9 @@ class Playback:
             self.unfit.append((decision, value["problem"]))
             return None
         self._decided.append((label, call))
-        return Given(decision, call.entry.started_at if call.entry else None) if decision else None
+        return RecordedAnswer(decision, call.entry.started_at if call.entry else None) if decision else None
 
-    def _own_answer(self, value: Any) -> Given | None:
+    def _own_answer(self, value: Any) -> RecordedAnswer | None:
         taken = [question for question, _ in self.questions]
         next_of_each_task: dict[str, Question] = {}
         for question in self.turn.questions:
@@ -190,7 +190,7 @@ class Playback:
                 next_of_each_task.setdefault(question.task_id, question)
         found = max(next_of_each_task.values(), key=lambda one: _likeness(one, value), default=None)
         self.questions.append((found, value))
-        return Given(as_plain(found.answer)) if found and found.is_answered else None
+        return RecordedAnswer(as_plain(found.answer)) if found and found.is_answered else None
 
     def _stop(self) -> NoReturn:
         self.is_cut_short, self._stops = True, self._stops + 1

@@ -15,7 +15,7 @@ from threadkeep.process.parts import run_to_its_end
 from threadkeep.replay.exports import Export
 from threadkeep.replay.sandbox import narrowed, open_sandbox, switch_off_traces
 from threadkeep.replay.substitutes import Substitutes
-from threadkeep.replay.thread_replay import Shared, ThreadReplay, ThreadResult
+from threadkeep.replay.thread_replay import SharedByThreads, ThreadReplay, ThreadResult
 from threadkeep.settings.env import Settings
 from threadkeep.settings.project import Project
 from threadkeep.tools import tally
@@ -43,7 +43,9 @@ def replay(
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, task.cancel)
         async with AsyncExitStack() as stack:
-            shared = Shared(await open_sandbox(stack, settings, project, substitutes, on_death), substitutes)
+            shared = SharedByThreads(
+                await open_sandbox(stack, settings, project, substitutes, on_death), substitutes
+            )
             await _in_recorded_order(shared, [ThreadReplay(shared, export) for export in exports], tell)
 
     task = loop.create_task(main())
@@ -55,7 +57,7 @@ def replay(
         raise KeyboardInterrupt from None
 
 
-async def _in_recorded_order(shared: Shared, replays: Sequence[ThreadReplay], tell: Tell) -> None:
+async def _in_recorded_order(shared: SharedByThreads, replays: Sequence[ThreadReplay], tell: Tell) -> None:
     moments = [one.moments() for one in replays]
     waiting: list[tuple[datetime, int]] = []
 

@@ -10,11 +10,11 @@ from threadkeep.approvals.answers import Answer
 from threadkeep.auth.caller import ADMIN, Caller, user_of
 from threadkeep.db import codec
 from threadkeep.errors import Invalid, RequestError
-from threadkeep.replay.comparison import Comparison, Finding
+from threadkeep.replay.comparison import Finding, TurnComparison
 from threadkeep.replay.exports import Export
 from threadkeep.replay.playback import Playback
 from threadkeep.replay.record import Turn
-from threadkeep.replay.stage import Stage
+from threadkeep.replay.staged_thread import StagedThread
 from threadkeep.replay.substitutes import Substitutes
 from threadkeep.replay.writes import messages_in
 from threadkeep.runs.records import Run
@@ -36,27 +36,28 @@ class TurnResult:
 @dataclass
 class ThreadResult:
     file: Path
-    about: str = ""
-    """Its id and its graph, if the file could be read."""
+    about: str
+    """Its id and its graph."""
     error: str | None = None
     turns: list[TurnResult] = field(default_factory=list)
 
 
 @dataclass
-class Shared:
+class SharedByThreads:
     """What the replays of all threads have in common."""
 
     service: Service
     substitutes: Substitutes
     counted: set[str] = field(default_factory=set)
+    """As in TurnComparison."""
     begun: set[str] = field(default_factory=set)
     """The first checkpoints of the turns so far. A thread's copy has the same, and they happened once."""
 
 
 class ThreadReplay:
-    def __init__(self, shared: Shared, export: Export) -> None:
+    def __init__(self, shared: SharedByThreads, export: Export) -> None:
         self._shared, self._export, self._service = shared, export, shared.service
-        self._stage = Stage(shared.service, export.archive)
+        self._stage = StagedThread(shared.service, export.archive)
         self.result = ThreadResult(export.file, f"thread {self._stage.thread_id} on {export.graph}")
 
     async def moments(self) -> AsyncIterator[datetime]:
@@ -155,7 +156,7 @@ class ThreadReplay:
         if failure:
             return [Finding("error", failure)]
         now = await self._stage.replayed(turn, playback.asked)
-        findings = Comparison(playback, now, counted).findings()
+        findings = TurnComparison(playback, now, counted).findings()
         differs = any(one.kind == "difference" for one in findings)
         has_more = (
             turn.is_whole

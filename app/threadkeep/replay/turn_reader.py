@@ -14,8 +14,8 @@ from langgraph.types import Interrupt
 from threadkeep.approvals import dialects
 from threadkeep.approvals.decisions import KINDS
 from threadkeep.approvals.kinds import OUTCOME_UNKNOWN, kind_of
+from threadkeep.replay.asked_calls import AskedCall, calls_asked_about
 from threadkeep.replay.record import Call, Place, Question, Reply, Review, TaskWrites, Turn, hidden_like
-from threadkeep.replay.requests import AskedCall, calls_asked_about
 from threadkeep.replay.writes import Writes, identity, messages_in, tasks_of
 from threadkeep.tools.ledger import Entry
 from threadkeep.tools.paging import read_result

@@ -27,7 +27,7 @@ _OF_TURNS = ("checkpoints", "checkpoint_writes", "effects")
 _LONGEST_LOCK_SECONDS = 600
 
 
-class Stage:
+class StagedThread:
     def __init__(self, service: Service, exported: Archive) -> None:
         self._service, self._exported = service, exported
         self._locks = service.threads.access.locks
