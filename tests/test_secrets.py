@@ -82,3 +82,10 @@ def test_all_that_lies_below_a_secrets_name_is_hidden_in_text():
         return scrubbed(f"of-the-caller, hunter2 and {JWT} at cache")
 
     assert Context().run(shown) == "***, *** and *** at cache"
+
+
+@pytest.mark.parametrize("password", ["geheimes-Paßwort", "hunter#22", "пароль-базы"])
+def test_a_urls_password_is_hidden_though_it_isnt_percent_encoded(password):
+    url = f"postgresql://jörg:{password}@db/shop"
+    assert scrubbed(f"can't reach {url}") == "can't reach postgresql://jörg:***@db/shop"
+    assert set(secrets_in({"url": url})) == {password} and without_secrets({"url": url}) == {}

@@ -36,13 +36,15 @@ _LOOKUP_NAME = re.compile(
 _OPAQUE = re.compile(r"(?=.*\d)[A-Za-z0-9+=]{16}|\w{8}(?:-\w{4}){3}-\w{12}")
 _INTERNAL_PREFIXES = ("__", "langgraph_auth_")
 
-_URL_PASSWORD = r"(://[!$-.0-9;=?-~]{0,200}:)([!$-.0-;=?-~]{1,500})(?=@)"
+_URL_PASSWORD_SHAPE = r"(://[\w!$-.;=?-~]{0,200}:)([\w!#-.:;=?-~]{1,500})(?=@)"
+# In bytes only ASCII counts, since the others may be an encoding's structure.
+_URL_PASSWORD = f"(?u:{_URL_PASSWORD_SHAPE})"
 # The token must have a digit, or "Bearer tokens" would lose a word.
 _BEARER = r"(Bearer )((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{8,})"
 _PARAMETER = r"([?& ](?:\w{0,20}[_-])?(?:password|api_?key|token|secret)=)([\w.~+/=%-]+)"
 _JWT = r"(\b)(eyJ[\w-]{8,2000}\.[\w-]{4,}\.[\w-]+)"
 _CREDENTIALS = [re.compile(pattern, re.ASCII) for pattern in (_URL_PASSWORD, _BEARER, _PARAMETER, _JWT)]
-_URL_PASSWORD_IN_BYTES = re.compile(_URL_PASSWORD.encode())
+_URL_PASSWORD_IN_BYTES = re.compile(_URL_PASSWORD_SHAPE.encode())
 # The whole value, not a part: a prompt that quotes such a thing is still a prompt.
 _CREDENTIAL_VALUE = re.compile(
     rf"[\w+]+{_URL_PASSWORD}|(?:{_BEARER}|{_JWT})$|(?:\w+=\S* )*password=|-----BEGIN [A-Z ]*PRIVATE KEY"
