@@ -217,6 +217,21 @@ def test_nobody_gets_a_thread_or_an_item_that_names_another_owner(move):
 
 
 @pytest.mark.long
+def test_what_has_changed_here_and_so_cant_get_its_owner_is_named(move):
+    move.say("chat-1", "hello", user_id="ann")
+    move.say("3ec1fbc5-0000-4000-8000-000000000001", "hello", user_id="ann")
+    with move.store() as store:
+        store.put(("memories", "ann"), "tea", {})
+    move.adopt()
+    sql(move.target, "UPDATE threads SET updated_at = now(), metadata = metadata || '{\"read\": true}'")
+    sql(move.target, 'UPDATE store SET updated_at = now(), value = \'{"likes": "tea"}\'')
+    assert "2 changed here" in move.adopt()
+    move.configure(WITH_AUTH)
+    output = move.adopt("--owner-key", "user_id", "--store-owner", "memories.{owner}", code=3)
+    assert output.count("it has changed here, so it can't be given another owner") == 3
+
+
+@pytest.mark.long
 def test_a_damaged_thread_or_a_refused_item_doesnt_stop_the_rest(move):
     damage = {
         "no-nodes": "checkpoint = jsonb_set(checkpoint, '{versions_seen}', 'null')",

@@ -116,9 +116,11 @@ def _verdict(kind: Kind, copy: Copy, taken: dict[str, str]) -> Verdict:
         if was.place not in taken:
             return "deleted here"
         if taken[was.place] != was.mark:
-            if was.digest == copy.digest:
-                return "changed here"
-            return Skip("it has changed both here and at the source. The one here stays as it is.")
+            if was.digest != copy.digest:
+                return Skip("it has changed both here and at the source. The one here stays as it is.")
+            if (was.place, was.terms.get("owner")) != (copy.place, copy.terms.get("owner")):
+                return Skip("it has changed here, so it can't be given another owner. It stays as it is.")
+            return "changed here"
         if (was.digest, was.place, was.terms) == (copy.digest, copy.place, copy.terms):
             return "unchanged"
     if copy.place in taken and copy.place != copy.old_place:
