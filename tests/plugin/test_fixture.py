@@ -159,7 +159,7 @@ def test_a_mistake_in_the_test_says_what_to_write(threadkeep):
         threadkeep.decide("approve")
     with pytest.raises(TypeError, match="is no reply"):
         threadkeep.script({"content": "Hello"})
-    with pytest.raises(AssertionError, match="once, and first"):
+    with pytest.raises(AssertionError, match="used its server already"):
         threadkeep.serve()
 
 
@@ -200,3 +200,12 @@ def test_a_crash_can_come_in_the_middle_of_a_tool(threadkeep, tmp_path):
     threadkeep.send("Wire it", agent="shop")
     assert threadkeep.waiting()[0]["value"]["type"] == "outcome_unknown"
     assert len(threadkeep.effects("slow_wire")) == 1
+
+
+@pytest.mark.long
+def test_a_test_may_add_to_what_its_conftest_has_served(threadkeep):
+    threadkeep.serve(env={"BANK_LOGIN": "of-the-test"})
+    assert (
+        probe(threadkeep, "environment").items()
+        >= {"BANK_KEY": "sandbox", "BANK_LOGIN": "of-the-test"}.items()
+    )

@@ -40,6 +40,9 @@ class Harness:
     def __init__(self, servers: ServerPool, folder: Path) -> None:
         self._servers, self._script, self._folder = servers, servers.script, folder
         self._started: ProjectServer | None = None
+        self._is_in_use = False
+        self._config: str | os.PathLike[str] | None = None
+        self._variables: dict[str, str] = {}
         self._threads: dict[str, str] = {}
         self._reported_runs: set[str] = set()
 
@@ -48,13 +51,15 @@ class Harness:
     ) -> None:
         """Serve this project file with these variables. Without this call, the nearest one is served.
 
-        The file is looked for in the test's folder, and then in each one above it.
+        The file is looked for in the test's folder, and then in each one above it. A later call adds to
+        an earlier one, such as a conftest's.
         """
         __tracebackhide__ = True
-        if self._started is not None:
-            raise AssertionError("This test has a server already. Call threadkeep.serve() once, and first.")
-        variables = {name: str(value) for name, value in (env or {}).items()}
-        self._started = self._servers.serve(_find_project(self._folder, config), variables)
+        if self._is_in_use:
+            raise AssertionError("This test has used its server already. Call threadkeep.serve() first.")
+        self._config = config or self._config
+        self._variables = self._variables | {name: str(value) for name, value in (env or {}).items()}
+        self._started = self._servers.serve(_find_project(self._folder, self._config), self._variables)
 
     def script(self, *replies: Step) -> None:
         """Add the model's next replies. Each is a text, a `call`, a list of those, or an error's status."""
@@ -172,6 +177,7 @@ class Harness:
         if self._started is None:
             self.serve()
         assert self._started is not None
+        self._is_in_use = True
         return self._started
 
     def _only_agent(self) -> str:
