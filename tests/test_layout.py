@@ -37,8 +37,19 @@ def test_every_package_that_is_imported_is_declared():
     )
     homes = packages_distributions()
     tops = {name.partition(".")[0] for tree in TREES.values() for name in imports(tree)}
-    # Only pytest itself imports the one file that needs it.
-    assert [str(path) for path, tree in TREES.items() if "pytest" in imports(tree)] == ["pytest_plugin.py"]
+
+    def importers(module):
+        found = {
+            path
+            for path, tree in TREES.items()
+            for name in imports(tree)
+            if f"{name}.".startswith(f"{module}.")
+        }
+        return sorted(map(str, found))
+
+    # The files that need pytest are reached only through pytest itself.
+    assert importers("pytest") == ["pytest_plugin.py", "testing/verdict.py"]
+    assert importers("threadkeep.testing.verdict") == ["pytest_plugin.py"]
     foreign = tops - sys.stdlib_module_names - {"threadkeep", "pytest"}
     assert [top for top in sorted(foreign) if not declared & set(map(normal, homes[top]))] == []
 
