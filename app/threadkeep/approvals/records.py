@@ -234,13 +234,16 @@ def require_none_pending(batch: Rows, thread_id: UUID) -> None:
     batch.add(_NONE_PENDING, {"thread_id": thread_id})
 
 
-async def pending_without_all_terms(db: Database) -> list[tuple[Approval, str | None]]:
+async def pending_without_all_terms(db: Database, graph_ids: list[str]) -> list[tuple[Approval, str | None]]:
     """Those that a stricter policy could add to, each with the version of the graph that asked."""
+    # No join, for which PostgreSQL would read every thread.
     rows = await db.fetch_all(
         f"""
-        SELECT {COLUMNS}, graph_version FROM approvals JOIN threads USING (thread_id)
-        WHERE approvals.status = 'pending' AND (required_role IS NULL OR NOT not_requester)
-        """
+        SELECT {COLUMNS}, (SELECT graph_version FROM threads WHERE thread_id = approvals.thread_id)
+        FROM approvals
+        WHERE status = 'pending' AND graph_id = ANY(%s) AND (required_role IS NULL OR NOT not_requester)
+        """,
+        [graph_ids],
     )
     versions = [row.pop("graph_version") for row in rows]
     return list(zip([Approval(**row) for row in rows], versions, strict=True))

@@ -9,11 +9,18 @@ from threadkeep.db.pool import Database
 
 
 async def tighten_waiting_approvals(db: Database, directory: Directory) -> None:
-    for approval, version in await records.pending_without_all_terms(db):
+    guarded = [
+        name
+        for name, graph in directory.graphs.items()
+        if graph.policy_of or any(member.policy_of for member, _ in graph.shares)
+    ]
+    if not guarded:
+        return
+    for approval, version in await records.pending_without_all_terms(db, guarded):
         if not kinds.is_about_one_call(approval.value):
             continue
-        hosted = approval.graph_id in directory.graphs and directory.graph(approval.graph_id, version)
-        if hosted and hosted.policy_of and isinstance(name := approval.value.get("name"), str):
+        hosted = directory.graph(approval.graph_id, version)
+        if hosted.policy_of and isinstance(name := approval.value.get("name"), str):
             policy = hosted.policy_of(name)
             if (policy.role and not approval.required_role) or policy.not_requester > approval.not_requester:
                 await records.add_terms(db, approval.approval_id, policy.role, policy.not_requester)
