@@ -9,7 +9,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.core import marks, open_gate, paused, project, reach, texts
-from support.proxies import pgbouncer
+from support.proxies import POOLED_SESSIONS, pgbouncer
 from support.server import run_body, until
 
 pytestmark = pytest.mark.optin
@@ -101,7 +101,27 @@ def test_sessions_that_began_in_a_read_only_spell_do_not_outlast_it(serve_either
     until(lambda: all(server.http.post("/threads").is_success for _ in range(10)), timeout=20)
     assert server.get(f"{run}/join") == {"log": ["prepared", "paid"]}
     assert (marks(server, thread).count("receipt"), server.get(run)["attempt"]) == (1, 1)
-    assert server.http.get("/ready").is_success
+    # A session that lay idle may be met only now: see the next test.
+    until(lambda: server.http.get("/ready").is_success, timeout=20)
+
+
+def test_a_read_only_session_that_a_pooler_kept_refuses_one_request_at_most(serve, new_database):
+    database = with_setting(new_database(), "default_transaction_read_only = on")
+    with pgbouncer(database) as url, ExitStack() as stack:
+        stale, *others = [stack.enter_context(psycopg.connect(url)) for _ in range(POOLED_SESSIONS)]
+        [(pid,)] = stale.execute("SELECT pg_backend_pid()")
+        with_setting(database, "default_transaction_read_only = off")
+        server = serve(project(), database=url, env={"THREADKEEP_DIRECT_DATABASE_URL": database})
+        # Open transactions take the pooler's other sessions, so that it must hand out the stale one.
+        for conn in others:
+            conn.execute("SELECT")
+        stale.commit()
+
+        statuses = [server.http.post("/threads").status_code for _ in range(10)]
+        assert statuses[0] in (200, 503) and statuses[1:] == [200] * 9
+        assert "read-only transaction" in server.log
+        assert server.http.get("/ready").is_success
+        until(lambda: not server.sql("SELECT 1 FROM pg_stat_activity WHERE pid = %s", [pid]))
 
 
 @pytest.mark.parametrize("level", ["repeatable read", "serializable"])

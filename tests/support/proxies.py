@@ -14,6 +14,8 @@ from psycopg.conninfo import conninfo_to_dict
 from support.relay import DatabaseRelay
 from support.server import until
 
+POOLED_SESSIONS = 3
+
 
 @contextmanager
 def running(program, config, *args):
@@ -47,7 +49,7 @@ def pgbouncer(database):
             f"[databases]\ndb = host=127.0.0.1 port={relay.port} "
             f"dbname={parts['dbname']} user={parts['user']}\n"
             "[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
-            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {POOLED_SESSIONS}\n"
         )
         with running("pgbouncer", config, "-q", "{file}") as port:
             yield f"postgresql://127.0.0.1:{port}/db"
