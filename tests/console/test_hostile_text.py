@@ -1,5 +1,7 @@
 """The `console` fixture also fails each of these if the page requests an address from the text."""
 
+import re
+
 import pytest
 
 from console.driver import expect
@@ -24,6 +26,8 @@ def test_markup_stays_text_in_every_view(console, model):
         expect(page.locator(place).first).to_contain_text(MARKUP)
         expect(page.locator("main").locator("img, script, iframe, [onerror]")).to_have_count(0)
 
+    # The links come when the server has parsed the whole answer.
+    expect(console.answers.get_by_role("link")).to_have_text(["[image: f]", "g"])
     for place in (".approval", ".message.human", ".message.ai", ".thought", ".call pre"):
         stays_text(place)
     targets = [link.get_attribute("href") for link in console.answers.get_by_role("link").all()]
@@ -78,8 +82,13 @@ def test_pathological_markdown_neither_hangs_nor_overflows(console, server):
     thread = server.thread(metadata={"graph_id": "support"})
     update = {"values": {"messages": [{"role": "assistant", "content": text}]}, "as_node": "model"}
     server.post(f"/threads/{thread}/state", update)
-    page = console.open(f"chat/{thread}")
-    expect(page.get_by_text("The end.", exact=True).last).to_be_attached()
+    with console.page.expect_response(
+        lambda reply: reply.url.endswith("/markdown") and "The end." in reply.request.post_data
+    ) as last_piece:
+        console.open(f"chat/{thread}")
+    assert last_piece.value.ok and last_piece.value.json()
+    # The machine's speed decides whether that piece is parsed or stays plain text.
+    expect(console.answers.locator(".markdown p").last).to_contain_text(re.compile(r"The end\.$"))
 
 
 def test_no_view_scrolls_sideways_on_a_phone(console, server, model, page):

@@ -130,7 +130,11 @@ def test_markdown_has_lists_tables_and_code(console, model):
 
 def test_a_text_parsed_as_it_grows_is_the_same_as_parsed_whole_and_its_start_is_not_sent_again(console):
     page, dice = console.open(), random.Random(1)
-    long = MARKDOWN.replace("\n", "\r\n") * 150 + "```\n" + "line\n" * 9000 + "```"
+    # The first piece ends among the blocks, and the listing is longer than two. Both the words and the
+    # listing are cheap to parse, since the server gives up on a text that takes it long.
+    long = (
+        "word " * 3900 + f"\n\n{MARKDOWN * 5}".replace("\n", "\r\n") + "```\n" + f"{'x' * 99}\n" * 450 + "```"
+    )
     cases = [(MARKDOWN * 2, sorted(dice.sample(range(len(MARKDOWN) * 2), 60))), (long, [])]
     cases.append(("[a][1]\n\nb\n\nc\n\nd\n\n[1]: https://example.com", [14, 30]))
     grow = """async ([text, cuts]) => {
