@@ -6,6 +6,7 @@ import pytest
 
 from console.driver import expect
 from support.model import Failure, Hold, Reply, call
+from support.server import until
 
 pytestmark = pytest.mark.optin
 
@@ -71,11 +72,34 @@ def test_a_queued_message_warns_that_it_cancels_a_coming_approval_and_can_be_tak
     expect(page.locator(".composer")).to_contain_text("can cancel that request")
     console.click("Send")
     expect(page.locator(".queued")).to_contain_text("can cancel that request")
+    expect(page.get_by_label("Message")).to_have_value("")
     console.click("Take back")
     expect(page.get_by_label("Message")).to_have_value("Any news?")
     hold.release()
     expect(console.button("Approve")).to_be_visible()
     expect(page.get_by_text("A new message cancels the open request.")).to_be_visible()
+
+
+def test_a_message_that_began_before_it_was_taken_back_is_not_offered_again(console, model):
+    hold = Hold()
+    script = model.script(Reply("One moment", hold=hold), Reply("No news", hold=Hold(after=0)))
+    page = console.open()
+    console.begin(script.prompt)
+    expect(console.answers).to_have_text("One")
+    console.say("Any news?")
+    expect(page.get_by_label("Message")).to_have_value("")
+
+    def let_it_begin_first(route):
+        hold.release()
+        until(lambda: script.requests[1:])
+        route.continue_()
+
+    page.route("**/cancel*", let_it_begin_first)
+    console.click("Take back")
+    expect(page.get_by_label("Message")).to_be_focused()
+    expect(console.button("Continue")).to_be_visible()
+    expect(page.get_by_role("article", name="User")).to_have_text([script.prompt, "Any news?"])
+    assert page.get_by_label("Message").input_value() == ""
 
 
 def held(console, model, *then):
@@ -87,6 +111,7 @@ def held(console, model, *then):
     expect(page.get_by_text("A new message waits for the decision.")).to_be_visible()
     console.say("Any news?")
     expect(page.get_by_role("article", name="User").last).to_have_text("Any news?Queued")
+    expect(page.get_by_label("Message")).to_have_value("")
     return page
 
 

@@ -78,7 +78,7 @@ function openThread({ place, agents, pending, signal }) {
   }
 
   async function takeBack(run, text) {
-    if (await live.stop(run)) box.restore(text);
+    if (await live.takeBack(run)) box.restore(text);
     box.focus();
   }
 

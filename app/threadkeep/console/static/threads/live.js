@@ -112,17 +112,24 @@ export class LiveThread extends EventTarget {
     return run;
   }
 
-  /** Cancels the run. Returns false if it had finished. */
-  async stop(run = this.activeRun) {
+  /** Cancels the run. Returns false if it had finished. With `wait`, only once it has ended. */
+  async stop(run = this.activeRun, { wait = false } = {}) {
     let stopped = Boolean(run);
     try {
-      if (run) await api.post(`threads/${this.id}/runs/${run.run_id}/cancel`);
+      if (run) await api.post(`threads/${this.id}/runs/${run.run_id}/cancel?wait=${wait}`);
     } catch (error) {
       if (error.status !== 409) throw error;
       stopped = false;
     }
     await this.refresh();
     return stopped;
+  }
+
+  /** Cancels a queued run. Returns false if it began meanwhile, and its message is in the conversation. */
+  async takeBack(run) {
+    if (!(await this.stop(run, { wait: true }))) return false;
+    const stored = new Set(this.#stored.map(({ id }) => id));
+    return !messagesIn(run.kwargs.input).some(({ id }) => id && stored.has(id));
   }
 
   async #load() {
